@@ -1,0 +1,76 @@
+"""Longest match over ranges of addresses."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fabric.analysis.tables import Route
+from fabric.model.ip import Prefix
+
+
+class Piece(NamedTuple):
+    """Addresses that the same routes may serve."""
+
+    first: int
+    last: int
+    routes: tuple[Route, ...]
+    # The longest route that is surely there. Nothing shorter can win, and nothing else hides a route.
+    best: Route | None
+    shortest: int
+
+
+class Fib:
+    def __init__(self, routes: Iterable[Route], family: int) -> None:
+        by_prefix: dict[Prefix, list[Route]] = defaultdict(list)
+        for route in routes:
+            if route.span.prefix.family == family:
+                by_prefix[route.span.prefix].append(route)
+        self._pieces: list[Piece] = []
+        # Prefixes nest, so a stack of those that are open gives the pieces in order.
+        stack: list[Piece] = []
+        cursor = 0
+        for prefix in sorted(by_prefix):
+            cursor = self._close(stack, cursor, prefix.first)
+            stack.append(_narrow(stack[-1] if stack else None, prefix, by_prefix[prefix]))
+        if stack:
+            self._close(stack, cursor, stack[0].last + 1)
+        self._lasts = [piece.last for piece in self._pieces]
+
+    def _close(self, stack: list[Piece], cursor: int, before: int) -> int:
+        while stack:
+            top = stack[-1]
+            last = min(top.last, before - 1)
+            if cursor <= last:
+                self._pieces.append(Piece(cursor, last, top.routes, top.best, top.shortest))
+                cursor = last + 1
+            if top.last >= before:
+                break
+            stack.pop()
+        return before
+
+    def within(self, first: int, last: int) -> Iterator[tuple[int, int, Piece]]:
+        pieces = self._pieces
+        for index in range(bisect_left(self._lasts, first), len(pieces)):
+            piece = pieces[index]
+            if piece.first > last:
+                return
+            yield max(first, piece.first), min(last, piece.last), piece
+
+    def not_hidden(self, first: int, last: int, length: int) -> Iterator[tuple[int, int]]:
+        """The parts of a range where this table has no sure route longer than `length`."""
+        for start, end, piece in self.within(first, last):
+            if piece.best and piece.best.span.longest > length:
+                if first < start:
+                    yield first, start - 1
+                first = end + 1
+        if first <= last:
+            yield first, last
+
+
+def _narrow(outer: Piece | None, prefix: Prefix, routes: list[Route]) -> Piece:
+    certain = [route for route in routes if route.sure and route.span.exact]
+    best = max(certain, key=lambda route: route.preferred) if certain else outer.best if outer else None
+    floor = best.span.longest if best else 0
+    winners = (*routes, *(route for route in (outer.routes if outer else ()) if route.span.longest >= floor))
+    return Piece(prefix.first, prefix.last, winners, best, min(route.span.longest for route in winners))

@@ -1,0 +1,166 @@
+"""Who is plugged in where: by the ports that the intent names, or, in an audit, by the names of VRFs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fabric.analysis.network import Network
+from fabric.analysis.segments import tap
+from fabric.analysis.spread import Hop, bits
+from fabric.analysis.switch import Leg, Node, Switch
+from fabric.analysis.tables import Table
+from fabric.model import facts as f
+from fabric.model.device import Port
+from fabric.model.text import natural
+
+UNDERLAY = f.DEFAULT_VRF
+# No tenant or VRF can have these names.
+STRANGER = "(unknown port)"
+UNASSIGNED = "(unassigned hosts)"
+
+
+class Attachment(NamedTuple):
+    party: int
+    node: Node
+    hop: Hop
+
+
+class Occupant(NamedTuple):
+    party: str
+    label: str
+
+
+@dataclass(slots=True)
+class Parties:
+    """Each party is one bit, so that a set of them is an integer."""
+
+    bit: dict[str, int] = field(default_factory=dict)
+    attachments: list[Attachment] = field(default_factory=list)
+    # Tables that are a party's by their name alone.
+    named_tables: dict[Table, int] = field(default_factory=dict)
+    # The wires to gateways that are trusted to keep tenants apart, with the tenant of each.
+    trusted: dict[Node, int] = field(default_factory=dict)
+    _names: dict[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in (UNDERLAY, STRANGER, UNASSIGNED):
+            self.add(name)
+
+    def add(self, name: str) -> int:
+        if name not in self.bit:
+            self._names[len(self.bit) + 1] = name
+            self.bit[name] = 1 << len(self.bit)
+        return self.bit[name]
+
+    def name(self, bit: int) -> str:
+        return self._names[bit.bit_length()]
+
+    def names(self, mask: int) -> list[str]:
+        return sorted(map(self.name, bits(mask)), key=natural)
+
+    @property
+    def tenants(self) -> int:
+        return (1 << len(self.bit)) - 1 & ~(self.bit[UNDERLAY] | self.bit[STRANGER] | self.bit[UNASSIGNED])
+
+    def attach(self, party: str, node: Node, hop: Hop) -> None:
+        self.attachments.append(Attachment(self.add(party), node, hop))
+
+
+def by_ports(
+    network: Network,
+    tenants: Iterable[str],
+    ports: Mapping[Port, Occupant],
+    handoffs: Mapping[tuple[Port, int], Occupant],
+) -> Parties:
+    """`handoffs` are the tags on which a trusted gateway serves one tenant each."""
+    parties = Parties()
+    for tenant in tenants:
+        parties.add(tenant)
+    for switch in network.switches.values():
+        for name, lanes in switch.lanes.items():
+            cables = _cables(switch, name)
+            occupants = _occupants(network, switch, name, cables, ports)
+            for lane in lanes:
+                served = [handoffs[port, lane.tag] for port in cables if lane.tag and (port, lane.tag) in handoffs]
+                for party, label in served or occupants:
+                    parties.attach(party, lane.node, Hop(label, lane.sources))
+                    if served:
+                        parties.trusted[lane.node] = parties.bit[party]
+        for leg in switch.legs.values():
+            if leg.active and (leg.vrf == f.DEFAULT_VRF or leg.interface.kind == "management"):
+                parties.attach(UNDERLAY, leg.node, Hop("the underlay", leg.sources))
+        for mirror in _taps(switch):
+            cables = _cables(switch, mirror.interface)
+            for party, label in _occupants(network, switch, mirror.interface, cables, ports) or [_stranger(cables)]:
+                parties.attach(party, tap(switch, mirror.interface), Hop(label, switch.cite(mirror)))
+        _attach_vteps(parties, switch)
+    parties.named_tables = {table: parties.bit[UNDERLAY] for table in network.tables.all if table.underlay}
+    return parties
+
+
+def _cables(switch: Switch, name: str) -> list[Port]:
+    members = (member for member in switch.members.get(name, ()) if member not in switch.shut)
+    return [Port(switch.name, each) for each in (name, *members)]
+
+
+def _stranger(cables: list[Port]) -> Occupant:
+    return Occupant(STRANGER, f"{cables[0].name} is not in the cabling")
+
+
+def _occupants(
+    network: Network, switch: Switch, name: str, cables: list[Port], ports: Mapping[Port, Occupant]
+) -> list[Occupant]:
+    known = list(dict.fromkeys(ports[port] for port in cables if port in ports))
+    if cables[0] in network.linked or cables[0] in ports:
+        return known
+    # A bond with no member that is up leads nowhere.
+    members = cables[1:] if switch.interfaces.get(name, f.Interface(name, "port")).kind == "bond" else cables
+    unknown = [port for port in members if port not in ports]
+    return [*known, _stranger(unknown)] if unknown else known
+
+
+def _taps(switch: Switch) -> Iterator[f.Mirror]:
+    return (x for x in switch.all(f.Mirror) if x.role == "destination" and x.interface not in switch.shut)
+
+
+def _attach_vteps(parties: Parties, switch: Switch) -> None:
+    for leg in switch.vtep_legs:
+        if leg.active:
+            sources = leg.sources + switch.cite(f.VtepSource(leg.name))
+            parties.attach(UNDERLAY, leg.node, Hop("a tunnel endpoint", sources))
+
+
+def by_vrf_names(network: Network) -> Parties:
+    parties = Parties()
+    kinds: dict[str, set[str]] = defaultdict(set)
+    for table in network.tables.all:
+        kinds[table.vrf] |= {leg.interface.kind for leg in table.legs} - {"loopback"}
+    party_of = {vrf: UNDERLAY if kinds[vrf] == {"management"} else vrf for vrf in sorted(kinds, key=natural)}
+    for party in party_of.values():
+        parties.add(party)
+    parties.named_tables = {table: parties.bit[party_of[table.vrf]] for table in network.tables.all}
+
+    labels: dict[Node, list[str]] = defaultdict(list)
+    for leg in (leg for table in network.tables.all for leg in table.legs if _names_its_segment(leg)):
+        labels[leg.node].append(party_of[leg.vrf])
+        parties.attach(party_of[leg.vrf], leg.node, Hop(f"hosts of VRF {leg.vrf}", leg.sources))
+    # A VLAN with no gateway on this switch belongs to the VRF that routes its VNI elsewhere, if one does.
+    stretches = network.segments.stretches
+    routed = {(x.mapping.vni, network.segments.segment(node)) for node, x in stretches.items() if node in labels}
+    for node, stretch in stretches.items():
+        if node not in labels and (stretch.mapping.vni, network.segments.segment(node)) not in routed:
+            labels[node].append(f"vni:{stretch.mapping.vni}")
+            parties.attach(labels[node][0], node, stretch.hop(f"hosts of VLAN {stretch.mapping.vlan}"))
+    for switch in network.switches.values():
+        for mirror in _taps(switch):
+            own = [party for lane in switch.lanes.get(mirror.interface, ()) for party in labels.get(lane.node, ())]
+            for party in own or [STRANGER]:
+                parties.attach(party, tap(switch, mirror.interface), Hop("the mirror's port", switch.cite(mirror)))
+        _attach_vteps(parties, switch)
+    return parties
+
+
+def _names_its_segment(leg: Leg) -> bool:
+    """Every interface is in the default VRF until it is moved, so there it must route to count."""
+    return leg.active if leg.vrf == f.DEFAULT_VRF else leg.up or leg.interface.kind == "svi"

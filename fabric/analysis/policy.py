@@ -1,0 +1,185 @@
+"""Route maps, prefix lists, community lists and ACLs, evaluated over sets of routes and addresses."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fabric.analysis.switch import Switch
+from fabric.model import facts as f
+from fabric.model.ip import EVERYTHING, Span
+
+Interval = tuple[int, int]
+Targets = frozenset[str]
+
+
+class Offer(NamedTuple):
+    """What a route map sees. `communities` of None may be anything; `span` of None is not an IP route."""
+
+    span: Span | None
+    communities: frozenset[str] | None
+    targets: Targets
+    sure: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RouteMap:
+    clauses: tuple[f.Clause, ...]
+    prefix_lists: dict[tuple[str, str], tuple[f.PrefixRule, ...]]
+    community_lists: dict[tuple[str, str], tuple[f.CommunityRule, ...]]
+    _results: dict[Offer, list[Offer]] = field(default_factory=dict)
+
+    @property
+    def sets_targets(self) -> bool:
+        return any(each.kind == "target" and each.values for c in self.clauses for each in c.rewrites)
+
+    def run(self, offer: Offer) -> list[Offer]:
+        """Everything that may come out. A result is `sure` only if nothing on its way was in doubt."""
+        if offer not in self._results:
+            self._results[offer] = self._run(offer)
+        return self._results[offer]
+
+    def _run(self, first: Offer) -> list[Offer]:
+        results: dict[Offer, None] = {}
+        pending = [(first, -1)]
+        while pending:
+            offer, lowest = pending.pop()
+            for clause in self.clauses:
+                if clause.sequence < lowest:
+                    continue
+                spans, always = self._match(clause, offer)
+                for span in spans if clause.permit else ():
+                    sure = offer.sure and always and clause.continues is None
+                    result = _rewrite(offer._replace(span=span, sure=sure), clause.rewrites)
+                    if clause.continues is not None:
+                        onward = result, max(clause.continues, clause.sequence + 1)
+                        if onward not in pending:
+                            pending.insert(0, onward)
+                    results[result] = None
+                if always:
+                    break
+                if spans:
+                    offer = offer._replace(sure=False)
+        return list(results)
+
+    def _match(self, clause: f.Clause, offer: Offer) -> tuple[list[Span | None], bool]:
+        """The parts of the offer that may match, and whether all of it surely does."""
+        spans: list[Span | None] = [offer.span]
+        always = True
+        for kind, names in clause.matches:
+            verdict: bool | None = None
+            if kind in ("ipv4", "ipv6") and offer.span:
+                if kind != f"ipv{offer.span.prefix.family}":
+                    return [], False
+                # Platforms differ on a list that is empty or not defined, so it may go either way.
+                if rules := self.prefix_lists[kind, names[0]]:
+                    outcomes = [_permitted(rules, span) for span in spans if span]
+                    spans = [span for permitted, _ in outcomes for span in permitted]
+                    verdict = all(whole for _, whole in outcomes) or (None if spans else False)
+            elif kind in ("community", "target"):
+                held = offer.communities if kind == "community" else offer.targets
+                verdict = _has_communities(self.community_lists[kind, names[0]], held)
+            if verdict is False or not spans:
+                return [], False
+            always = always and verdict is True
+        return spans, always
+
+
+def _permitted(rules: tuple[f.PrefixRule, ...], span: Span) -> tuple[list[Span], bool]:
+    permitted = []
+    partly_denied = False
+    for rule in rules:
+        if common := span.meet(rule.span):
+            if rule.permit:
+                permitted.append(common)
+            if common == span:
+                return permitted, rule.permit and not partly_denied
+            partly_denied |= not rule.permit
+    return permitted, False
+
+
+def _has_communities(rules: tuple[f.CommunityRule, ...], held: frozenset[str] | None) -> bool | None:
+    if not rules or held is None:
+        return None
+    for rule in rules:
+        if rule.values is None:
+            return None
+        if rule.values <= held:
+            return rule.permit
+    return False
+
+
+def _rewrite(offer: Offer, rewrites: tuple[f.Rewrite, ...]) -> Offer:
+    for kind, values, additive in rewrites:
+        if kind == "target":
+            # Whether a map replaces the targets that its VRF adds differs, so they are kept.
+            offer = offer._replace(targets=offer.targets | (values or frozenset()), sure=offer.sure and additive)
+        elif values is None or (additive and offer.communities is None):
+            offer = offer._replace(communities=None)
+        else:
+            offer = offer._replace(communities=values | (offer.communities or set() if additive else set()))
+    return offer
+
+
+class Filters:
+    """One switch's filters. Route maps that mean the same are one object across the fabric."""
+
+    def __init__(self, switch: Switch, shared: dict[object, RouteMap]) -> None:
+        self._shared = shared
+        self._maps: dict[str, RouteMap | None] = {}
+        self._clauses: dict[str, list[f.Clause]] = defaultdict(list)
+        self._prefixes: dict[tuple[str, str], list[f.PrefixRule]] = defaultdict(list)
+        self._communities: dict[tuple[str, str], list[f.CommunityRule]] = defaultdict(list)
+        self._acls: dict[tuple[int, str], list[f.AclRule]] = defaultdict(list)
+        for clause in sorted(switch.all(f.Clause), key=_sequence):
+            self._clauses[clause.name].append(clause)
+        for prefix in sorted(switch.all(f.PrefixRule), key=_sequence):
+            self._prefixes[f"ipv{prefix.span.prefix.family}", prefix.name].append(prefix)
+        for community in sorted(switch.all(f.CommunityRule), key=_sequence):
+            self._communities["target" if community.extended else "community", community.name].append(community)
+        for rule in sorted(switch.all(f.AclRule), key=_sequence):
+            self._acls[rule.destination.family, rule.name].append(rule)
+        self.bindings = {(x.interface, x.family, x.direction): x for x in switch.all(f.AclBinding)}
+
+    def route_map(self, name: str | None) -> RouteMap | None:
+        """None lets everything through, as a map that is not defined may."""
+        if name is None:
+            return None
+        if name not in self._maps:
+            self._maps[name] = self._build(tuple(self._clauses[name])) if name in self._clauses else None
+        return self._maps[name]
+
+    def prefix_list(self, name: str) -> RouteMap:
+        """A prefix list used as a filter, as the route map that means the same."""
+        matches = f.Match("ipv4", (name,)), f.Match("ipv6", (name,))
+        return self._build(tuple(f.Clause(name, n, True, (match,)) for n, match in enumerate(matches)))
+
+    def _build(self, clauses: tuple[f.Clause, ...]) -> RouteMap:
+        used = [(str(kind), names[0]) for clause in clauses for kind, names in clause.matches if names]
+        prefixes = {key: tuple(self._prefixes.get(key, ())) for key in used}
+        communities = {key: tuple(self._communities.get(key, ())) for key in used}
+        meaning = clauses, tuple(prefixes.values()), tuple(communities.values())
+        return self._shared.setdefault(meaning, RouteMap(clauses, prefixes, communities))
+
+    def passing(self, interface: str, family: int, direction: f.Direction, within: Interval) -> list[Interval]:
+        """The destinations for which some packet passes the interface's ACL. A host can forge the rest."""
+        binding = self.bindings.get((interface, family, direction))
+        rules = self._acls.get((family, binding.name)) if binding else None
+        if not rules:
+            return [within]
+        undecided, passing = [within], []
+        for rule in rules:
+            first, last = rule.destination.first, rule.destination.last
+            if rule.permit:
+                passing += [(max(a, first), min(b, last)) for a, b in undecided if a <= last and b >= first]
+            if rule.permit or rule.whole:
+                parts = (part for a, b in undecided for part in ((a, min(b, first - 1)), (max(a, last + 1), b)))
+                undecided = [(a, b) for a, b in parts if a <= b]
+        return passing
+
+
+def _sequence(rule: f.FilterRule) -> int:
+    return rule.sequence
+
+
+def whole_family(family: int) -> Interval:
+    return 0, EVERYTHING[family].last

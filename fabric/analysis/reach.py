@@ -1,0 +1,174 @@
+"""Who reaches whom on Ethernet, who holds whose routes, and the path behind each answer."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from fabric.analysis.forwarding import Packets, Why, describe, explain
+from fabric.analysis.network import Network
+from fabric.analysis.parties import Parties
+from fabric.analysis.policy import whole_family
+from fabric.analysis.spread import Hop, Path, Spread, bits
+from fabric.analysis.switch import Leg, Node
+from fabric.analysis.tables import Exit, Route, Table, View
+from fabric.model.ip import FAMILIES, Prefix
+
+# Gives the path from one party to another, each a bit.
+Witness = Callable[[int, int], Path]
+
+
+class Flows:
+    """A relation between parties. One witness is kept for each sender that is new to a set of receivers."""
+
+    def __init__(self) -> None:
+        self._senders: dict[int, int] = defaultdict(int)
+        self._witnesses: dict[int, list[tuple[int, Witness]]] = defaultdict(list)
+
+    def is_new(self, senders: int, receivers: int) -> bool:
+        to_itself = senders == receivers and senders.bit_count() == 1
+        return bool(receivers and not to_itself and senders & ~self._senders[receivers])
+
+    def add(self, senders: int, receivers: int, witness: Witness) -> None:
+        if self.is_new(senders, receivers):
+            self._senders[receivers] |= senders
+            self._witnesses[receivers].append((senders, witness))
+
+    def senders_to_each(self) -> dict[int, int]:
+        found: dict[int, int] = defaultdict(int)
+        for receivers, senders in self._senders.items():
+            for receiver in bits(receivers):
+                found[receiver] |= senders & ~receiver
+        return found
+
+    def path(self, sender: int, receiver: int) -> Path:
+        """The shortest of a few witnesses."""
+        fitting = [
+            witness
+            for receivers, witnesses in self._witnesses.items()
+            if receivers & receiver
+            for senders, witness in witnesses
+            if senders & sender
+        ]
+        return min((witness(sender, receiver) for witness in fitting[:4]), key=len)
+
+
+class Reach:
+    def __init__(self, network: Network, parties: Parties) -> None:
+        self.network, self.parties = network, parties
+        seeds = [(node, party, hop) for party, node, hop in parties.attachments]
+        backward = network.segments.reversed_edges()
+        # For each node: the parties whose frames get there, and those that its frames get to.
+        self._speaks = Spread[Node, Hop](seeds, network.segments.forward)
+        self._hears = Spread[Node, Hop](seeds, lambda node: backward.get(node, ()))
+        self._owners = {table: self._find_owners(table) for table in network.tables.all}
+        self.exits: dict[Exit, int] = {way_out: self._owners[way_out.table] for way_out in network.exits}
+        self.delivers = {"l2": self._bridged()} | {f"ipv{each}": self._routed(each) for each in FAMILIES}
+        self.holds = {plane: Flows() for plane in self.delivers}
+        self._find_foreign_routes()
+        self._find_routes_from_outside()
+
+    def speakers(self, node: Node) -> int:
+        return self._speaks.reached.get(node, 0)
+
+    def hearers(self, node: Node) -> int:
+        return self._hears.reached.get(node, 0)
+
+    def owners(self, table: Table) -> int:
+        """The parties whose packets the table gets first-hand."""
+        return self._owners[table]
+
+    def _find_owners(self, table: Table) -> int:
+        owners = self.parties.named_tables.get(table, 0)
+        for leg in table.legs:
+            if leg.active:
+                owners |= self.speakers(leg.node)
+        return owners
+
+    def _from(self, sender: int, node: Node) -> Path:
+        return tuple(self._speaks.trace(node, sender)) if self.speakers(node) & sender else ()
+
+    def _to(self, node: Node, receiver: int) -> Path:
+        return tuple(reversed(self._hears.trace(node, receiver))) if self.hearers(node) & receiver else ()
+
+    def _bridged(self) -> Flows:
+        flows = Flows()
+        for party, node, hop in self.parties.attachments:
+            flows.add(self.speakers(node), party, partial(self._bridged_path, node, hop))
+        return flows
+
+    def _bridged_path(self, node: Node, last: Hop, sender: int, receiver: int) -> Path:
+        return (*self._from(sender, node), last)
+
+    def _routed(self, family: int) -> Flows:
+        legs = (leg for table in self.network.tables.all for leg in table.legs if leg.active)
+        everywhere = whole_family(family)
+        sent = self.network.forwarding[family].send((leg, self.speakers(leg.node), everywhere) for leg in legs)
+        flows = Flows()
+        for packets, senders in sent.reached.items():
+            at = packets.at
+            if isinstance(at, Exit):
+                self.exits[at] |= senders
+            # Entering the underlay's table is enough: it knows every tunnel endpoint.
+            elif isinstance(at, Leg) or (isinstance(at, Table) and at.underlay):
+                receivers = self.hearers(at.node) if isinstance(at, Leg) else self.parties.named_tables[at]
+                if flows.is_new(senders, receivers):
+                    flows.add(senders, receivers, partial(self._routed_path, sent, packets))
+        return flows
+
+    def _routed_path(self, sent: Spread[Packets, Why], packets: Packets, sender: int, receiver: int) -> Path:
+        whys = sent.trace(packets, sender)
+        start = self._from(sender, whys[0].node) if isinstance(whys[0], Leg) else ()
+        end = self._to(packets.at.node, receiver) if isinstance(packets.at, Leg) else ()
+        return start + describe(whys) + end
+
+    def _whose(self, origin: Table | Leg) -> int:
+        if isinstance(origin, Table):
+            return self._owners[origin]
+        return self.hearers(origin.node) or self._owners[self.network.tables.of(origin)]
+
+    def _holdings(self) -> Iterator[tuple[int, list[Table], Table | View, Route]]:
+        viewers: dict[View, list[Table]] = defaultdict(list)
+        for table, owners in self._owners.items():
+            if owners:
+                yield from ((owners, [table], table, route) for route in (*table.routes, *table.live))
+                if table.view:
+                    viewers[table.view].append(table)
+        for view, tables in viewers.items():
+            owners = 0
+            for table in tables:
+                owners |= self._owners[table]
+            yield from ((owners, tables, view, route) for route in view.routes)
+
+    def _find_foreign_routes(self) -> None:
+        for owners, tables, holder, route in self._holdings():
+            flows, origin = self.holds[f"ipv{route.span.prefix.family}"], self._whose(route.origin)
+            if flows.is_new(owners, origin):
+                flows.add(owners, origin, partial(self._holding_path, tables, holder, route))
+
+    def _holding_path(self, tables: list[Table], holder: Table | View, route: Route, sender: int, _: int) -> Path:
+        table = next(each for each in tables if self._owners[each] & sender)
+        return explain(table, holder, route)
+
+    def _find_routes_from_outside(self) -> None:
+        """Another party's subnet that arrives through an exit shows that the two meet out there."""
+        arrived = self.network.live.from_outside
+        with_exits = 0
+        for owners in self.exits.values() if arrived else ():
+            with_exits |= owners
+        connected: dict[Prefix, list[Leg]] = defaultdict(list)
+        for table in self.network.tables.all if arrived else ():
+            for subnet, leg in table.subnets.items():
+                connected[subnet].append(leg)
+        for table, prefix, source in arrived:
+            legs = connected.get(prefix, [])
+            # Tenants may overlap, so a subnet that the table's own party has too shows nothing.
+            if not any(self._whose(leg) & self._owners[table] for leg in legs):
+                for leg in legs:
+                    path = Hop("in the routing table, from outside", (source,)), Hop("connected", leg.sources)
+                    self.holds[f"ipv{prefix.family}"].add(
+                        self._owners[table], self._whose(leg) & with_exits, partial(_fixed, path)
+                    )
+
+
+def _fixed(path: Path, sender: int, receiver: int) -> Path:
+    return path

@@ -1,0 +1,311 @@
+"""Route propagation, to a fixed point: what each table may come to hold."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+
+from fabric.analysis.peers import OVERLAYS, Peers, Speaker
+from fabric.analysis.policy import Offer, RouteMap, Targets
+from fabric.analysis.segments import Segments
+from fabric.analysis.spread import Hop, Path
+from fabric.analysis.switch import Leg, Switch
+from fabric.analysis.tables import Exit, Import, Recursive, Route, Table, Tables, View
+from fabric.model import facts as f
+from fabric.model.device import Sources
+from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Span, exactly, or_longer
+
+# The underlay is modelled as a whole: each of its tables is taken to learn the routes of all others.
+_UNDERLAY = "underlay"
+_CARRIES = {"evpn": FAMILIES, "vpn4": (4,), "vpn6": (6,), _UNDERLAY: FAMILIES}
+
+
+def overlay_rewriters(switches: dict[str, Switch], tables: Tables) -> list[RouteMap]:
+    """Route maps on EVPN sessions that set targets. What such maps filter out is not relied on."""
+    found = (
+        tables.filters[switch.name].route_map(each.name)
+        for switch in switches.values()
+        for neighbor in switch.all(f.Neighbor)
+        if neighbor.families & OVERLAYS
+        for each in neighbor.filters
+        if each.kind == "route-map" and each.family not in ("ipv4", "ipv6")
+    )
+    return [route_map for route_map in dict.fromkeys(found) if route_map and route_map.sets_targets]
+
+
+def _through(route: Route, *route_maps: RouteMap | None) -> list[Route]:
+    routes = [route]
+    for route_map in filter(None, route_maps):
+        routes = [
+            each._replace(span=out.span or each.span, communities=out.communities, targets=out.targets, sure=out.sure)
+            for each in routes
+            for out in route_map.run(Offer(each.span, each.communities, each.targets, each.sure))
+        ]
+    return routes
+
+
+def _session_filters(table: Table, neighbor: f.Neighbor, family: int, direction: str) -> list[RouteMap | None]:
+    """A filter under the address family replaces one of its kind on the neighbour."""
+    applying = [x for x in neighbor.filters if x.direction == direction and x.family in (None, f"ipv{family}")]
+    chosen = {each.kind: each.name for each in sorted(applying, key=lambda each: each.family is not None)}
+    return [
+        table.filters.route_map(name) if kind == "route-map" else table.filters.prefix_list(name)
+        for kind, name in chosen.items()
+    ]
+
+
+class Propagation:
+    def __init__(
+        self, switches: dict[str, Switch], tables: Tables, segments: Segments, peers: Peers, rewriters: list[RouteMap]
+    ) -> None:
+        self._tables, self._peers, self._rewriters = tables, peers, rewriters
+        self.exits: list[Exit] = [way_out for way_out, _ in peers.announcing]
+        self._work: deque[tuple[Callable[[Table, Route, Path], None], Table, Route, Path]] = deque()
+        self._in_bgp: set[tuple[Table, Route]] = set()
+        self._published: set[tuple[str, Route]] = set()
+        self._subscribed: dict[tuple[str, str], list[tuple[View, Import]]] = defaultdict(list)
+        self._exports: dict[Table, list[tuple[Import, Hop]]] = {}
+        self._leaks: dict[Table, list[tuple[Table, f.LocalLeak]]] = defaultdict(list)
+        self._redistributes: dict[Table, list[f.Redistribute]] = defaultdict(list)
+        self._sessions: dict[Table, list[tuple[Speaker, Speaker]]] = defaultdict(list)
+        self._adjacent: dict[Table, list[tuple[Leg, Leg]]] = defaultdict(list)
+        self._wire(switches)
+        self._share_views()
+        for table in tables.all:
+            self._seed_connected(table, segments)
+        for switch in switches.values():
+            self._seed_configured(switch)
+        self._seed_sessions()
+        while self._work:
+            step, table, route, path = self._work.popleft()
+            step(table, route, path)
+
+    def _wire(self, switches: dict[str, Switch]) -> None:
+        for switch in switches.values():
+            for leak in switch.all(f.LocalLeak):
+                source, taker = self._tables.get(switch, leak.source_vrf), self._tables.get(switch, leak.vrf)
+                if source and taker and source is not taker:
+                    self._leaks[source].append((taker, leak))
+            for rule in switch.all(f.Redistribute):
+                if rule.instance.kind == "vrf" and (table := self._tables.get(switch, rule.instance.name)):
+                    self._redistributes[table].append(rule)
+        for sender, receiver in self._peers.sessions:
+            self._sessions[sender.table].append((sender, receiver))
+        for near, far in self._peers.adjacencies:
+            self._adjacent[self._tables.of(near)].append((near, far))
+
+    def _share_views(self) -> None:
+        views: dict[tuple[Import, ...], View] = {}
+        for table in self._tables.all:
+            self._exports[table] = [
+                (each, Hop("exported", _export_lines(table, each.overlay))) for each in _targets(table, "out")
+            ]
+            imports = _targets(table, "in")
+            if table.underlay:
+                imports += (Import(_UNDERLAY, frozenset([_UNDERLAY]), None),)
+            if imports and imports not in views:
+                views[imports] = View(imports)
+                for each in imports:
+                    for target in each.targets:
+                        self._subscribed[each.overlay, target].append((views[imports], each))
+            table.view = views.get(imports)
+            passes_on = table in self._leaks or table in self._sessions or table in self._adjacent
+            if table.view and (passes_on or self._reexports(table)):
+                table.view.relays.append(table)
+
+    def _reexports(self, table: Table) -> bool:
+        """A gateway announces what it imports again, and so does a VRF that joins EVPN to an MPLS VPN."""
+        overlays = {target.overlay for target in table.targets}
+        return bool(overlays and table.switch.all(f.Reexport)) or ("evpn" in overlays and len(overlays) > 1)
+
+    def _seed_connected(self, table: Table, segments: Segments) -> None:
+        announces_hosts = [rule for rule in self._redistributes.get(table, ()) if rule.protocol == "hosts"]
+        for leg in (leg for leg in table.legs if leg.up):
+            stretch = segments.stretches.get(leg.node)
+            for subnet, address in leg.subnets():
+                path = (Hop("connected", leg.sources + table.switch.cite(address)),)
+                self._install(table, Route(exactly(subnet), "connected", (leg,), leg, True), path)
+                length = BITS[subnet.family]
+                hosts = Route(Span(subnet, length, length), "hosts", (table,), leg, False)
+                if announces_hosts:
+                    self._redistribute(table, hosts, path)
+                if stretch and stretch.exports and table.vni:
+                    # A type 2 route has the targets of the VLAN and of the VRF, and no export map sees it.
+                    own = [each.targets for each, _ in self._exports[table] if each.overlay == "evpn"]
+                    lines = sum(stretch.exports.values(), _export_lines(table, "evpn"))
+                    route = hosts._replace(protocol="bgp", targets=frozenset(stretch.exports).union(*own))
+                    self._publish("evpn", route, (Hop("exported as host routes", lines), *path))
+
+    def _seed_configured(self, switch: Switch) -> None:
+        for static in switch.all(f.StaticRoute):
+            if table := self._tables.get(switch, static.vrf):
+                self._seed_static(table, static)
+        for fact in switch.all(f.Originate):
+            if table := self._tables.get(switch, fact.vrf):
+                route = Route(exactly(fact.prefix), "bgp", (table,), table, fact.prefix in table.subnets)
+                for each in _through(route, table.filters.route_map(fact.route_map)):
+                    self._announce(table, each, (Hop("announced", switch.cite(fact)),))
+        for learned in switch.all(f.LearnedAddress):
+            leg = switch.legs.get(learned.interface)
+            if leg and leg.up and leg.interface.kind != "management":
+                self.exits.append(way_out := Exit(self._tables.of(leg), leg, leg.sources + switch.cite(learned)))
+                route = Route(or_longer(EVERYTHING[learned.family]), "connected", (leg, way_out), leg, False)
+                self._install(way_out.table, route, (Hop("learned from outside", way_out.sources),))
+
+    def _seed_static(self, table: Table, static: f.StaticRoute) -> None:
+        switch = table.switch
+        egress = self._tables.get(switch, static.egress_vrf) if static.egress_vrf else table
+        leg = switch.legs.get(static.interface) if static.interface else None
+        if egress is None or (static.interface and not (leg and leg.up)):
+            return
+        # The next hop may hand a packet straight back, so the egress VRF's own routes count too.
+        via: list[Table | Leg | Exit | Recursive] = [egress] if egress is not table else []
+        if not static.discards:
+            leg = leg or (egress.leg_toward(static.next_hop) if static.next_hop else None)
+            routers = self._peers.routers_at(egress, leg, static.next_hop) if static.next_hop else []
+            via += [leg] if leg else [Recursive(egress, static.next_hop)] if static.next_hop else []
+            via += routers
+            onward = static.next_hop or (leg and leg.interface.kind != "loopback")
+            if onward and not routers and not (leg and leg.interface.kind == "management"):
+                self.exits.append(way_out := Exit(table, leg, switch.cite(static)))
+                via.append(way_out)
+        reachable = static.discards or (leg is not None and _on_link(leg, static))
+        origin = self._tables.of(leg) if leg else egress
+        route = Route(exactly(static.prefix), "static", tuple(via), origin, reachable and not static.tracked)
+        self._install(
+            table, route._replace(preferred=static.distance == 1), (Hop("static route", switch.cite(static)),)
+        )
+
+    def _seed_sessions(self) -> None:
+        for way_out, neighbor in self._peers.announcing:
+            table, path = way_out.table, (Hop("learned from outside", way_out.sources),)
+            for family in FAMILIES:
+                route = Route(or_longer(EVERYTHING[family]), "igp", (way_out,), table, False, communities=None)
+                if neighbor is None:
+                    self._install(table, route, path)
+                elif f"ipv{family}" in neighbor.families:
+                    for each in _through(route, *_session_filters(table, neighbor, family, "in")):
+                        self._install(table, each._replace(protocol="bgp"), path)
+        for sender, receiver in self._peers.sessions:
+            for family in FAMILIES if sender.neighbor.sends_default else ():
+                default = Route(exactly(EVERYTHING[family]), "bgp", (sender.table,), sender.table, False, None)
+                self._receive(sender, receiver, default, ())
+
+    def _install(self, table: Table, route: Route, path: Path) -> None:
+        if route not in table.routes:
+            table.routes[route] = path
+            self._work.append((self._installed, table, route, path))
+
+    def _installed(self, table: Table, route: Route, path: Path) -> None:
+        self._pass_on(table, route, path)
+        if route.protocol == "bgp" and not route.leaked:
+            self._announce(table, route, path)
+        else:
+            self._redistribute(table, route, path)
+        if table.underlay:
+            shared = route._replace(via=(table,), protocol="bgp", sure=False, targets=frozenset([_UNDERLAY]))
+            self._publish(_UNDERLAY, shared._replace(communities=None, leaked=False, preferred=False), path)
+
+    def _imported(self, table: Table, route: Route, path: Path) -> None:
+        path = (Hop("imported", table.import_lines(route)), *path)
+        self._pass_on(table, route, path)
+        self._advertise(table, route, path, imported=True)
+        if self._reexports(table):
+            self._export(table, route._replace(sure=False), path)
+
+    def _pass_on(self, table: Table, route: Route, path: Path) -> None:
+        for taker, leak in self._leaks.get(table, ()):
+            hop = Hop("leaked", table.switch.cite(leak))
+            for each in _through(route, table.filters.route_map(leak.route_map)):
+                self._install(taker, each._replace(leaked=True, sure=False, preferred=False), (hop, *path))
+        for near, far in self._adjacent.get(table, ()):
+            if route.via != (self._tables.of(far),):
+                lines = [leg.switch.cite(leg.interface, f.IgpAdjacency(leg.name)) for leg in (far, near)]
+                learned = Route(route.span, "igp", (table,), route.origin, False)
+                self._install(self._tables.of(far), learned, (Hop("learned by an IGP", lines[0] + lines[1]), *path))
+
+    def _redistribute(self, table: Table, route: Route, path: Path) -> None:
+        for rule in self._redistributes.get(table, ()):
+            applies = rule.protocol == route.protocol and rule.family in (None, route.span.prefix.family)
+            if applies and (rule.leaked or not route.leaked):
+                hop = Hop("redistributed", table.switch.cite(rule))
+                for each in _through(route, table.filters.route_map(rule.route_map)):
+                    self._announce(table, each, (hop, *path))
+
+    def _announce(self, table: Table, route: Route, path: Path) -> None:
+        """The route is in the table's BGP."""
+        if (table, route) not in self._in_bgp:
+            self._in_bgp.add((table, route))
+            self._export(table, route, path)
+            self._advertise(table, route, path)
+
+    def _export(self, table: Table, route: Route, path: Path) -> None:
+        for (overlay, targets, route_map), hop in self._exports[table]:
+            # A route that came in with these targets is already known to all who import them.
+            known = route.protocol == "bgp" and targets <= route.targets and route_map is None
+            if route.span.prefix.family in _CARRIES[overlay] and not known:
+                sure = route.sure and table.tunnels
+                exported = Route(route.span, "bgp", (table,), route.origin, sure, route.communities, targets)
+                for each in _through(exported, route_map):
+                    self._publish(overlay, each, (hop, *path))
+
+    def _publish(self, overlay: str, route: Route, path: Path) -> None:
+        if (overlay, route) in self._published:
+            return
+        self._published.add((overlay, route))
+        takers = dict.fromkeys(
+            x for target in sorted(route.targets) for x in self._subscribed.get((overlay, target), ())
+        )
+        for view, rule in takers:
+            for each in _through(route, rule.route_map):
+                if each not in view.routes:
+                    view.routes[each] = path
+                    self._work += ((self._imported, x, each, path) for x in view.relays if each.via != (x,))
+        for rewriter in self._rewriters if overlay != _UNDERLAY else ():
+            for each in _through(route, rewriter):
+                if each.targets != route.targets or each.communities != route.communities:
+                    self._publish(overlay, each._replace(sure=False), path)
+
+    def _advertise(self, table: Table, route: Route, path: Path, imported: bool = False) -> None:
+        family = route.span.prefix.family
+        for sender, receiver in self._sessions.get(table, ()):
+            peer = receiver.table
+            # MLAG peers import the same routes, and would export them with the targets that they have.
+            redundant = imported and peer.view is table.view and self._adds_no_target(peer, route)
+            if route.via != (peer,) and not redundant:
+                for each in _through(route, *_session_filters(table, sender.neighbor, family, "out")):
+                    self._receive(sender, receiver, each, path)
+
+    def _adds_no_target(self, table: Table, route: Route) -> bool:
+        return all(each.targets <= route.targets and not each.route_map for each, _ in self._exports[table])
+
+    def _receive(self, sender: Speaker, receiver: Speaker, route: Route, path: Path) -> None:
+        family = route.span.prefix.family
+        if f"ipv{family}" not in sender.neighbor.families & receiver.neighbor.families:
+            return
+        hop = Hop("learned over BGP", receiver.sources + sender.sources)
+        # Communities may or may not be sent, so a route that has some arrives with any.
+        communities = None if route.communities else route.communities
+        learned = Route(route.span, "bgp", (sender.table,), route.origin, False, communities)
+        for each in _through(learned, *_session_filters(receiver.table, receiver.neighbor, family, "in")):
+            self._install(receiver.table, each, (hop, *path))
+
+
+def _on_link(leg: Leg, static: f.StaticRoute) -> bool:
+    return static.next_hop is None or any(subnet.holds(static.next_hop) for subnet, _ in leg.subnets())
+
+
+def _targets(table: Table, direction: f.Direction) -> tuple[Import, ...]:
+    def values(overlay: str) -> Targets:
+        return frozenset(x.value for x in table.targets if (x.direction, x.overlay) == (direction, overlay))
+
+    maps: dict[str, str] = {x.overlay: x.route_map for x in table.target_filters if x.direction == direction}
+    # An export map can set targets where the VRF has none.
+    overlays = {x.overlay for x in table.targets if x.direction == direction} | (
+        maps.keys() if direction == "out" else set()
+    )
+    return tuple(Import(each, values(each), table.filters.route_map(maps.get(each))) for each in sorted(overlays))
+
+
+def _export_lines(table: Table, overlay: str) -> Sources:
+    facts: Iterable[f.Target | f.TargetFilter] = (*table.targets, *table.target_filters)
+    chosen: Iterator[f.Fact] = (x for x in facts if x.direction == "out" and x.overlay == overlay)
+    return table.switch.cite(*chosen)

@@ -1,0 +1,222 @@
+"""Layer 2: where a frame can go, over cables, EVPN, flood lists and mirrors."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fabric.analysis.links import Link
+from fabric.analysis.policy import Offer, RouteMap
+from fabric.analysis.spread import Groups, Hop
+from fabric.analysis.switch import Lane, Node, Switch
+from fabric.model import facts as f
+from fabric.model.device import Sources
+from fabric.model.ip import Ip
+
+
+class Edge(NamedTuple):
+    to: Node
+    hop: Hop
+    sure: bool
+
+
+@dataclass(slots=True)
+class Stretch:
+    """A VLAN of one switch that has a VNI."""
+
+    switch: Switch
+    mapping: f.VlanVni
+    bundled: bool = False
+    complete: bool = False
+    imports: dict[str, Sources] = field(default_factory=dict)
+    exports: dict[str, Sources] = field(default_factory=dict)
+
+    @property
+    def node(self) -> Node:
+        return self.switch.vlan(self.mapping.vlan)
+
+    def hop(self, note: str, sources: Sources = ()) -> Hop:
+        return Hop(note, self.switch.cite(self.mapping) + sources)
+
+
+def find_stretches(switch: Switch) -> list[Stretch]:
+    targets: dict[f.Subject, list[f.Target]] = defaultdict(list)
+    for target in switch.all(f.Target):
+        targets[target.instance].append(target)
+    distinguished = {fact.instance for fact in switch.all(f.Distinguisher)}
+    bundles: dict[int, list[f.Subject]] = defaultdict(list)
+    for member in switch.all(f.InBundle):
+        bundles[member.vlan].append(f.Subject("bundle", member.bundle))
+    stretches = []
+    for vlan, mapping in switch.vnis.items():
+        stretch = Stretch(switch, mapping, bundled=vlan in bundles and mapping.subject not in targets)
+        for instance in (mapping.subject, *bundles.get(vlan, ())):
+            stretch.complete |= switch.tunnels and instance in distinguished
+            for target in targets.get(instance, ()):
+                (stretch.imports if target.direction == "in" else stretch.exports)[target.value] = switch.cite(target)
+        stretches.append(stretch)
+    return stretches
+
+
+class Segments:
+    def __init__(self, switches: dict[str, Switch], links: list[Link], rewriters: list[RouteMap]) -> None:
+        self.edges: dict[Node, list[Edge]] = defaultdict(list)
+        self.stretches = {x.node: x for switch in switches.values() for x in find_stretches(switch)}
+        # Flood-list entries that name a VTEP which no switch of the snapshot has.
+        self.outside: list[Sources] = []
+        for link in links:
+            one, other = switches[link.one.device], switches[link.other.device]
+            # Between VTEPs, a peer link does not stand in for a tunnel that is missing.
+            sure = not (link.mlag and one.all(f.VtepSource))
+            self._cable(one.lanes[link.one.name], other.lanes[link.other.name], sure)
+            self._cable(other.lanes[link.other.name], one.lanes[link.one.name], sure)
+        self._evpn(switches, rewriters)
+        self._flood_lists(switches)
+        self._groups: Groups[Node] = Groups()
+        for node, edges in self.edges.items():
+            for edge in edges:
+                self._groups.join(node, edge.to)
+        for switch in switches.values():
+            self._mirrors(switch)
+
+    def segment(self, node: Node) -> Node:
+        """The same node for all that are joined, in whichever direction."""
+        return self._groups.find(node)
+
+    def forward(self, node: Node) -> Iterator[tuple[Node, Hop]]:
+        return ((edge.to, edge.hop) for edge in self.edges.get(node, ()))
+
+    def surely_forward(self, node: Node) -> Iterator[tuple[Node, Hop]]:
+        return ((edge.to, edge.hop) for edge in self.edges.get(node, ()) if edge.sure)
+
+    def reversed_edges(self) -> dict[Node, list[tuple[Node, Hop]]]:
+        backward: dict[Node, list[tuple[Node, Hop]]] = defaultdict(list)
+        for node, edges in self.edges.items():
+            for edge in edges:
+                backward[edge.to].append((node, edge.hop))
+        return backward
+
+    def _add(self, source: Node, to: Node, hop: Hop, sure: bool = False) -> None:
+        self.edges[source].append(Edge(to, hop, sure))
+
+    def _cable(self, near: list[Lane], far: list[Lane], sure: bool) -> None:
+        by_tag: dict[object, list[Lane]] = defaultdict(list)
+        for lane in far:
+            by_tag[lane.tag].append(lane)
+            # A port also takes frames that are tagged with its untagged VLAN.
+            if lane.tag is None and lane.node.kind == "vlan":
+                by_tag[lane.node.key].append(lane._replace(sure=False))
+        for out in near:
+            for into in by_tag.get(out.tag, ()):
+                hop = Hop("over the link between the switches", out.sources + into.sources)
+                self._add(out.node, into.node, hop, sure and out.sure and into.sure)
+
+    def _evpn(self, switches: dict[str, Switch], rewriters: list[RouteMap]) -> None:
+        """A VLAN sends to those whose targets it imports. All EVPN speakers are taken to hear each other."""
+        announcers: dict[str, list[tuple[Stretch, Sources, bool]]] = defaultdict(list)
+        by_vni: dict[tuple[str, int], list[Stretch]] = defaultdict(list)
+        vrf_targets = {name: _vrf_exports(switch) for name, switch in switches.items()}
+        for stretch in self.stretches.values():
+            by_vni[stretch.switch.name, stretch.mapping.vni].append(stretch)
+            # The route to a host carries the targets of its gateway's VRF too.
+            further = vrf_targets[stretch.switch.name].get(stretch.mapping.vlan, {}) if stretch.exports else {}
+            further = further | _rewritten(stretch.exports, rewriters)
+            for target, sources in (further | stretch.exports).items():
+                announcers[target].append((stretch, sources, target in stretch.exports))
+
+        junctions: set[Node] = set()
+        for sender in self.stretches.values():
+            vni = sender.mapping.vni
+            for target, sources in sender.imports.items():
+                junction = Node("evpn", target, vni)
+                self._add(sender.node, junction, sender.hop("into VXLAN, by EVPN", sources), sender.complete)
+                if junction not in junctions:
+                    junctions.add(junction)
+                    self._fan_out(junction, vni, announcers[target], by_vni)
+                # In a bundle the VNI tells the VLANs apart. Otherwise the receiver may choose the VNI.
+                if not sender.bundled:
+                    anywhere = Node("evpn", target, None)
+                    self._add(sender.node, anywhere, sender.hop("into VXLAN, by EVPN", sources))
+                    if anywhere not in junctions:
+                        junctions.add(anywhere)
+                        for receiver, cited, _ in announcers[target]:
+                            if not receiver.bundled:
+                                self._add(anywhere, receiver.node, receiver.hop("out of VXLAN", cited))
+
+    def _fan_out(
+        self,
+        junction: Node,
+        vni: int,
+        announcers: Iterable[tuple[Stretch, Sources, bool]],
+        by_vni: dict[tuple[str, int], list[Stretch]],
+    ) -> None:
+        """A frame that keeps its sender's VNI lands in whatever VLAN the announcing switch maps to it."""
+        done: set[tuple[Node, bool]] = set()
+        for announcer, sources, own in announcers:
+            for receiver in by_vni.get((announcer.switch.name, vni), ()):
+                sure = own and receiver is announcer and receiver.complete
+                if (receiver.node, sure) not in done:
+                    done.add((receiver.node, sure))
+                    self._add(junction, receiver.node, receiver.hop("out of VXLAN", sources), sure)
+
+    def _flood_lists(self, switches: dict[str, Switch]) -> None:
+        vteps = {address for switch in switches.values() for address in switch.vteps}
+        wanted: set[Node] = set()
+        for switch in switches.values():
+            lists: dict[int, list[f.Flood]] = defaultdict(list)
+            for flood in switch.all(f.Flood):
+                lists[flood.vlan].append(flood)
+                if flood.vtep and flood.vtep not in vteps:
+                    self.outside.append(switch.cite(flood))
+            for vlan in switch.vnis if lists else ():
+                sender = self.stretches[switch.vlan(vlan)]
+                for flood in (*lists.get(vlan, ()), *lists.get(f.EVERY_VLAN, ())):
+                    junction = _flooded(flood.vtep, sender.mapping.vni)
+                    wanted.add(junction)
+                    hop = sender.hop("into VXLAN, by a flood list", switch.cite(flood))
+                    self._add(sender.node, junction, hop, switch.tunnels)
+        for receiver in self.stretches.values() if wanted else ():
+            for vtep in (None, *receiver.switch.vteps):
+                if (junction := _flooded(vtep, receiver.mapping.vni)) in wanted:
+                    self._add(junction, receiver.node, receiver.hop("out of VXLAN"), receiver.switch.tunnels)
+
+    def _mirrors(self, switch: Switch) -> None:
+        for mirror in switch.all(f.Mirror):
+            session = Node("mirror", switch.name, mirror.session)
+            hop = Hop("copied by a mirror session", switch.cite(mirror))
+            if mirror.role == "destination":
+                self._add(session, tap(switch, mirror.interface), hop)
+                continue
+            leg = switch.legs.get(mirror.interface)
+            lanes = (lane for port in switch.carriers(mirror.interface) for lane in switch.lanes[port])
+            for node in {*(lane.node for lane in lanes), *([leg.node] if leg else [])}:
+                self._add(node, session, hop)
+
+
+def tap(switch: Switch, port: str) -> Node:
+    """What is plugged into a mirror's destination: it hears, and cannot send."""
+    return Node("tap", switch.name, port)
+
+
+def _flooded(vtep: Ip | None, vni: int) -> Node:
+    return Node("flood", str(vtep), vni)
+
+
+def _vrf_exports(switch: Switch) -> dict[int, dict[str, Sources]]:
+    exports: dict[str, dict[str, Sources]] = defaultdict(dict)
+    for target in switch.all(f.Target):
+        if target.instance.kind == "vrf" and target.direction == "out" and target.overlay == "evpn":
+            exports[target.instance.name][target.value] = switch.cite(target)
+    return {leg.interface.vlan: exports[leg.vrf] for leg in switch.legs.values() if leg.interface.vlan}
+
+
+def _rewritten(exports: dict[str, Sources], rewriters: list[RouteMap]) -> dict[str, Sources]:
+    """The targets that route maps on EVPN sessions may add, one after another."""
+    targets = frozenset(exports)
+    while exports and rewriters:
+        offers = (out for each in rewriters for out in each.run(Offer(None, None, targets, False)))
+        grown = targets.union(*(offer.targets for offer in offers))
+        if grown == targets:
+            break
+        targets = grown
+    return dict.fromkeys(sorted(targets - exports.keys()), next(iter(exports.values()), ()))

@@ -1,0 +1,142 @@
+"""One switch's facts, indexed: which tags lead where, and which interfaces route."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar, cast
+
+from fabric.model import facts as f
+from fabric.model.device import Device, Sources
+from fabric.model.ip import Ip, Prefix
+
+Kind = TypeVar("Kind", bound=f.Fact)
+
+
+class Node(NamedTuple):
+    """A place where frames meet: a switch's `vlan`, a routed interface's `wire`, or a junction of those."""
+
+    kind: str
+    device: str
+    key: object
+
+
+class Lane(NamedTuple):
+    """Frames with this tag, or with none, pass between a port and a node."""
+
+    tag: int | None
+    node: Node
+    sources: Sources
+    sure: bool
+
+
+@dataclass(slots=True, eq=False)
+class Leg:
+    """An interface of a VRF."""
+
+    switch: "Switch"
+    interface: f.Interface
+    node: Node
+    vrf: str
+    sources: Sources
+    up: bool
+    addresses: list[f.Address] = field(default_factory=list)
+    has_ip: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.interface.interface
+
+    @property
+    def active(self) -> bool:
+        """An address of either family is taken to open the interface for both."""
+        return self.up and self.has_ip
+
+    def subnets(self) -> list[tuple[Prefix, f.Address]]:
+        return [
+            (each.address.subnet(each.length), each)
+            for each in self.addresses
+            if each.kind != "virtual" and not each.address.link_local
+        ]
+
+
+class Switch:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.name = device.name
+        self._by_kind: dict[type, list[f.Fact]] = defaultdict(list)
+        for fact in device.facts:
+            self._by_kind[type(fact)].append(fact)
+        self.interfaces = {fact.interface: fact for fact in self.all(f.Interface)}
+        self.shut = {fact.interface for fact in self.all(f.Shutdown)}
+        self.bond_of = {fact.interface: fact.bond for fact in self.all(f.BondMember)}
+        self.members: dict[str, list[str]] = defaultdict(list)
+        for member, bond in self.bond_of.items():
+            self.members[bond].append(member)
+        self.vnis = {fact.vlan: fact for fact in self.all(f.VlanVni)}
+        self.asn = next((fact.asn for fact in self.all(f.BgpProcess)), None)
+        self.legs = self._legs()
+        self.lanes = self._lanes()
+        self.vtep_legs = [self.legs[x.interface] for x in self.all(f.VtepSource) if x.interface in self.legs]
+        self.vteps: list[Ip] = [each.address for leg in self.vtep_legs if leg.up for each in leg.addresses]
+        self.tunnels = bool(self.vteps) and f.VTEP not in self.shut
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return cast(list[Kind], self._by_kind.get(kind, []))
+
+    def cite(self, *facts: f.Fact | None) -> Sources:
+        return tuple(source for fact in facts if fact for source in self.device.facts.get(fact, ()))
+
+    def vlan(self, vlan: int) -> Node:
+        return Node("vlan", self.name, vlan)
+
+    def _legs(self) -> dict[str, Leg]:
+        routed = {fact.interface for fact in self.all(f.RoutedPort)}
+        vrfs = {fact.interface: fact for fact in self.all(f.InVrf)}
+        legs = {}
+        for name, interface in self.interfaces.items():
+            if interface.kind in ("port", "bond") and name not in routed:
+                continue
+            node = Node("wire", self.name, name) if interface.vlan is None else self.vlan(interface.vlan)
+            in_vrf = vrfs.get(name)
+            up = name not in self.shut and interface.parent not in self.shut
+            vrf = in_vrf.vrf if in_vrf else f.DEFAULT_VRF
+            legs[name] = Leg(self, interface, node, vrf, self.cite(interface, in_vrf), up)
+        for address in self.all(f.Address):
+            if address.interface in legs:
+                legs[address.interface].addresses.append(address)
+        for fact in (*self.all(f.Address), *self.all(f.IpEnabled), *self.all(f.LearnedAddress)):
+            if fact.interface in legs:
+                legs[fact.interface].has_ip = True
+        return legs
+
+    def _lanes(self) -> dict[str, list[Lane]]:
+        """The lanes of each port and bond that is up."""
+        declared = {fact.vlan for fact in self.all(f.Vlan)}
+        usable = declared - {fact.vlan for fact in self.all(f.Suspended)}
+        ports = self.all(f.Switchport)
+        # A switch may create a VLAN that is only referred to.
+        known = declared | self.vnis.keys() | {port.untagged for port in ports if port.untagged}
+        known |= {interface.vlan for interface in self.interfaces.values() if interface.vlan}
+        lanes: dict[str, list[Lane]] = defaultdict(list)
+        for port in ports:
+            sources = self.cite(self.interfaces.get(port.interface), port)
+            if port.untagged:
+                lanes[port.interface].append(Lane(None, self.vlan(port.untagged), sources, port.untagged in usable))
+            for vlan in sorted(known & port.tagged) if port.tagged else ():
+                lanes[port.interface].append(Lane(vlan, self.vlan(vlan), sources, vlan in usable))
+        for extra in self.all(f.ExtraVlan):
+            lanes[extra.interface].append(Lane(extra.tag, self.vlan(extra.vlan), self.cite(extra), False))
+        tags = {fact.interface: fact for fact in self.all(f.Encapsulation)}
+        for name, leg in self.legs.items():
+            parent = leg.interface.parent
+            if leg.interface.kind in ("port", "bond"):
+                lanes[name].append(Lane(None, leg.node, leg.sources, True))
+            elif parent and leg.up and name in tags:
+                sources = leg.sources + self.cite(tags[name])
+                lanes[parent].append(Lane(tags[name].tag, leg.node, sources, parent in self.legs))
+        return {port: found for port, found in lanes.items() if port not in self.shut}
+
+    def carriers(self, port: str) -> list[str]:
+        """The interfaces whose lanes a cable in this port gets: its bond's, and any of its own."""
+        if port in self.shut:
+            return []
+        return [name for name in (self.bond_of.get(port), port) if name in self.lanes and name]

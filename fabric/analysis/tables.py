@@ -1,0 +1,147 @@
+"""Routing tables, the routes in them, and where a route sends a packet."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fabric.analysis.policy import Filters, RouteMap, Targets
+from fabric.analysis.spread import Path
+from fabric.analysis.switch import Leg, Switch
+from fabric.model import facts as f
+from fabric.model.device import Sources
+from fabric.model.ip import Ip, Prefix, Span
+
+
+@dataclass(slots=True, eq=False)
+class Exit:
+    """A session or a next hop that is not in the snapshot."""
+
+    table: "Table"
+    leg: Leg | None
+    sources: Sources
+
+
+class Recursive(NamedTuple):
+    """Wherever the table sends packets for this next hop."""
+
+    table: "Table"
+    next_hop: Ip
+
+
+class Route(NamedTuple):
+    span: Span
+    protocol: str
+    via: "tuple[Table | Leg | Exit | Recursive, ...]"
+    # Whose route it is: the hosts on a leg, or those of a table.
+    origin: "Table | Leg"
+    sure: bool
+    communities: frozenset[str] | None = frozenset()
+    targets: Targets = frozenset()
+    leaked: bool = False
+    # A static route that beats a learned one of the same length.
+    preferred: bool = False
+
+
+# Each route with how it got there, in the order in which a packet would meet the lines.
+Routes = dict[Route, Path]
+
+
+class Import(NamedTuple):
+    overlay: str
+    targets: Targets
+    route_map: RouteMap | None
+
+
+@dataclass(slots=True, eq=False)
+class View:
+    """What a set of imports brings in. Tables that import alike share one, which keeps the cost linear."""
+
+    imports: tuple[Import, ...]
+    routes: Routes = field(default_factory=dict)
+    # The tables that pass on what they import.
+    relays: list["Table"] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Table:
+    """One VRF on one switch."""
+
+    switch: Switch
+    filters: Filters
+    vrf: str
+    legs: list[Leg] = field(default_factory=list)
+    routes: Routes = field(default_factory=dict)
+    live: Routes = field(default_factory=dict)
+    view: View | None = None
+    forwards: set[int] = field(default_factory=set)
+    targets: list[f.Target] = field(default_factory=list)
+    target_filters: list[f.TargetFilter] = field(default_factory=list)
+    vni: f.VrfVni | None = None
+    distinguished: bool = False
+    subnets: dict[Prefix, Leg] = field(default_factory=dict)
+    _lengths: set[tuple[int, int]] = field(default_factory=set)
+
+    @property
+    def underlay(self) -> bool:
+        return self.vrf == f.DEFAULT_VRF
+
+    @property
+    def tunnels(self) -> bool:
+        """Whether it has all that symmetric IRB needs."""
+        return self.vni is not None and self.distinguished and self.switch.tunnels
+
+    def add_leg(self, leg: Leg) -> None:
+        self.legs.append(leg)
+        for subnet, _ in leg.subnets() if leg.up else ():
+            self.subnets[subnet] = leg
+            self._lengths.add((subnet.family, subnet.length))
+
+    def leg_toward(self, address: Ip) -> Leg | None:
+        lengths = sorted((length for family, length in self._lengths if family == address.family), reverse=True)
+        return next(filter(None, (self.subnets.get(address.subnet(length)) for length in lengths)), None)
+
+    def import_lines(self, route: Route) -> Sources:
+        matching = [x for x in self.targets if x.direction == "in" and x.value in route.targets]
+        return self.switch.cite(*matching, *(x for x in self.target_filters if x.direction == "in"))
+
+
+class Tables:
+    def __init__(self, switches: dict[str, Switch]) -> None:
+        self._by_name: dict[tuple[str, str], Table] = {}
+        self.filters: dict[str, Filters] = {}
+        route_maps: dict[object, RouteMap] = {}
+        for switch in switches.values():
+            self.filters[switch.name] = Filters(switch, route_maps)
+            self._add_switch(switch)
+        self.all = list(self._by_name.values())
+
+    def get(self, switch: Switch, vrf: str) -> Table | None:
+        return self._by_name.get((switch.name, vrf))
+
+    def of(self, leg: Leg) -> Table:
+        return self._by_name[leg.switch.name, leg.vrf]
+
+    def _add_switch(self, switch: Switch) -> None:
+        legs: dict[str, list[Leg]] = defaultdict(list)
+        for leg in switch.legs.values():
+            legs[leg.vrf].append(leg)
+        named = (f.DEFAULT_VRF, *(fact.vrf for fact in switch.all(f.Vrf)), *legs)
+        tables = {vrf: Table(switch, self.filters[switch.name], vrf) for vrf in named}
+        for vrf, table in tables.items():
+            self._by_name[switch.name, vrf] = table
+            for leg in legs[vrf]:
+                table.add_leg(leg)
+        for routing in switch.all(f.Routing):
+            if routing.vrf in tables:
+                tables[routing.vrf].forwards.add(routing.family)
+        for vni in switch.all(f.VrfVni):
+            if vni.vrf in tables:
+                tables[vni.vrf].vni = vni
+        for fact in (*switch.all(f.Target), *switch.all(f.TargetFilter), *switch.all(f.Distinguisher)):
+            if fact.instance.kind == "vrf" and (owner := tables.get(fact.instance.name)):
+                if isinstance(fact, f.Target):
+                    owner.targets.append(fact)
+                elif isinstance(fact, f.TargetFilter):
+                    owner.target_filters.append(fact)
+                else:
+                    owner.distinguished = True

@@ -1,0 +1,68 @@
+"""The functions that programs may rely on. `fabric/__init__.py` exports them."""
+
+import re
+from collections.abc import Collection, Iterable
+from os import PathLike
+from pathlib import Path
+
+from fabric.deploy import plan as planning
+from fabric.deploy import push as pushing
+from fabric.deploy import snapshot as snapshots
+from fabric.deploy.connect import Connector
+from fabric.deploy.parallel import Progress, silent
+from fabric.deploy.plan import Plan
+from fabric.deploy.push import Outcome
+from fabric.deploy.scope import check_names
+from fabric.errors import InputError, Problem
+from fabric.intent import allocate, inventory
+from fabric.intent.design import Design
+from fabric.judge import verdict
+from fabric.judge.findings import Report
+
+Folder = str | PathLike[str]
+
+
+def _names(tenants: Collection[str]) -> list[str]:
+    return [tenants] if isinstance(tenants, str) else list(dict.fromkeys(tenants))
+
+
+def load(folder: Folder | None = None) -> Design:
+    """Read and check an inventory, and allocate what it lacks, in memory. Raises InputError."""
+    return allocate.load(inventory.locate(Path(folder) if folder else None))
+
+
+def plan(design: Design, tenants: Collection[str] | None = None, *, progress: Progress = silent) -> Plan:
+    """Read the devices and work out the change for some tenants, or with None for all. Changes nothing."""
+    names = None if tenants is None else _names(tenants)
+    check_names(design, names or ())
+    return planning.make(design, Connector(design.inventory).collect(progress), names)
+
+
+def push(plan: Plan, *, progress: Progress = silent) -> Outcome:
+    """Carry out a plan, without asking. Load the inventory again afterwards: the lock may have changed."""
+    return pushing.push(plan, progress)
+
+
+def verify(
+    design: Design, tenants: Collection[str] = (), *, snapshot: Folder | None = None, progress: Progress = silent
+) -> Report:
+    """The verdict on the devices, or on a snapshot. With tenants: what involves them, and every blind spot."""
+    check_names(design, _names(tenants))
+    if snapshot is None:
+        readings = Connector(design.inventory).collect(progress)
+    else:
+        expected = {name: switch.platform for name, switch in design.inventory.switches.items()}
+        readings = snapshots.read(Path(snapshot), expected)
+    return verdict.verify(design, [reading.parse() for reading in readings], _names(tenants))
+
+
+def audit(folder: Folder, *, vouch: Iterable[str] = ()) -> Report:
+    """The verdict on anybody's configs, taking VRFs of one name for one tenant."""
+    patterns = dict.fromkeys(vouch, "vouched for by the caller")
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            cause = f"{pattern!r} is not a regular expression: {error}"
+            raise InputError(Problem("--vouch", None, cause, "escape the character with \\")) from None
+    return verdict.audit([reading.parse() for reading in snapshots.read(Path(folder))], patterns)

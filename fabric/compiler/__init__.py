@@ -1,0 +1,1 @@
+"""From the design to the facts that each switch should state."""

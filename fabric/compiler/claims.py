@@ -1,0 +1,134 @@
+"""Which facts of a switch are fabctl's, and whose: the cabled ports and the IDs in the lock, and no more."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fabric import platforms
+from fabric.compiler import services
+from fabric.intent.design import Design
+from fabric.model import facts as f
+from fabric.model.device import Facts, Port
+
+# Parked ports and the ports of gateways belong to no tenant.
+FABRIC = ""
+# These stay with the underlay even on a tenant's port.
+_NOT_OURS = (f.BondMember, f.Mirror, f.Caveat)
+
+
+class Claim(NamedTuple):
+    owner: str
+    # For a tenant's entry in a shared service: that service.
+    inside: str | None = None
+
+
+class Claims:
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._everywhere: dict[f.Subject, str] = {}
+        self._on: dict[str, dict[f.Subject, str]] = defaultdict(dict)
+        self._targets: dict[str, str] = {}
+        self._vnis: dict[int, str] = {}
+        self._owners = design.lock.owners
+        self._services = {name for name, tenant in design.tenants.items() if tenant.is_service} | design.departed
+        # Ports that the lock gives to one owner and the intent to another.
+        self.moves: dict[Port, tuple[str, str]] = {}
+        self.ports: dict[Port, str] = {x: FABRIC for nic in design.inventory.cabling.nics() for x in nic.carriers}
+        # What is wanted now overrides what is being given up.
+        for key, value in (*design.lock.retiring, *design.lock.held.items()):
+            words = key.name.split(" ")
+            if key.kind == "vrf":
+                self._everywhere[f.Subject("vrf", value)] = key.owner
+            elif key.kind == "route-target":
+                self._targets[value] = key.owner
+            elif key.kind == "vni":
+                self._vnis[int(value)] = key.owner
+            elif key.kind == "port":
+                port = Port(words[0], words[1])
+                if self.ports.get(port, FABRIC) not in (FABRIC, key.owner):
+                    self.moves[port] = self.ports[port], key.owner
+                self.ports[port] = key.owner
+            elif key.kind in ("vlan", "tag") and words[1] in design.inventory.switches:
+                platform = platforms.get(design.inventory.switches[words[1]].platform)
+                interface = (
+                    platform.svi(int(value)) if key.kind == "vlan" else platform.subinterface(words[2], int(value))
+                )
+                subjects = [interface.subject, *([f.Subject("vlan", value)] if key.kind == "vlan" else [])]
+                self._on[words[1]] |= dict.fromkeys(subjects, key.owner)
+        for port, owner in self.ports.items():
+            self._on[port.device][f.Subject("interface", port.name)] = owner
+
+    def owners_on(self, device: str) -> set[str]:
+        return set(self._on[device].values())
+
+    def owner_of(self, device: str, subject: f.Subject) -> str | None:
+        return self._on[device].get(subject, self._everywhere.get(subject))
+
+    def of(self, device: str, facts: Facts) -> dict[f.Fact, Claim]:
+        subjects = self._on[device] | self._dependents(device, facts)
+        claims: dict[f.Fact, Claim] = {}
+        for fact in facts:
+            subject = fact.subject
+            if isinstance(fact, f.FilterRule):
+                if claim := self._filter(fact):
+                    claims[fact] = claim
+            elif (owner := subjects.get(subject, self._everywhere.get(subject))) is not None:
+                if isinstance(fact, _NOT_OURS) or (isinstance(fact, f.Interface) and fact.kind in ("port", "bond")):
+                    continue
+                user = self._user(owner, fact)
+                claims[fact] = Claim(user, owner) if user else Claim(owner)
+        return claims
+
+    def _dependents(self, device: str, facts: Facts) -> dict[f.Subject, str]:
+        """A logical interface is ours if it is in our VRF, or on a host's port."""
+        found: dict[f.Subject, str] = {}
+        logical = {
+            x.interface: x
+            for x in facts
+            if isinstance(x, f.Interface) and x.kind in ("svi", "loopback", "subinterface")
+        }
+        for interface in logical.values():
+            if interface.parent and (owner := self.ports.get(Port(device, interface.parent))):
+                found[interface.subject] = owner
+        for fact in facts:
+            in_vrf = isinstance(fact, f.InVrf) and self._everywhere.get(f.Subject("vrf", fact.vrf))
+            if in_vrf and fact.subject.name in logical:
+                found.setdefault(fact.subject, in_vrf)
+        return {subject: owner for subject, owner in found.items() if subject not in self._on[device]}
+
+    def _user(self, owner: str, fact: f.Fact) -> str | None:
+        if isinstance(fact, f.Target) and fact.direction == "in" and fact.instance.kind == "vrf":
+            user = self._targets.get(fact.value, owner)
+            if owner in self._services and user != owner and not self._is_service(user):
+                return user
+        return None
+
+    def _is_service(self, name: str) -> bool:
+        return name in self._design.tenants and self._design.tenants[name].is_service
+
+    def _filter(self, rule: f.FilterRule) -> Claim | None:
+        lists = [name for match in rule.matches for name in match.names] if isinstance(rule, f.Clause) else []
+        prefix, service, *_ = [*rule.name.split("."), ""]
+        if prefix != services.PREFIX or service not in self._owners:
+            return None
+        for name in (*lists, rule.name):
+            if (
+                name.startswith(start := services.filter_name(service, "from", ""))
+                and name[len(start) :] in self._owners
+            ):
+                return Claim(name[len(start) :], service)
+        return Claim(service)
+
+    def intrusions(self, facts: Facts, claimed: dict[f.Fact, Claim]) -> Iterator[tuple[f.Fact, str]]:
+        """Facts that are not ours, yet use an owner's VRF, VNI or route target."""
+        for fact in (fact for fact in facts if fact not in claimed):
+            owner = None
+            match fact:
+                case f.Target():
+                    owner = self._targets.get(fact.value)
+                case f.VlanVni() | f.VrfVni():
+                    owner = self._vnis.get(fact.vni)
+                case f.InVrf(vrf=vrf) | f.LocalLeak(source_vrf=vrf) | f.StaticRoute(egress_vrf=str(vrf)):
+                    owner = self._everywhere.get(f.Subject("vrf", vrf))
+            if owner:
+                yield fact, owner

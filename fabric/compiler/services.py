@@ -1,0 +1,62 @@
+"""Shared services, by route leaking that cannot carry one tenant to another.
+
+A service exports only its own prefixes, so what it imported, and any default route, goes no further.
+It imports only each user's data prefixes, so a tenant cannot draw another's traffic to itself.
+"""
+
+from collections.abc import Iterator
+
+from fabric.intent.design import Design, Tenant
+from fabric.model import facts as f
+from fabric.model.ip import FAMILIES, or_longer
+
+# Owners have no dot in their names, so a filter's name says whose it is.
+PREFIX = "fabctl"
+# A route map with no clause is not defined, and then lets everything through.
+_LAST_CLAUSE = 65_535
+
+
+def filter_name(service: str, *parts: str) -> str:
+    return ".".join((PREFIX, service, *parts))
+
+
+def leaks(design: Design) -> Iterator[tuple[str, f.Fact]]:
+    for tenant in design.tenants.values():
+        if tenant.is_service:
+            yield from ((device, fact) for device in tenant.vrf_devices for fact in _guards(tenant))
+        for service in (design.tenants[name] for name in tenant.uses):
+            for device in tenant.vrf_devices:
+                yield device, f.Target(f.Subject("vrf", tenant.vrf), "in", service.evpn.target)
+            yield from ((device, fact) for device in service.vrf_devices for fact in _entries(service, tenant))
+
+
+def _guards(service: Tenant) -> Iterator[f.Fact]:
+    instance = f.Subject("vrf", service.vrf)
+    nets, inward, outward = (filter_name(service.name, part) for part in ("nets", "in", "out"))
+    rules = list(_prefix_list(nets, service))
+    yield from (*rules, f.TargetFilter(instance, "in", inward), f.TargetFilter(instance, "out", outward))
+    for name in (inward, outward):
+        yield from _clauses(name, nets, 0, rules)
+        yield f.Clause(name, _LAST_CLAUSE, False)
+
+
+def _entries(service: Tenant, user: Tenant) -> Iterator[f.Fact]:
+    nets = filter_name(service.name, "from", user.name)
+    rules = list(_prefix_list(nets, user))
+    yield from rules
+    yield from _clauses(filter_name(service.name, "in"), nets, user.index or 0, rules)
+    yield f.Target(f.Subject("vrf", service.vrf), "in", user.evpn.target)
+
+
+def _prefix_list(name: str, owner: Tenant) -> Iterator[f.PrefixRule]:
+    networks = [x for x in owner.networks if x.shareable]
+    for family in FAMILIES:
+        prefixes = sorted(network.prefixes[family] for network in networks if family in network.prefixes)
+        yield from (f.PrefixRule(name, 10 * n, True, or_longer(prefix)) for n, prefix in enumerate(prefixes, 1))
+
+
+def _clauses(name: str, prefix_list: str, index: int, rules: list[f.PrefixRule]) -> Iterator[f.Clause]:
+    """An empty prefix list may match everything, so a family with no prefix gets no clause."""
+    for family in sorted({rule.span.prefix.family for rule in rules}):
+        match = f.Match("ipv4" if family == 4 else "ipv6", (prefix_list,))
+        yield f.Clause(name, 2 * index + (1 if family == 4 else 2), True, (match,))

@@ -1,0 +1,144 @@
+"""Opening devices, real or twin, and reading them."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from fabric import platforms
+from fabric.compiler.configs import day0
+from fabric.deploy.parallel import Progress, on_each
+from fabric.deploy.snapshot import Reading, gap
+from fabric.errors import InputError, Problem
+from fabric.files import decode, read_text
+from fabric.intent.inventory import FILE, Inventory, Switch
+from fabric.model.device import Capture
+from fabric.platforms.base import Login
+
+if TYPE_CHECKING:
+    from napalm.base import NetworkDriver
+
+STATE = ".fabctl"
+# Start-up configs that twins boot from instead of their day-0 config.
+SEEDS = "twins"
+
+_HINTS = {
+    "CERTIFICATE_VERIFY_FAILED": "set connection.ca_file to the authority that signed its certificate",
+    "not found in known_hosts": "add its host key to known_hosts",
+    "Unauthorized": "check FABCTL_USERNAME and FABCTL_PASSWORD",
+}
+
+# These libraries log each failure with a traceback. We report the failure ourselves.
+for _library in ("pyeapi", "paramiko", "netmiko"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+def _setting(name: str, device: str) -> str:
+    own = f"FABCTL_{name}_{re.sub('[^A-Z0-9]', '_', device.upper())}"
+    return os.environ.get(own, os.environ.get(f"FABCTL_{name}", ""))
+
+
+class Connector:
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self._boots = day0(inventory)
+        problems: list[Problem] = []
+        self._logins = {x.name: self._login(x, problems) for x in inventory.switches.values() if not x.twin}
+        if problems:
+            raise InputError(*problems)
+
+    def _login(self, switch: Switch, problems: list[Problem]) -> Login:
+        settings = switch.connection
+
+        def path(key: str, value: str | None) -> str | None:
+            found = self.inventory.root / os.path.expanduser(value) if value else None
+            if found and not found.is_file():
+                cause = f"{key}: there is no file {found}"
+                problems.append(self.inventory.document.problem(("connection", key), cause, "correct the path"))
+            return str(found) if found else None
+
+        login = Login(
+            host=switch.address,
+            port=settings.port,
+            transport=settings.transport or platforms.get(switch.platform).transports[0],
+            username=_setting("USERNAME", switch.name),
+            timeout=settings.timeout,
+            verify=settings.verify,
+            ca_file=path("ca_file", settings.ca_file),
+            known_hosts=path("known_hosts", settings.known_hosts),
+            key_file=_setting("SSH_KEY", switch.name) or None,
+            password=_setting("PASSWORD", switch.name),
+            enable_password=_setting("ENABLE_PASSWORD", switch.name),
+        )
+        keyed = login.transport == "ssh" and (login.key_file or os.environ.get("SSH_AUTH_SOCK"))
+        if not login.username or not (login.password or keyed):
+            remedy = (
+                "set FABCTL_USERNAME and FABCTL_PASSWORD; over SSH, an agent or FABCTL_SSH_KEY replaces the password"
+            )
+            problems.append(Problem(FILE, None, "there are no credentials for the real devices", remedy))
+        return login
+
+    def open(self, name: str) -> "NetworkDriver":
+        switch = self.inventory.switches[name]
+        platform = platforms.get(switch.platform)
+        if switch.twin:
+            from fabric.platforms.twin import TwinDriver
+
+            boot, seed = self._boots[name], self.inventory.root / SEEDS / f"{name}.cfg"
+            path = self.inventory.root / STATE / "twins" / f"{name}.cfg"
+            driver: NetworkDriver = TwinDriver(
+                path, platform, boot.underlay, lambda: read_text(seed) if seed.exists() else boot.config
+            )
+        else:
+            driver = platform.driver(self._logins[name])
+        driver.open()
+        return driver
+
+    @contextmanager
+    def session(self, name: str) -> Iterator["NetworkDriver"]:
+        driver = self.open(name)
+        try:
+            yield driver
+        finally:
+            close(driver)
+
+    def read(self, name: str, driver: "NetworkDriver", live: bool = True) -> Reading:
+        switch = self.inventory.switches[name]
+        config = decode(driver.get_config(retrieve="running")["running"].encode())
+        show = platforms.get(switch.platform).read_live(driver) if live and not switch.twin else {}
+        return Reading(name, switch.platform, Capture(config, show), (), switch.twin, _now())
+
+    def collect(self, progress: Progress) -> list[Reading]:
+        def read(name: str) -> Reading:
+            with self.session(name) as driver:
+                return self.read(name, driver)
+
+        switches = self.inventory.switches
+        readings, errors = on_each(switches, read, "Reading", self.inventory.settings.workers, progress)
+        for name, error in errors.items():
+            gaps = (gap(name, "it did not answer", self.explain(name, error)),)
+            readings[name] = Reading(name, switches[name].platform, None, gaps, switches[name].twin, _now())
+        return [readings[name] for name in switches]
+
+    def explain(self, name: str, error: BaseException) -> str:
+        """An error on one line, without any secret that a library or a device put into it."""
+        text = " ".join(str(error).split()) or type(error).__name__
+        if login := self._logins.get(name):
+            for secret in filter(None, (login.password, login.enable_password)):
+                text = text.replace(secret, "<removed>")
+            hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in text), "")
+            text = platforms.get(self.inventory.switches[name].platform).scrub(text[:400]) + hint
+        return text
+
+
+def close(driver: "NetworkDriver") -> None:
+    # A device that is gone cannot be closed, and whatever needed it has already failed.
+    with suppress(Exception):
+        driver.close()
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,169 @@
+"""A plan: the commands of both stages for each device, tried on the twin and proved before any is sent."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from fabric import platforms
+from fabric.compiler.claims import FABRIC
+from fabric.deploy import proof
+from fabric.deploy.scope import Refusal, Scope
+from fabric.deploy.snapshot import Reading
+from fabric.deploy.stages import after_taking
+from fabric.intent.design import Design
+from fabric.judge.findings import MOST_EVIDENCE, MOST_PAIRED, Relation, quote
+from fabric.judge.verdict import Judgement, judge
+from fabric.model import facts as f
+from fabric.model.device import Capture, Device, Facts, Source
+from fabric.model.text import counted, listed
+from fabric.platforms.base import RejectedCommand
+
+STAGES = ("take away", "give")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One device in one stage, with its state before and as the twin predicts it after."""
+
+    commands: list[str]
+    before: Device
+    after: Device
+    # These hold the device's secrets, and stay in memory.
+    config_before: str = field(repr=False)
+    config_after: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    design: Design = field(repr=False)
+    # Whose config may change. The empty name stands for the ports of no tenant.
+    owners: set[str]
+    devices: dict[str, Device] = field(repr=False)
+    before: Judgement = field(repr=False)
+    stages: tuple[dict[str, Step], dict[str, Step]]
+    given: set[str]
+    refusals: list[Refusal]
+    gains: list[str]
+    losses: list[str]
+
+    @property
+    def changed(self) -> list[str]:
+        return [name for name in self.devices if any(name in stage for stage in self.stages)]
+
+    def objections(self, stage: int, state: Judgement) -> list[Refusal]:
+        """Why the state after a stage is not acceptable."""
+        last = stage == 1 or not self.stages[1]
+        given = self.given if last else set()
+        # Between the stages, an owner that is being rebuilt may lack what it is about to get.
+        exempt = set() if last else self.owners
+        return [*proof.opened(self.before, state, given), *proof.cut_off(self.before, state, exempt, given)]
+
+
+def make(design: Design, readings: list[Reading], names: Collection[str] | None) -> Plan:
+    scope = Scope(design, names)
+    devices = {reading.name: reading.parse() for reading in readings}
+    plan = Plan(
+        design, scope.owners, devices, judge(design, devices.values()), ({}, {}), set(), list(scope.refusals()), [], []
+    )
+    for reading in readings if not plan.refusals else ():
+        plan.refusals.extend(_plan_device(plan, scope, reading))
+    state, after = dict(devices), plan.before
+    for number, stage in enumerate(plan.stages):
+        if stage and not plan.refusals:
+            state |= {name: step.after for name, step in stage.items()}
+            after = judge(design, state.values())
+            plan.refusals.extend(plan.objections(number, after))
+    if not plan.refusals:
+        plan.gains.extend(_gains(plan, after))
+        plan.losses.extend(_losses(plan, after))
+    return plan
+
+
+def _plan_device(plan: Plan, scope: Scope, reading: Reading) -> Iterator[Refusal]:
+    device = plan.devices[reading.name]
+    if device.gaps or reading.capture is None:
+        if scope.concerns(device):
+            cause = f"{device.name} may have to change, and {device.gaps[0].cause}."
+            yield Refusal(cause, "mend the cause and try again", quote(gap.source for gap in device.gaps))
+        return
+    final, given = scope.target(device)
+    if final.keys() == device.facts.keys():
+        return
+    if obstacles := list(scope.obstacles(device, final)):
+        yield from obstacles
+        return
+    plan.given.update(given - {FABRIC})
+    platform = platforms.get(plan.design.inventory.switches[device.name].platform)
+    parking_vlan = plan.design.inventory.settings.parking_vlan
+    between = after_taking(device.facts, final, parking_vlan)
+    # A port may be parked only between the stages, and the VLAN for that then stays.
+    final |= {fact: () for fact in between if fact == f.Vlan(parking_vlan)}
+    config = reading.capture.config
+    for stage, wanted in zip(plan.stages, (between, final), strict=True):
+        if wanted.keys() == device.facts.keys():
+            continue
+        commands = platform.change(device.facts, wanted)
+        try:
+            predicted = platform.apply(config, commands)
+        except RejectedCommand as error:
+            yield Refusal(f"{device.name} would refuse `{error}`.", "remove what conflicts with it on the device")
+            return
+        after = replace(reading, capture=Capture(predicted)).parse()
+        after.neighbors = device.neighbors
+        if surprises := differences(after, wanted, device):
+            cause = f"The commands for {device.name} would not leave it as the intent says."
+            yield Refusal(cause, "remove by hand what is quoted, or what depends on it", quote(surprises))
+            return
+        stage[device.name] = Step(commands, device, after, config, predicted)
+        device, config = after, predicted
+
+
+def differences(device: Device, wanted: Facts, earlier: Device) -> list[Source]:
+    """Where a device is not as wanted. A twin gets a port when it is first configured."""
+    extra = (
+        x
+        for x in device.facts
+        if x not in wanted and not (device.twin and isinstance(x, f.Interface) and x.kind == "port")
+    )
+    found = [source for fact in extra for source in device.facts[fact]]
+    spell = platforms.get(device.platform or "").spell
+    for fact in (fact for fact in wanted if fact not in device.facts):
+        text = " / ".join(x.text for x in earlier.facts[fact]) if fact in earlier.facts else spell(fact)
+        found.append(device.absence(f"lacks: {text}"))
+    return found[:MOST_EVIDENCE]
+
+
+def _pairs(relations: dict[str, Relation]) -> Iterator[str]:
+    planes: dict[tuple[str, str], list[str]] = {}
+    for plane, relation in relations.items():
+        for pair in islice(relation.pairs(), 4 * MOST_PAIRED):
+            planes.setdefault(pair, []).append(plane)
+    return (f"{sender} -> {receiver} ({', '.join(names)})" for (sender, receiver), names in planes.items())
+
+
+def _gains(plan: Plan, after: Judgement) -> Iterator[str]:
+    for name, tenant in plan.design.tenants.items():
+        joining = Counter(net for net, _ in after.connectivity.attached(name) - plan.before.connectivity.attached(name))
+        for network in (network for network in tenant.networks if network.name in joining):
+            prefixes = ", ".join(map(str, network.prefixes.values()))
+            yield f"{name}: {counted(joining[network.name], 'NIC')} on {network.name} ({prefixes})"
+    mended = {fault.owner for fault in plan.before.connectivity.faults} - {x.owner for x in after.connectivity.faults}
+    for name in sorted(mended):
+        if after.connectivity.attached(name) == plan.before.connectivity.attached(name):
+            yield f"{name}: all that was cut off"
+    yield from _pairs(
+        {x: matrix.shared.without(plan.before.matrices[x].shared) for x, matrix in after.matrices.items()}
+    )
+
+
+def _losses(plan: Plan, after: Judgement) -> Iterator[str]:
+    shut = [
+        f"{name} {fact.interface}"
+        for name, step in plan.stages[0].items()
+        for fact in plan.stages[1].get(name, step).after.facts
+        if isinstance(fact, f.Shutdown) and fact not in step.before.facts
+    ]
+    if shut:
+        yield f"{counted(len(shut), 'port')} parked: {listed(shut)}"
+    yield from _pairs({x: matrix.leaks.without(after.matrices[x].leaks) for x, matrix in plan.before.matrices.items()})

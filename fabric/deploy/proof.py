@@ -1,0 +1,53 @@
+"""Promise 6: a state on the way reaches nothing beyond the state before and the intent, and costs no bystander."""
+
+from collections.abc import Collection, Iterator
+
+from fabric.deploy.scope import Refusal
+from fabric.judge import blindspots, connectivity, isolation
+from fabric.judge.findings import Finding, Matrix
+from fabric.judge.verdict import Judgement
+
+
+def _refusal(lead: str, finding: Finding) -> Refusal:
+    return Refusal(f"{lead}: {finding.message}", finding.remedy, finding.evidence)
+
+
+def _doubts(judgement: Judgement) -> dict[object, Finding]:
+    found = (*blindspots.exits(judgement.reach), *blindspots.shared_vnis(judgement.reach))
+    return {(finding.rule, frozenset(finding.parties)): finding for finding in found}
+
+
+def opened(before: Judgement, after: Judgement, given: Collection[str]) -> Iterator[Refusal]:
+    """Paths that are new, and old ones that would now lead to more, as their tenant was given something."""
+    growing = sum(after.reach.parties.bit.get(name, 0) for name in given)
+    new, widened = {}, {}
+    for plane, (shared, leaks, holds) in after.matrices.items():
+        old = before.matrices[plane]
+        new[plane] = Matrix(shared, leaks.without(old.leaks), holds.without(old.holds).without(old.leaks))
+        widened[plane] = Matrix(
+            shared,
+            leaks.without(new[plane].leaks).involving(growing),
+            holds.without(new[plane].holds).without(leaks).involving(growing),
+        )
+    yield from (_refusal("This would open a path", x) for x in isolation.findings(after.reach, new))
+    yield from (_refusal("This would widen an open path", x) for x in isolation.findings(after.reach, widened))
+    known = _doubts(before)
+    yield from (_refusal("This might open a path", x) for key, x in _doubts(after).items() if key not in known)
+
+
+def cut_off(before: Judgement, after: Judgement, exempt: Collection[str], given: Collection[str]) -> Iterator[Refusal]:
+    """Faults that are new to anyone not exempt, and any that is left for those who were given something."""
+    old = before.connectivity.faults
+    lost, unmet = {}, {}
+    for fault, detail in after.connectivity.faults.items():
+        if fault.owner in given:
+            unmet[fault] = detail
+        elif fault.owner not in exempt and (fault not in old or not detail.origins <= old[fault].origins):
+            lost[fault] = detail
+    for finding in connectivity.findings(lost):
+        yield Refusal(
+            f"This would cut off {finding.message}", "name that tenant too, or mend its drift first", finding.evidence
+        )
+    for finding in connectivity.findings(unmet):
+        remedy = "the cause is outside the tenant layer: check the EVPN sessions, the anycast MAC and the bonds"
+        yield Refusal(f"This would not connect {finding.message}", remedy, finding.evidence)

@@ -1,0 +1,75 @@
+"""Splitting one device's change in two: first all that takes away, then all that gives."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from fabric.compiler.layer import parked
+from fabric.model import facts as f
+from fabric.model.device import Facts
+
+# Removing one of these lets more through, or nothing changes by it, so it waits for the second stage.
+_GUARDS = (f.Shutdown, f.Suspended, f.AclBinding, f.TargetFilter, f.Mtu, f.Distinguisher)
+
+
+def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
+    """The state between the stages. It grants only what both the current and the final state grant."""
+    gone = [fact for fact in current if fact not in final]
+    new = [fact for fact in final if fact not in current]
+    between = dict(current)
+
+    def replace(old: Iterable[f.Fact], fresh: Iterable[f.Fact] = ()) -> None:
+        for fact in old:
+            between.pop(fact, None)
+        between.update(dict.fromkeys(fresh, ()))
+
+    vanishing = {fact.subject for fact in gone if isinstance(fact, f.Interface | f.Vlan | f.Vrf)}
+    replace(fact for fact in gone if fact.subject in vanishing or _grants(fact))
+
+    # A filter with some of its rules removed may let more through, so filters change whole.
+    vrfs = {fact.subject for fact in between if isinstance(fact, f.Vrf)}
+    bindings = [fact for fact in new if isinstance(fact, f.TargetFilter) and fact.subject in vrfs]
+    if bindings or any(isinstance(fact, f.FilterRule) for fact in gone):
+        slots = {binding.slot for binding in bindings}
+        old = (fact for fact in gone if isinstance(fact, f.FilterRule) or fact.slot in slots)
+        replace(old, [*bindings, *(fact for fact in new if isinstance(fact, f.FilterRule))])
+
+    changed = {fact.interface for fact in (*gone, *new) if isinstance(fact, f.InterfaceFact)}
+    now, then = _by_interface(current, changed), _by_interface(final, changed)
+    for name in sorted(changed):
+        replace(*_narrow_interface(name, now[name], then[name], parking_vlan))
+    return between
+
+
+def _grants(fact: f.Fact) -> bool:
+    if isinstance(fact, f.StaticRoute):
+        return not fact.discards
+    return not isinstance(fact, (*_GUARDS, f.FilterRule, f.Switchport, f.RoutedPort))
+
+
+def _by_interface(facts: Facts, names: set[str]) -> dict[str, list[f.InterfaceFact]]:
+    found: dict[str, list[f.InterfaceFact]] = defaultdict(list)
+    for fact in facts:
+        if isinstance(fact, f.InterfaceFact) and fact.interface in names:
+            found[fact.interface].append(fact)
+    return found
+
+
+def _narrow_interface(
+    name: str, now: list[f.InterfaceFact], then: list[f.InterfaceFact], parking_vlan: int
+) -> tuple[list[f.InterfaceFact], list[f.Fact]]:
+    """The facts to drop and to add, so that the interface keeps only what it has in both states."""
+    old, new = (next((x for x in side if isinstance(x, f.Switchport | f.RoutedPort)), None) for side in (now, then))
+    moves = {x for x in now if isinstance(x, f.InVrf)} != {x for x in then if isinstance(x, f.InVrf)}
+    if old is None:
+        # Out of its VRF, a logical interface would be in the underlay.
+        return (now if moves and new is None else []), []
+    if isinstance(old, f.Switchport) and isinstance(new, f.Switchport):
+        kept = f.Switchport(name, old.untagged if old.untagged == new.untagged else None, old.tagged & new.tagged)
+        if (kept.untagged or kept.tagged) and f.Shutdown(name) not in then:
+            return [old], [kept]
+    elif isinstance(old, f.RoutedPort) and isinstance(new, f.RoutedPort) and not moves:
+        return [], []
+    if f.Shutdown(name) in now and f.Shutdown(name) not in then:
+        return [], []
+    routing = (f.Switchport, f.RoutedPort, f.InVrf, f.Address, f.IpEnabled)
+    return [fact for fact in now if isinstance(fact, routing)], parked(name, parking_vlan)

@@ -1,0 +1,71 @@
+"""The size of a network's subnets, and the address of each NIC in them."""
+
+from collections.abc import Iterator
+
+from fabric.errors import Problem
+from fabric.intent.inventory import Owner
+from fabric.intent.layout import GATEWAY, Layout
+from fabric.intent.lock import Key, Lock
+from fabric.model.ip import Ip, Prefix, parse_ip
+
+
+def automatic_length(layout: Layout, family: int) -> int:
+    """At least a /24, with room for the network to double."""
+    if family == 6:
+        return 64
+    addresses = len(layout.nics) * (4 if layout.routed else 2)
+    return min(28 if layout.kind == GATEWAY else 24, 32 - (addresses - 1).bit_length())
+
+
+def _usable(layout: Layout, prefix: Prefix) -> range:
+    if layout.routed:
+        # The host has the odd address of each pair. The first IPv6 pair holds the subnet's anycast address.
+        return range(prefix.first + (1 if prefix.family == 4 else 3), prefix.last + 1, 2)
+    return range(prefix.first + 2, prefix.last + (prefix.family == 6))
+
+
+def assign(owner: Owner, layout: Layout, prefix: Prefix, lock: Lock, problems: list[Problem]) -> dict[Key, str]:
+    family, usable = prefix.family, _usable(layout, prefix)
+    keys = {nic.label: Key(owner.name, "address", f"{layout.name} {nic.label} ipv{family}") for nic in layout.nics}
+    users: dict[int, str] = {}
+    for label, pinned in _pins(layout, family):
+        cause = None
+        if pinned.value not in usable:
+            rule = "an odd address" if layout.routed else "an address above the first two"
+            cause, remedy = (
+                f"{pinned} cannot be a host's address in {prefix}",
+                f"pin the prefix too, and {rule} in it",
+            )
+        elif pinned.value in users or label in users.values():
+            cause, remedy = (
+                f"{pinned} is one IPv{family} address too many",
+                "pin each address once, and one for a NIC",
+            )
+        if cause:
+            problems.append(owner.document.problem((*layout.location, "addresses", label), cause, remedy))
+        elif label in keys:
+            users[pinned.value] = label
+    pinned_labels = set(users.values())
+    for label, key in keys.items():
+        held = parse_ip(lock.held[key]) if key in lock.held and label not in pinned_labels else None
+        if held and held.family == family and held.value in usable and users.setdefault(held.value, label) != label:
+            cause = f"{held} is used twice: by {label} and by {users[held.value]}"
+            problems.append(owner.document.problem((*layout.location, "addresses"), cause, "pin both NICs, or neither"))
+
+    chosen = {label: value for value, label in users.items()}
+    free = (value for value in usable if value not in users)
+    for label in (label for label in keys if label not in chosen):
+        if (value := next(free, None)) is None:
+            cause = f"{layout.name}: {prefix} has no room for {len(keys)} NICs"
+            remedy = (
+                f"set ipv{family} to a shorter length, which renumbers the network, or pin a prefix around this one"
+            )
+            problems.append(owner.document.problem((*layout.location, f"ipv{family}"), cause, remedy))
+            break
+        chosen[label] = value
+    return {keys[label]: str(Ip(family, value)) for label, value in chosen.items()}
+
+
+def _pins(layout: Layout, family: int) -> Iterator[tuple[str, Ip]]:
+    for label, addresses in layout.spec.addresses.items():
+        yield from ((label, address) for address in addresses if address.family == family)

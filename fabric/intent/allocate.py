@@ -1,0 +1,233 @@
+"""From the inventory and its lock to a design in which everything has its ID."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+from itertools import chain, count
+from pathlib import Path
+
+from fabric.errors import InputError, Problem
+from fabric.intent import addressing, design, inventory, rules, schema
+from fabric.intent import lock as lockfile
+from fabric.intent.inventory import Inventory, Owner
+from fabric.intent.layout import GATEWAY, Layout, lay_out
+from fabric.intent.ledger import Ledger, Need
+from fabric.intent.lock import Key, Lock
+from fabric.intent.yamlfile import Location
+from fabric.model.ip import FAMILIES, Prefix, parse_ip, parse_prefix
+
+# Two route-map clauses a tenant, numbered below 65,535.
+MAX_INDEX = 32_000
+
+
+def load(root: Path, today: date | None = None) -> design.Design:
+    """Raises InputError with all that is wrong. Writes nothing."""
+    problems: list[Problem] = []
+    try:
+        stored = lockfile.read(root)
+    except InputError as error:
+        stored, problems = Lock(), list(error.problems)
+    read = inventory.read(root, problems)
+    layouts = {name: lay_out(read, owner, problems) for name, owner in read.owners.items()}
+    problems += rules.check(read, layouts)
+    allocator = _Allocator(read, layouts, stored, today or date.today(), problems)
+    if problems:
+        raise InputError(*problems)
+    tenants = {name: allocator.tenant(owner) for name, owner in read.owners.items()}
+    return design.Design(read, tenants, stored, allocator.ledger.lock())
+
+
+def _evpn_needs(owner: Owner, name: str, spec: schema.Identifiers, location: Location) -> Iterator[Need]:
+    yield Need(Key(owner.name, "vni", name), str(spec.vni) if spec.vni else None, owner, (*location, "vni"))
+    yield Need(Key(owner.name, "route-target", name), spec.route_target, owner, (*location, "route_target"))
+    yield Need(Key(owner.name, "rd", name), spec.rd, owner, (*location, "rd"))
+
+
+def _vlan_keys(owner: Owner, layout: Layout) -> list[Key]:
+    if layout.kind == GATEWAY:
+        return [Key(owner.name, "tag", f"{GATEWAY} {port}") for nic in layout.nics for port in nic.carriers]
+    return [] if layout.routed else [Key(owner.name, "vlan", f"{layout.name} {device}") for device in layout.devices]
+
+
+def _prefix_key(owner: Owner, layout: Layout, family: int) -> Key:
+    return Key(owner.name, "prefix", f"{layout.name} ipv{family}")
+
+
+class _Allocator:
+    def __init__(
+        self, read: Inventory, layouts: dict[str, list[Layout]], stored: Lock, today: date, problems: list[Problem]
+    ) -> None:
+        self.inventory, self.layouts, self.stored, self.problems = read, layouts, stored, problems
+        self.pools = read.settings.pools
+        needs = [need for owner in read.owners.values() for need in self._needs(owner)]
+        self.ledger = Ledger(stored, needs, self.pools.rest_days, today, problems)
+        self.values = self.ledger.values
+        for need in needs:
+            if need.key not in self.values and need.key.kind in ("vni", "route-target", "rd", "index"):
+                self._number(need)
+        for owner in read.owners.values():
+            for layout in layouts[owner.name]:
+                self._vlans(owner, layout)
+                self._addresses(owner, layout)
+        self._check_overlaps()
+
+    def _needs(self, owner: Owner) -> Iterator[Need]:
+        # A network cannot be called `vrf`, so the name is free for the VRF's own IDs.
+        yield Need(Key(owner.name, "vrf", "vrf"), owner.spec.vrf or owner.name, owner, ("vrf",))
+        yield from _evpn_needs(owner, "vrf", owner.spec, ())
+        if owner.uses:
+            yield Need(Key(owner.name, "index", "vrf"), None, owner, ("uses",))
+        for layout in self.layouts[owner.name]:
+            spec, location = layout.spec, layout.location
+            if isinstance(spec, schema.Network) and not layout.routed:
+                yield from _evpn_needs(owner, layout.name, spec, location)
+            for key in _vlan_keys(owner, layout):
+                yield Need(key, str(spec.vlan) if spec.vlan else None, owner, (*location, "vlan"))
+            for family in FAMILIES:
+                key, asked = _prefix_key(owner, layout, family), spec.subnet(family)
+                held = parse_prefix(self.stored.held[key]) if key in self.stored.held else None
+                if isinstance(asked, Prefix):
+                    yield Need(key, str(asked), owner, location)
+                elif asked == schema.AUTOMATIC or (held and held.length == asked):
+                    yield Need(key, None, owner, location)
+
+    def _empty(self, owner: Owner, location: Location, pool: str, wanted: str) -> None:
+        cause = f"the {pool} pool is empty: there is no {wanted} left for {owner.name}"
+        remedy = f"widen pools.{pool} in fabric.yaml; freed values rest for {self.pools.rest_days} days"
+        self.problems.append(owner.document.problem(location, cause, remedy))
+
+    def _number(self, need: Need) -> None:
+        key = need.key
+        if key.kind == "route-target":
+            # A target that repeats its VNI is easier to follow on a switch.
+            first = int(self.values.get(key._replace(kind="vni"), 1))
+            candidates = (f"{self.pools.route_target_asn}:{number}" for number in count(first))
+            self.ledger.give(key, next(value for value in candidates if self.ledger.is_free(key, value)))
+            return
+        pool = {"vni": self.pools.vni, "rd": self.pools.rd, "index": (range(1, MAX_INDEX),)}[key.kind]
+        if value := self.ledger.fresh(key.kind, map(str, chain(*pool))):
+            self.ledger.give(key, value)
+        else:
+            self._empty(need.owner, need.location, key.kind, key.kind.upper())
+
+    def _vlans(self, owner: Owner, layout: Layout) -> None:
+        """One ID for a network wherever that is free, and one that no other network has while those last."""
+        keys = _vlan_keys(owner, layout)
+        units: dict[str, list[Key]] = defaultdict(list)
+        for key in keys:
+            device = key.name.split(" ")[1]
+            units[min(device, self.inventory.switches[device].mlag_peer or device)].append(key)
+        used = list(dict.fromkeys(self.values[key] for key in keys if key in self.values))
+
+        def first_free(wanted: list[Key], preferred: list[str]) -> str | None:
+            candidates = chain(preferred, map(str, chain(*self.pools.vlan)))
+            return next((x for x in candidates if all(self.ledger.is_free(key, x) for key in wanted)), None)
+
+        if keys and not used:
+            everywhere = self.ledger.fresh("vlan", map(str, chain(*self.pools.vlan))) or first_free(keys, [])
+            used = [everywhere] if everywhere else []
+        for device, unit in units.items():
+            lacking = [key for key in unit if key not in self.values]
+            # MLAG peers must agree on the ID.
+            partners = [self.values[key] for key in unit if key in self.values]
+            fixed = (
+                partners[0]
+                if partners and (layout.kind == GATEWAY or first_free(lacking, partners) == partners[0])
+                else None
+            )
+            value = fixed if partners else first_free(lacking, used)
+            for key in lacking:
+                if value is None:
+                    self._empty(owner, layout.location, "vlan", f"VLAN on {device}")
+                    return
+                self.ledger.give(key, value)
+
+    def _addresses(self, owner: Owner, layout: Layout) -> None:
+        for family in FAMILIES:
+            key, asked = _prefix_key(owner, layout, family), layout.spec.subnet(family)
+            if isinstance(asked, int) and key not in self.values:
+                length = asked or addressing.automatic_length(layout, family)
+                if value := self.ledger.fresh_prefix(self.pools.addresses(family), length):
+                    self.ledger.give(key, value)
+                else:
+                    self._empty(owner, layout.location, f"ipv{family}", f"/{length}")
+            if key in self.values:
+                self.values |= addressing.assign(
+                    owner, layout, parse_prefix(self.values[key]), self.stored, self.problems
+                )
+        for nic in layout.nics if layout.kind != GATEWAY else ():
+            self.values |= {Key(owner.name, "port", str(port)): nic.host for port in nic.carriers}
+
+    def _check_overlaps(self) -> None:
+        """Tenants may overlap, unless one routing table has both: their own, or a service's."""
+        tables: dict[str, list[tuple[Prefix, Owner, Layout]]] = defaultdict(list)
+        for owner in self.inventory.owners.values():
+            for layout in self.layouts[owner.name]:
+                keys = (_prefix_key(owner, layout, family) for family in FAMILIES)
+                for prefix in (parse_prefix(self.values[key]) for key in keys if key in self.values):
+                    for name in (owner.name, *owner.uses):
+                        tables[name].append((prefix, owner, layout))
+        for owner in self.inventory.owners.values():
+            for service in owner.uses if len(owner.uses) > 1 else ():
+                tables[owner.name] += (entry for entry in tables[service] if entry[1].name == service)
+        for name, entries in tables.items():
+            entries.sort(key=lambda entry: entry[0])
+            outer = None
+            for entry in entries:
+                if outer is None or not outer[0].covers(entry[0]):
+                    outer = entry
+                    continue
+                (prefix, owner, layout), (other, holder, theirs) = sorted((entry, outer), key=_unpinned)
+                why = "" if holder is owner else f", and both are routed in {name}"
+                cause = f"{prefix} overlaps {other} of {holder.name}'s network {theirs.name}{why}"
+                self.problems.append(
+                    owner.document.problem(
+                        (*layout.location, f"ipv{prefix.family}"), cause, "pin another prefix, or none"
+                    )
+                )
+
+    def tenant(self, owner: Owner) -> design.Tenant:
+        index = self.values.get(Key(owner.name, "index", "vrf"))
+        networks = tuple(self._network(owner, layout) for layout in self.layouts[owner.name])
+        vrf = self.values[Key(owner.name, "vrf", "vrf")]
+        evpn = self._evpn(owner, "vrf")
+        return design.Tenant(
+            owner.name, owner.is_service, vrf, evpn, networks, owner.uses, int(index) if index else None
+        )
+
+    def _evpn(self, owner: Owner, name: str) -> design.Evpn:
+        key = Key(owner.name, "vni", name)
+        target, distinguisher = (self.values[key._replace(kind="route-target")], self.values[key._replace(kind="rd")])
+        return design.Evpn(int(self.values[key]), target, distinguisher)
+
+    def _network(self, owner: Owner, layout: Layout) -> design.Network:
+        keys = {family: _prefix_key(owner, layout, family) for family in FAMILIES}
+        prefixes = {family: parse_prefix(self.values[key]) for family, key in keys.items() if key in self.values}
+        members = tuple(
+            design.Member(
+                nic,
+                {
+                    x: parse_ip(self.values[Key(owner.name, "address", f"{layout.name} {nic.label} ipv{x}")])
+                    for x in prefixes
+                },
+            )
+            for nic in layout.nics
+        )
+        return design.Network(
+            layout.name,
+            layout.kind,
+            layout.routed,
+            layout.tagged,
+            # All that a service routes, its users reach, so its management network is left unrouted.
+            layout.kind != "storage" and not (owner.is_service and layout.kind == "management"),
+            layout.devices,
+            {key.name.split(" ")[1]: int(self.values[key]) for key in _vlan_keys(owner, layout)},
+            None if layout.routed else self._evpn(owner, layout.name),
+            prefixes,
+            members,
+            layout.spec.mtu if isinstance(layout.spec, schema.Network) else None,
+        )
+
+
+def _unpinned(entry: tuple[Prefix, Owner, Layout]) -> bool:
+    return not isinstance(entry[2].spec.subnet(entry[0].family), Prefix)

@@ -1,0 +1,159 @@
+"""`cabling.csv`: which NIC of which host is in which switch port."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from fabric import platforms
+from fabric.errors import Problem, suggest
+from fabric.intent import values
+from fabric.model.device import Port
+
+FILE = "cabling.csv"
+REQUIRED = ("host", "nic", "role", "device", "port")
+# Other planes read `fabric`, `guid` and `gpus`. A column of any other name is a note.
+OPTIONAL = ("bond", "mac", "fabric", "guid", "gpus")
+GATEWAY_ROLE = "gateway"
+_NIC = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,63}")
+
+
+@dataclass(frozen=True, slots=True)
+class Cable:
+    host: str
+    nic: str
+    role: str
+    device: str
+    port: str
+    bond: str | None
+    line: int
+
+    @property
+    def end(self) -> Port:
+        return Port(self.device, self.port)
+
+    @property
+    def carrier(self) -> Port:
+        """The interface that gets the tenant's config."""
+        return Port(self.device, self.bond or self.port)
+
+
+@dataclass(frozen=True, slots=True)
+class Nic:
+    """A host's interface. A bond has several cables."""
+
+    host: str
+    name: str
+    role: str
+    cables: tuple[Cable, ...]
+
+    @property
+    def label(self) -> str:
+        return f"{self.host}:{self.name}"
+
+    @property
+    def carriers(self) -> tuple[Port, ...]:
+        return tuple(dict.fromkeys(cable.carrier for cable in self.cables))
+
+
+@dataclass(slots=True)
+class Cabling:
+    hosts: dict[str, list[Nic]] = field(default_factory=dict)
+    # Rows whose host is itself a switch of the inventory.
+    links: list[tuple[Port, Port]] = field(default_factory=list)
+    # Hosts of rows that were refused, so that one mistake is not reported again as an unknown host.
+    refused: set[str] = field(default_factory=set)
+
+    def nics(self) -> Iterator[Nic]:
+        return (nic for nics in self.hosts.values() for nic in nics)
+
+
+def read(text: str, devices: Mapping[str, str | None], problems: list[Problem]) -> Cabling:
+    """`devices` gives each device's platform, or None where that is already reported as wrong."""
+    cabling = Cabling()
+    taken: dict[Port, int] = {}
+    by_nic: dict[tuple[str, str], list[Cable]] = {}
+    for line, row in _rows(text, problems):
+        try:
+            cable = _cable(row, line, devices)
+            ends = [cable.end]
+            if cable.host in devices:
+                ends.append(Port(cable.host, _port(cable.host, cable.nic, devices)))
+            for end in ends:
+                if end in taken and not (len(ends) == 2 and (ends[1], ends[0]) in cabling.links):
+                    raise values.Invalid(f"{end} is already cabled on line {taken[end]}", "give each port one row")
+        except values.Invalid as error:
+            problems.append(Problem(FILE, line, error.cause, error.remedy))
+            cabling.refused.add(row["host"])
+            continue
+        except _PlatformUnknown:
+            cabling.refused.add(row["host"])
+            continue
+        if len(ends) == 1:
+            by_nic.setdefault((cable.host, cable.nic), []).append(cable)
+        elif cable.end not in taken:
+            cabling.links.append((ends[0], ends[1]))
+        taken |= dict.fromkeys(ends, line)
+    for (host, name), cables in by_nic.items():
+        cabling.hosts.setdefault(host, []).append(Nic(host, name, cables[0].role, tuple(cables)))
+    return cabling
+
+
+class _PlatformUnknown(Exception):
+    pass
+
+
+def _rows(text: str, problems: list[Problem]) -> Iterator[tuple[int, dict[str, str]]]:
+    delimiter = max(",;\t", key=text.count)
+    reader = csv.reader(io.StringIO(text.replace("\0", "")), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    header: list[str] = []
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if not any(cells) or cells[0].startswith("#"):
+                continue
+            if header:
+                if any(cells[len(header) :]):
+                    cause = f"the row has {len(cells)} cells and the header {len(header)}"
+                    problems.append(Problem(FILE, reader.line_num, cause, "quote cells that hold the delimiter"))
+                else:
+                    yield reader.line_num, dict(zip(header, cells + [""] * len(header), strict=False))
+            # Rows above the header are a title.
+            elif len({cell.lower() for cell in cells} & set(REQUIRED)) > 1:
+                header = [cell.lower() for cell in cells]
+                if wrong := [
+                    x for x in (*REQUIRED, *OPTIONAL) if header.count(x) > 1 or (x in REQUIRED and x not in header)
+                ]:
+                    cause = f"the header needs exactly one column {wrong[0]!r}"
+                    problems.append(Problem(FILE, reader.line_num, cause, f"use the columns {','.join(REQUIRED)}"))
+                    return
+    except csv.Error as error:
+        problems.append(Problem(FILE, reader.line_num, f"not valid CSV: {error}", "close the quote, or save it again"))
+    if not header:
+        problems.append(Problem(FILE, 1, "there is no header row", f"start with the line {','.join(REQUIRED)}"))
+
+
+def _cable(row: dict[str, str], line: int, devices: Mapping[str, str | None]) -> Cable:
+    if empty := [column for column in REQUIRED if not row[column]]:
+        raise values.Invalid(f"the cell {empty[0]!r} is empty", "fill it in, or delete the row")
+    device = row["device"]
+    if device not in devices:
+        raise values.Invalid(f"unknown device {device!r}", suggest(device, devices, "add it to fabric.yaml"))
+    if not _NIC.fullmatch(row["nic"]):
+        raise values.Invalid(f"{row['nic']!r} is not a safe NIC name", "use letters, digits, ., /, - and _")
+    port = _port(device, row["port"], devices)
+    bond = _port(device, row["bond"], devices, "bond") if row.get("bond") else None
+    return Cable(values.host_name(row["host"]), row["nic"], values.name(row["role"].lower()), device, port, bond, line)
+
+
+def _port(device: str, name: str, devices: Mapping[str, str | None], kind: str | None = None) -> str:
+    platform = devices[device]
+    if platform is None:
+        raise _PlatformUnknown
+    interface = platforms.get(platform).port(name)
+    if interface is None or kind not in (None, interface.kind):
+        example = platforms.get(platform).numbered_port(1)
+        remedy = "name the bond as the switch does" if kind else f"name it as the switch does, such as {example}"
+        raise values.Invalid(f"{name!r} is not a {kind or 'port'} on {platform}", remedy)
+    return interface.interface

@@ -1,0 +1,78 @@
+"""Holding a document against its schema, and reporting every error in the user's own terms."""
+
+from copy import deepcopy
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from fabric.errors import Problem, suggest
+from fabric.intent.values import Invalid
+from fabric.intent.yamlfile import Document, Location
+
+Model = TypeVar("Model", bound=BaseModel)
+_CREDENTIALS = ("username", "user", "password", "secret", "token", "enable_password")
+_SHAPES = {"dict_type": "key: value", "model_type": "key: value", "tuple_type": "[one, other]"}
+
+
+def check(model: type[Model], document: Document, problems: list[Problem]) -> Model | None:
+    """What is wrong is left out and the rest returned, so that later rules can add their errors too."""
+    data = deepcopy(document.data)
+    first = True
+    while True:
+        try:
+            return model.model_validate(data)
+        except ValidationError as failure:
+            errors = failure.errors()
+        if first:
+            problems += (_problem(model, document, error) for error in errors)
+        first = False
+        locations = {_location(error)[: -1 if error["type"] == "missing" else None] for error in errors}
+        dropped = [_drop(data, location) for location in sorted(locations, key=len, reverse=True)]
+        if not all(dropped):
+            return None
+
+
+def _location(error: ErrorDetails) -> Location:
+    return tuple(part for part in error["loc"] if part != "[key]")
+
+
+def _drop(data: Any, location: Location) -> bool:
+    if not location:
+        return False
+    key, *rest = location
+    if isinstance(data, dict):
+        if not (rest and isinstance(data.get(key), dict) and _drop(data[key], tuple(rest))):
+            data.pop(key, None)
+        return True
+    return False
+
+
+def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) -> Problem:
+    location = _location(error)
+    key = ".".join(str(part) for part in location if isinstance(part, str)) or "the file"
+    raised = error.get("ctx", {}).get("error")
+    if isinstance(raised, Invalid):
+        return document.problem(location, f"{key}: {raised.cause}", raised.remedy)
+    if error["type"] == "extra_forbidden":
+        word, known = str(location[-1]), _keys_at(model, location[:-1])
+        remedy = suggest(word, known, f"use one of: {', '.join(known)}")
+        if word in _CREDENTIALS:
+            remedy = "keep credentials out of the inventory: set FABCTL_USERNAME and FABCTL_PASSWORD"
+        return document.problem(location, f"unknown key {key!r}", remedy)
+    if error["type"] == "missing":
+        return document.problem(location, f"{key} is required", f"add `{location[-1]}:`")
+    if error["type"] in _SHAPES:
+        return document.problem(location, f"{key} has the wrong shape", f"write it as `{_SHAPES[error['type']]}`")
+    shown = repr(error["input"]) if isinstance(error["input"], str) else "this value"
+    return document.problem(location, f"{key}: {shown} is not allowed", error["msg"].replace("Input", "the value"))
+
+
+def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
+    for part in location:
+        if isinstance(part, str) and part in model.model_fields:
+            pending: list[Any] = [model.model_fields[part].annotation]
+            while pending and not (isinstance(pending[-1], type) and issubclass(pending[-1], BaseModel)):
+                pending += get_args(pending.pop())
+            model = pending[-1] if pending else model
+    return sorted(model.model_fields)

@@ -1,0 +1,86 @@
+"""The intent with every ID and address filled in: what the compiler builds and `verify` expects."""
+
+from dataclasses import dataclass
+
+from fabric.intent.cabling import Nic
+from fabric.intent.inventory import Inventory
+from fabric.intent.lock import Lock
+from fabric.model.ip import BITS, Ip, Prefix
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    nic: Nic
+    addresses: dict[int, Ip]
+
+
+@dataclass(frozen=True, slots=True)
+class Evpn:
+    vni: int
+    target: str
+    # A number, which each switch puts after its router ID, or a whole distinguisher.
+    distinguisher: str
+
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    name: str
+    kind: str
+    routed: bool
+    tagged: bool
+    has_gateway: bool
+    devices: tuple[str, ...]
+    vlans: dict[str, int]
+    evpn: Evpn | None
+    prefixes: dict[int, Prefix]
+    members: tuple[Member, ...]
+    mtu: int | None
+
+    @property
+    def shareable(self) -> bool:
+        """Whether shared services see it."""
+        return self.kind == "data"
+
+    def subnet_length(self, family: int) -> int:
+        return BITS[family] - 1 if self.routed else self.prefixes[family].length
+
+    def gateway(self, address: Ip) -> Ip:
+        """The switch's address, for the host that has this one."""
+        return Ip(address.family, address.value ^ 1 if self.routed else self.prefixes[address.family].first + 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    """A tenant or a shared service."""
+
+    name: str
+    is_service: bool
+    vrf: str
+    evpn: Evpn
+    networks: tuple[Network, ...]
+    uses: tuple[str, ...]
+    # Numbers the tenant's entries in the filters of a service.
+    index: int | None
+
+    @property
+    def vrf_devices(self) -> list[str]:
+        return list(dict.fromkeys(x for network in self.networks if network.has_gateway for x in network.devices))
+
+
+@dataclass(frozen=True, slots=True)
+class Design:
+    inventory: Inventory
+    tenants: dict[str, Tenant]
+    # The lock as it is on disk, and as it would be with all of the intent allocated.
+    stored: Lock
+    lock: Lock
+
+    @property
+    def departed(self) -> set[str]:
+        """Owners that the lock knows and whose file is gone."""
+        return self.stored.owners - self.tenants.keys()
+
+    @property
+    def provisional(self) -> set[str]:
+        """Owners with IDs that are not in the lock yet, and so may still change."""
+        return {key.owner for key, value in self.lock.held.items() if self.stored.held.get(key) != value}

@@ -1,0 +1,79 @@
+"""Which NICs are in which networks: each owner's file, with its defaults filled in from the cabling."""
+
+from dataclasses import dataclass
+
+from fabric.errors import Problem, suggest
+from fabric.intent import schema
+from fabric.intent.cabling import GATEWAY_ROLE, Nic
+from fabric.intent.inventory import Inventory, Owner
+from fabric.intent.yamlfile import Location
+from fabric.model.text import listed, natural
+
+GATEWAY = "gateway"
+_KIND_OF_ROLE = {"storage": "storage", "management": "management", "mgmt": "management", "bmc": "management"}
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """One network of an owner, before it has IDs. `kind` is data, storage, management or gateway."""
+
+    name: str
+    kind: str
+    routed: bool
+    tagged: bool
+    nics: tuple[Nic, ...]
+    devices: tuple[str, ...]
+    spec: schema.Network | schema.Gateway
+    location: Location
+
+
+def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list[Layout]:
+    nics = [nic for host in owner.spec.hosts for nic in inventory.cabling.hosts.get(host, ())]
+    roles = list(dict.fromkeys(nic.role for nic in nics))
+    # A host or a key that is already reported would only show up here again.
+    complete = all(host in inventory.cabling.hosts for host in owner.spec.hosts)
+    layouts: list[Layout] = []
+    named: set[str] = set()
+    for name, spec in owner.spec.networks.items():
+        wanted = [role.lower() for role in spec.nics or (name,)]
+        named.update(wanted)
+        if unknown := [role for role in wanted if role not in roles]:
+            if complete and nics:
+                remedy = suggest(unknown[0], roles, f"set nics to a role of its hosts: {listed(roles)}")
+                cause = f"no host of {owner.name} has a NIC with the role {unknown[0]!r}"
+                problems.append(owner.document.problem(("networks", name, "nics"), cause, remedy))
+        else:
+            layouts.append(_layout(inventory, name, spec, [nic for nic in nics if nic.role in wanted], wanted))
+    for role in (role for role in roles if role not in named and role != GATEWAY_ROLE):
+        if role in owner.spec.networks:
+            cause = f"the NICs with the role {role!r} need a network of that name, and this one is for others"
+            problems.append(
+                owner.document.problem(("networks", role), cause, "rename it, or give those NICs a network")
+            )
+        else:
+            layouts.append(_layout(inventory, role, schema.Network(), [x for x in nics if x.role == role], [role]))
+    if owner.gateway and (handoffs := _gateway_nics(inventory, owner, owner.gateway.host, problems)):
+        devices = tuple(dict.fromkeys(port.device for nic in handoffs for port in nic.carriers))
+        layouts.append(Layout(GATEWAY, GATEWAY, True, True, handoffs, devices, owner.gateway, (GATEWAY,)))
+    return layouts
+
+
+def _layout(inventory: Inventory, name: str, spec: schema.Network, nics: list[Nic], roles: list[str]) -> Layout:
+    routed = spec.attach == "routed"
+    kind = spec.kind or ("data" if routed else _KIND_OF_ROLE.get(roles[0], "data"))
+    devices = {cable.device for nic in nics for cable in nic.cables}
+    # MLAG peers share a tunnel endpoint, so either may get the other's traffic.
+    devices |= {peer for name in devices if (peer := inventory.switches[name].mlag_peer) in inventory.switches and peer}
+    tagged = kind == "storage" if spec.tagged is None else spec.tagged
+    return Layout(
+        name, kind, routed, tagged, tuple(nics), tuple(sorted(devices, key=natural)), spec, ("networks", name)
+    )
+
+
+def _gateway_nics(inventory: Inventory, owner: Owner, host: str, problems: list[Problem]) -> tuple[Nic, ...]:
+    nics = tuple(nic for nic in inventory.cabling.hosts.get(host, ()) if nic.role == GATEWAY_ROLE)
+    if not nics and host not in inventory.cabling.refused:
+        gateways = {nic.host for nic in inventory.cabling.nics() if nic.role == GATEWAY_ROLE}
+        remedy = suggest(host, gateways, f"add its ports to cabling.csv with the role {GATEWAY_ROLE}")
+        problems.append(owner.document.problem((GATEWAY,), f"{host!r} is not a cabled gateway", remedy))
+    return nics

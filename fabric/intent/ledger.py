@@ -1,0 +1,144 @@
+"""Handing out IDs: a pin comes first, then what the lock holds, and only then something new."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from fabric.errors import Problem
+from fabric.intent import lock as lockfile
+from fabric.intent.inventory import Owner
+from fabric.intent.lock import Entry, Key, Lock
+from fabric.intent.yamlfile import Location
+from fabric.model.ip import BITS, Prefix, parse_prefix
+
+_UNIQUE = ("vrf", "vni", "route-target", "rd", "vlan", "tag", "index")
+
+
+class Need(NamedTuple):
+    key: Key
+    pin: str | None
+    owner: Owner
+    location: Location
+
+
+def _space(key: Key) -> tuple[str, str]:
+    """VLANs and tags are unique on one switch; all else in the whole fabric."""
+    return ("vlan", key.name.split(" ")[1]) if key.kind in ("vlan", "tag") else (key.kind, "")
+
+
+def _use(key: Key) -> tuple[str, str]:
+    """One network may have the same tag on several ports."""
+    return key.owner, key.name.split(" ")[0]
+
+
+def _describe(key: Key) -> str:
+    return key.owner if key.name == "vrf" else f"{key.owner}'s network {key.name.split(' ')[0]}"
+
+
+class Ledger:
+    def __init__(self, lock: Lock, needs: list[Need], rest_days: int, today: date, problems: list[Problem]) -> None:
+        self.values: dict[Key, str] = {}
+        self._lock, self._problems = lock, problems
+        self._users: dict[tuple[str, str], dict[str, Key]] = defaultdict(dict)
+        self._resting: dict[tuple[str, str], dict[str, tuple[Key, date]]] = defaultdict(dict)
+        self._everywhere: dict[str, set[str]] = defaultdict(set)
+        self._cursors: dict[object, Iterator[str]] = {}
+        self._blocks: dict[int, list[tuple[int, int]]] = {4: [], 6: []}
+        self._next_block: dict[tuple[int, int], int] = {}
+        resting = {
+            x: day + timedelta(rest_days) for x, day in lock.tombstones.items() if (today - day).days < rest_days
+        }
+        for (key, value), until in resting.items():
+            self._resting[_space(key)][value] = key, until
+        for key, value in (*resting, *lock.entries()):
+            self._reserve(key, value)
+        # Asking again for what was just given up gets it back.
+        former = dict([*resting, *lock.retiring]) | lock.held
+        needed = {need.key for need in needs}
+        for key, value in lock.entries():
+            if key.kind in _UNIQUE and key not in needed:
+                self._users[_space(key)].setdefault(value, key)
+        kept = [
+            (need, former[need.key]) for need in needs if need.key in former and need.pin in (None, former[need.key])
+        ]
+        for need, value in kept:
+            if need.key in lock.held or self._is_unused(need.key, value):
+                self._claim(need, value, locked=True)
+        for key, value in lock.entries():
+            if key.kind in _UNIQUE:
+                self._users[_space(key)].setdefault(value, key)
+        for need in needs:
+            if need.pin and need.key not in self.values:
+                self._claim(need, need.pin, locked=False)
+
+    def _is_unused(self, key: Key, value: str) -> bool:
+        user = self._users[_space(key)].get(value)
+        return user is None or _use(user) == _use(key)
+
+    def _reserve(self, key: Key, value: str) -> None:
+        self._everywhere[_space(key)[0]].add(value)
+        if key.kind == "prefix":
+            self._block(parse_prefix(value))
+
+    def _claim(self, need: Need, value: str, locked: bool) -> None:
+        key = need.key
+        user = self._users[_space(key)].get(value)
+        rester, until = self._resting[_space(key)].get(value, (key, None))
+        # Inside one owner an ID may pass from a network that goes to one that comes.
+        handed_on = user is not None and user.owner == key.owner and self.values.get(user) != value
+        where = f" on {_space(key)[1]}" if _space(key)[1] else ""
+        if key.kind in _UNIQUE and user and _use(user) != _use(key) and not handed_on:
+            cause = f"{key.kind} {value}{where} is used twice: by {_describe(user)} and by {_describe(key)}"
+            if locked and not need.pin:
+                self._problems.append(Problem(lockfile.FILE, None, cause, "undo the merge or edit that caused it"))
+            else:
+                self._problems.append(need.owner.document.problem(need.location, cause, "pin another, or none"))
+        elif key.kind in _UNIQUE and rester.owner != key.owner and not locked:
+            cause = f"{key.kind} {value}{where} was {rester.owner}'s, and rests until {until}"
+            self._problems.append(
+                need.owner.document.problem(need.location, cause, "pin another, or lower pools.rest_days")
+            )
+        self.give(key, value)
+
+    def give(self, key: Key, value: str) -> None:
+        self.values[key] = value
+        self._reserve(key, value)
+        if key.kind in _UNIQUE:
+            self._users[_space(key)][value] = key
+
+    def is_free(self, key: Key, value: str) -> bool:
+        return value not in self._users[_space(key)] and value not in self._resting[_space(key)]
+
+    def fresh(self, kind: str, pool: Iterable[str]) -> str | None:
+        """The next value of a pool that nothing in the fabric has."""
+        cursor = self._cursors.setdefault(kind, iter(pool))
+        return next((value for value in cursor if value not in self._everywhere[kind]), None)
+
+    def _block(self, prefix: Prefix) -> None:
+        blocks, first, last = self._blocks[prefix.family], prefix.first, prefix.last
+        index = bisect_left(blocks, (first, 0))
+        if index and blocks[index - 1][1] >= last:
+            return
+        while index < len(blocks) and blocks[index][0] <= last:
+            last = max(last, blocks.pop(index)[1])
+        insort(blocks, (first, last))
+
+    def fresh_prefix(self, pool: Prefix, length: int) -> str | None:
+        """The lowest subnet of the pool that overlaps nothing held, pinned or resting."""
+        size = 1 << BITS[pool.family] - length
+        blocks = self._blocks[pool.family]
+        first = self._next_block.get((pool.family, length), pool.first)
+        while first + size - 1 <= pool.last:
+            index = bisect_left(blocks, (first + size, 0))
+            if not index or blocks[index - 1][1] < first:
+                self._next_block[pool.family, length] = first
+                return str(Prefix(pool.family, first, length))
+            first = (blocks[index - 1][1] // size + 1) * size
+        return None
+
+    def lock(self) -> Lock:
+        """Host addresses stay inside their owner's prefix, so they need neither clearing nor rest."""
+        retiring = (x for x in self._lock.entries() if self.values.get(x.key) != x.value and x.key.kind != "address")
+        return Lock(self.values, tuple(dict.fromkeys(Entry(*x) for x in retiring)), self._lock.tombstones)

@@ -1,0 +1,153 @@
+"""`allocations.lock`: every ID that an owner holds, is giving up, or gave up."""
+
+import json
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from fabric.errors import InputError, Problem
+from fabric.files import read_text, write_atomically
+from fabric.intent import values
+from fabric.model.ip import parse_ip, parse_prefix
+from fabric.model.text import natural
+
+FILE = "allocations.lock"
+FORMAT = 1
+
+Kind = Literal["vrf", "vni", "route-target", "rd", "vlan", "tag", "prefix", "address", "port", "index"]
+
+
+class Key(NamedTuple):
+    """`name` says what the value is for, such as `front`, `front leaf1` or `front gpu01:eth0 ipv6`."""
+
+    owner: str
+    kind: Kind
+    name: str
+
+
+class Entry(NamedTuple):
+    key: Key
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Lock:
+    held: dict[Key, str] = field(default_factory=dict)
+    # No longer wanted, and possibly still on a device: they stay their owner's until a push clears them.
+    retiring: tuple[Entry, ...] = ()
+    tombstones: dict[Entry, date] = field(default_factory=dict)
+
+    @property
+    def owners(self) -> set[str]:
+        return {key.owner for key in self.held} | {key.owner for key, _ in self.retiring}
+
+    def entries(self) -> list[Entry]:
+        return [*(Entry(*item) for item in self.held.items()), *self.retiring]
+
+    def adopt(self, newer: "Lock", owners: Collection[str]) -> "Lock":
+        """This lock with the entries of some owners taken from a newer one."""
+        held = {key: value for key, value in self.held.items() if key.owner not in owners}
+        held |= {key: value for key, value in newer.held.items() if key.owner in owners}
+        retiring = [entry for entry in self.retiring if entry.key.owner not in owners]
+        retiring += (entry for entry in newer.retiring if entry.key.owner in owners)
+        tombstones = {entry: day for entry, day in self.tombstones.items() if held.get(entry.key) != entry.value}
+        return Lock(held, tuple(retiring), tombstones)
+
+    def release(self, owners: Collection[str], today: date) -> "Lock":
+        """The devices are known to be clear of what these owners gave up."""
+        freed = [entry for entry in self.retiring if entry.key.owner in owners and entry.key.kind != "port"]
+        kept = tuple(entry for entry in self.retiring if entry.key.owner not in owners)
+        return Lock(self.held, kept, self.tombstones | dict.fromkeys(freed, today))
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: int
+    held: dict[str, dict[Kind, dict[str, str]]] = {}
+    retiring: list[tuple[str, Kind, str, str]] = []
+    tombstones: list[tuple[str, Kind, str, str, date]] = []
+
+
+def read(root: Path) -> Lock:
+    if not (root / FILE).exists():
+        return Lock()
+    remedy = "restore it from git; deleting it would move IDs that are in use"
+    try:
+        data = json.loads(read_text(root / FILE, FILE), object_pairs_hook=_without_repeats)
+        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
+            cause = f"format {data['format']} is not one that this release reads"
+            raise InputError(Problem(FILE, None, cause, "upgrade fabctl"))
+        stored = _Stored.model_validate(data)
+        lock = Lock(
+            {
+                Key(owner, kind, name): value
+                for owner, kinds in stored.held.items()
+                for kind, names in kinds.items()
+                for name, value in names.items()
+            },
+            tuple(Entry(Key(owner, kind, name), value) for owner, kind, name, value in stored.retiring),
+            {Entry(Key(owner, kind, name), value): day for owner, kind, name, value, day in stored.tombstones},
+        )
+        for entry in (*lock.entries(), *lock.tombstones):
+            _check(entry)
+    except json.JSONDecodeError as error:
+        raise InputError(Problem(FILE, error.lineno, f"not valid JSON: {error.msg}", remedy)) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(Problem(FILE, None, f"{'.'.join(map(str, first['loc']))}: {first['msg']}", remedy)) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(Problem(FILE, None, str(error), remedy)) from None
+    return lock
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """A careless merge leaves two entries of one name, and JSON would keep the last."""
+    unique = dict(pairs)
+    if len(unique) < len(pairs):
+        names = [name for name, _ in pairs]
+        raise ValueError(f"{next(name for name in names if names.count(name) > 1)!r} is listed twice")
+    return unique
+
+
+_WORDS_IN_NAME = {"vlan": 2, "tag": 3, "port": 2}
+_CHECKS: dict[str, Callable[[str], object]] = {
+    "vrf": values.vrf_name,
+    "route-target": values.target,
+    "rd": values.distinguisher,
+    "vlan": values.vlan_id,
+    "tag": values.vlan_id,
+    "vni": values.vni,
+    "index": values.vni,
+    "prefix": parse_prefix,
+    "address": parse_ip,
+}
+
+
+def _check(entry: Entry) -> None:
+    """The lock's values go into config lines, so an edited one is held to the rules of the intent."""
+    key, value = entry
+    try:
+        if key.kind in _CHECKS:
+            _CHECKS[key.kind](value)
+        if value != value.strip() or len(key.name.split(" ")) < _WORDS_IN_NAME.get(key.kind, 0):
+            raise ValueError("the entry is not whole")
+    except ValueError as error:
+        raise ValueError(f"{' '.join(key)}: {error}") from None
+
+
+def write(root: Path, lock: Lock) -> None:
+    held: dict[str, dict[str, dict[str, str]]] = {}
+    for key in sorted(lock.held, key=lambda key: (natural(key.owner), key.kind, natural(key.name))):
+        held.setdefault(key.owner, {}).setdefault(key.kind, {})[key.name] = lock.held[key]
+    stored = {
+        "format": FORMAT,
+        "held": held,
+        "retiring": sorted([*key, value] for key, value in lock.retiring),
+        "tombstones": sorted([*key, value, day.isoformat()] for (key, value), day in lock.tombstones.items()),
+    }
+    write_atomically(root / FILE, json.dumps(stored, indent=1) + "\n")

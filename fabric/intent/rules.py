@@ -1,0 +1,154 @@
+"""What an inventory may not ask for, beyond its schema."""
+
+from collections.abc import Iterator
+
+from fabric import platforms
+from fabric.errors import Problem, suggest
+from fabric.intent import cabling, schema
+from fabric.intent.cabling import GATEWAY_ROLE, Nic
+from fabric.intent.inventory import Inventory, Owner
+from fabric.intent.layout import GATEWAY, Layout
+from fabric.model.device import Port
+from fabric.model.text import listed
+
+
+def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Problem]:
+    yield from _switches(inventory)
+    yield from _bonds(inventory)
+    yield from _hosts(inventory)
+    for owner in inventory.owners.values():
+        yield from _services(inventory, owner)
+        yield from _sharing_a_nic(owner, layouts[owner.name])
+        for layout in layouts[owner.name]:
+            for key, cause, remedy in _network(inventory, layout):
+                yield owner.document.problem((*layout.location, key), f"{layout.name}: {cause}", remedy)
+
+
+def _switches(inventory: Inventory) -> Iterator[Problem]:
+    cabled = {cable.device for nic in inventory.cabling.nics() for cable in nic.cables}
+    router_ids: dict[object, str] = {}
+    for name, switch in inventory.switches.items():
+
+        def problem(key: str, cause: str, remedy: str, name: str = name) -> Problem:
+            return inventory.document.problem(("devices", name, key), cause, remedy)
+
+        for key in ("asn", "router_id") if switch.twin or name in cabled or switch.mlag_peer else ():
+            if getattr(switch, key) is None and ("devices", name, key) not in inventory.document.lines:
+                yield problem(key, f"{name} has no {key}", f"add the {key} of its BGP process")
+        if switch.router_id and (first := router_ids.setdefault(switch.router_id, name)) != name:
+            yield problem("router_id", f"{name} has the router_id of {first}", "give each switch its own")
+        if switch.role == "spine" and name in cabled:
+            yield problem("role", f"hosts are cabled to the spine {name}", "make it a leaf, or move the cables")
+        peer = inventory.switches.get(switch.mlag_peer or "")
+        if switch.mlag_peer and (peer is None or peer is switch or peer.mlag_peer != name):
+            cause = f"{name} names {switch.mlag_peer} as its MLAG peer, and no such device names it back"
+            yield problem("mlag_peer", cause, "give each of the two a mlag_peer that names the other")
+    if any(inventory.settings.parking_vlan in part for part in inventory.settings.pools.vlan):
+        cause = f"the parking VLAN {inventory.settings.parking_vlan} is inside the VLAN pool"
+        yield inventory.document.problem(("pools", "vlan"), cause, "set parking_vlan to an ID outside the pool")
+
+
+def _bonds(inventory: Inventory) -> Iterator[Problem]:
+    users: dict[Port, Nic] = {}
+    for nic in inventory.cabling.nics():
+        last = nic.cables[-1]
+        for cable in nic.cables:
+            other = users.setdefault(cable.carrier, nic)
+            if other is not nic:
+                cause = f"{cable.carrier} is the bond of both {other.label} and {nic.label}"
+                yield Problem(cabling.FILE, cable.line, cause, "give the rows of one bond the same host and nic")
+        if len(nic.cables) == 1:
+            continue
+        devices = [port.device for port in nic.carriers]
+        switch = inventory.switches[devices[0]]
+        ports = (platforms.get(switch.platform).port(port.name) for port in nic.carriers)
+        if not all(port and port.kind == "bond" for port in ports) or len(set(devices)) < len(devices):
+            cause = f"{nic.label} is cabled on line {nic.cables[0].line} already"
+            yield Problem(cabling.FILE, last.line, cause, "rename the NIC, or name one bond in the column `bond`")
+        elif devices[1:] not in ([], [switch.mlag_peer]):
+            cause = f"the bond {nic.label} spans {listed(devices)}, which are no MLAG pair"
+            yield Problem(cabling.FILE, last.line, cause, "set mlag_peer on both in fabric.yaml")
+        elif any(cable.role != nic.role for cable in nic.cables):
+            yield Problem(cabling.FILE, last.line, f"the rows of {nic.label} differ in role", "give them one role")
+
+
+def _hosts(inventory: Inventory) -> Iterator[Problem]:
+    holder: dict[str, Owner] = {}
+    known = inventory.cabling.hosts
+    for owner in inventory.owners.values():
+        hosts, problem = owner.spec.hosts, owner.document.problem
+        if not hosts:
+            yield problem(("hosts",), f"{owner.name} has no hosts", "list some, or delete the file")
+        if unknown := [host for host in hosts if host not in known and host not in inventory.cabling.refused]:
+            remedy = suggest(unknown[0], known, f"add the rows to {cabling.FILE}")
+            yield problem(("hosts",), f"not in {cabling.FILE}: {listed(unknown)}", remedy)
+        if gateways := [host for host in hosts if any(nic.role == GATEWAY_ROLE for nic in known.get(host, ()))]:
+            yield problem(
+                ("hosts",), f"{listed(gateways)} is a gateway, which serves all tenants", "name it under gateway"
+            )
+        shared: dict[str, list[str]] = {}
+        for host in hosts:
+            if (first := holder.setdefault(host, owner)) is not owner:
+                shared.setdefault(first.name, []).append(host)
+        for name, both in shared.items():
+            there = inventory.owners[name].document
+            cause = f"{listed(both)}: already in {name} ({there.file}:{there.line('hosts')})"
+            yield problem(("hosts",), cause, "a host has one owner; take it out of one file")
+
+
+def _services(inventory: Inventory, owner: Owner) -> Iterator[Problem]:
+    services = [name for name, each in inventory.owners.items() if each.is_service] if owner.uses else []
+    for name in owner.uses:
+        if name not in services and name not in inventory.refused:
+            remedy = suggest(name, services, f"write services/{name}.yaml")
+            yield owner.document.problem(("uses",), f"there is no service {name!r}", remedy)
+    if owner.uses and inventory.settings.posture == "gpu-cloud":
+        yield owner.document.problem(
+            ("uses",),
+            "the gpu-cloud posture refuses shared services: one broken host in a service reaches all its users",
+            "serve it through the tenant's gateway, or set `posture: enterprise` in fabric.yaml",
+        )
+
+
+def _sharing_a_nic(owner: Owner, layouts: list[Layout]) -> Iterator[Problem]:
+    for index, layout in enumerate(layouts):
+        roles = {nic.role for nic in layout.nics}
+        for earlier in (each for each in layouts[:index] if any(nic.role in roles for nic in each.nics)):
+            both = f"{earlier.name} and {layout.name} share NICs"
+            if earlier.routed or layout.routed:
+                yield owner.document.problem(
+                    layout.location, f"{both}, and a routed port carries one network", "bridge both"
+                )
+            elif not earlier.tagged and not layout.tagged:
+                yield owner.document.problem(
+                    layout.location, f"{both}, and both are untagged", "set `tagged: true` on one"
+                )
+
+
+def _network(inventory: Inventory, layout: Layout) -> Iterator[tuple[str, str, str]]:
+    spec = layout.spec
+    if layout.name in (GATEWAY, "vrf") and layout.kind != GATEWAY:
+        yield "nics", f"the name is kept for the tenant's {layout.name}", "rename the network"
+    if spec.ipv4 is None and spec.ipv6 is None and layout.kind != "storage":
+        yield "ipv6", "both address families are off", "keep at least one"
+    if spec.vlan == inventory.settings.parking_vlan:
+        yield "vlan", f"VLAN {spec.vlan} is the parking VLAN", "pin another, or change parking_vlan"
+    labels = {nic.label for nic in layout.nics} if spec.addresses else set()
+    for label in (label for label in spec.addresses if label not in labels):
+        yield "addresses", f"{label!r} is not in this network", suggest(label, labels, "write it as host:nic")
+    if isinstance(spec, schema.Network):
+        unused = ("vlan", "vni", "route_target", "rd", "mtu", "tagged") if layout.routed else ()
+        for key in (key for key in unused if getattr(spec, key)):
+            yield key, f"a routed network has no {key}", f"remove {key}, or bridge the network"
+        if layout.routed and layout.kind == "storage":
+            yield "attach", "a storage lane is never routed", "remove `attach: routed`"
+        if spec.mtu and layout.kind == "storage":
+            yield "mtu", "a storage lane has no gateway to take an MTU", "remove mtu; it follows the ports"
+    for device in layout.devices if layout.routed else ():
+        peer = inventory.switches[device].mlag_peer
+        to_both = layout.kind == GATEWAY and peer in layout.devices and all(len(x.carriers) == 1 for x in layout.nics)
+        if peer and not to_both:
+            cause = f"{device} shares its tunnel endpoint with {peer}, which would get traffic for its routed ports"
+            remedy = "cable the gateway to both, without MLAG" if layout.kind == GATEWAY else "bridge the network"
+            yield "attach", cause, remedy
+            break

@@ -1,0 +1,120 @@
+"""The keys of `fabric.yaml` and of the files in `tenants/` and `services/`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from fabric.intent import values as v
+from fabric.model.ip import Prefix, parse_prefix
+
+FORMAT = 1
+# A subnet that nobody sized: the allocator makes it fit.
+AUTOMATIC = 0
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        return {} if data is None else data
+
+
+class Connection(Section):
+    transport: str | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    timeout: Annotated[int, Field(ge=1, le=3600)] = 30
+    verify: bool = True
+    ca_file: str | None = None
+    known_hosts: str | None = None
+
+
+class Device(Section):
+    platform: str | None = None
+    role: Literal["leaf", "spine"] = "leaf"
+    driver: Literal["napalm", "twin"] | None = None
+    address: Annotated[str, Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9._:-]*$")] | None = None
+    asn: v.Asn | None = None
+    router_id: v.Ipv4 | None = None
+    mlag_peer: v.HostName | None = None
+    connection: Connection = Connection()
+
+
+class Pools(Section):
+    # Switches take VLANs for their own use from 1006 up and from 4094 down.
+    vlan: v.VlanPool = (range(100, 1000), range(1200, 3900))
+    vni: v.VniPool = (range(10_000, 1_000_000),)
+    rd: v.RdPool = (range(1, 65536),)
+    route_target_asn: Annotated[int, Field(ge=1, le=65535)] = 65000
+    ipv4: v.Pool4 = parse_prefix("10.128.0.0/9")
+    ipv6: v.Pool6 = parse_prefix("fd00:fab::/32")
+    rest_days: Annotated[int, Field(ge=0, le=36500)] = 30
+
+    def addresses(self, family: int) -> Prefix:
+        return self.ipv4 if family == 4 else self.ipv6
+
+
+class Vouch(Section):
+    pattern: v.Pattern
+    reason: Annotated[str, Field(min_length=1)]
+
+
+class Fabric(Section):
+    format: int = FORMAT
+    posture: Literal["gpu-cloud", "enterprise"] = "gpu-cloud"
+    platform: str | None = None
+    driver: Literal["napalm", "twin"] = "napalm"
+    devices: dict[v.HostName, Device]
+    pools: Pools = Pools()
+    parking_vlan: v.VlanId = 3999
+    connection: Connection = Connection()
+    workers: Annotated[int, Field(ge=1, le=1024)] = 64
+    commit_timer: Annotated[int, Field(ge=10, le=86399)] = 300
+    vouch: tuple[Vouch, ...] = ()
+
+
+class Identifiers(Section):
+    vni: v.Vni | None = None
+    route_target: v.RouteTarget | None = None
+    rd: v.Distinguisher | None = None
+
+
+class Subnets(Section):
+    vlan: v.VlanId | None = None
+    ipv4: v.Subnet4 = AUTOMATIC
+    ipv6: v.Subnet6 = AUTOMATIC
+    addresses: dict[str, v.Addresses] = {}
+
+    def subnet(self, family: int) -> Prefix | int | None:
+        return self.ipv4 if family == 4 else self.ipv6
+
+
+class Network(Identifiers, Subnets):
+    nics: v.Names | None = None
+    attach: Literal["bridged", "routed"] = "bridged"
+    kind: Literal["data", "storage", "management"] | None = None
+    tagged: bool | None = None
+    mtu: Annotated[int, Field(ge=1280, le=9216)] | None = None
+
+
+class Gateway(Subnets):
+    host: v.HostName
+
+
+class Service(Identifiers):
+    hosts: v.Hosts
+    description: str = ""
+    vrf: v.VrfName | None = None
+    networks: dict[v.Name, Network] = {}
+
+
+def _host_alone(value: Any) -> Any:
+    return {"host": value} if isinstance(value, str) else value
+
+
+class Tenant(Service):
+    uses: v.Names = ()
+    gateway: Annotated[Gateway | None, BeforeValidator(_host_alone)] = None

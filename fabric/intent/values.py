@@ -1,0 +1,192 @@
+"""The kinds of value that an inventory holds. What passes here is safe inside a config line."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import netaddr
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
+
+from fabric.intent import hostlist
+from fabric.model.ip import BITS, Ip, Prefix
+from fabric.model.text import canonical_target, parse_asn
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
+_HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+# A device would take these for something else than a VRF's name.
+RESERVED = frozenset(("default", "all", "vrf", "instance", "definition", "forwarding", "management", "mgmt"))
+
+
+class Invalid(ValueError):
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy = cause, remedy
+
+
+def name(text: str) -> str:
+    if not _NAME.fullmatch(text):
+        raise Invalid(
+            f"{text!r} is not a safe name", "use up to 32 letters, digits, - and _, starting with a letter or digit"
+        )
+    return text
+
+
+def vrf_name(text: str) -> str:
+    if name(text).lower() in RESERVED:
+        raise Invalid(f"the name {text!r} is reserved on switches", "choose another name")
+    return text
+
+
+def host_name(text: str) -> str:
+    if not _HOST.fullmatch(text):
+        raise Invalid(
+            f"{text!r} is not a safe name", "use letters, digits, ., - and _, starting with a letter or digit"
+        )
+    return text
+
+
+def _text(value: Any, example: str) -> str:
+    if not isinstance(value, str | int):
+        raise Invalid("expected a single value", f"write it like {example}")
+    return str(value).strip()
+
+
+def _list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _hosts(value: Any) -> tuple[str, ...]:
+    texts = [_text(item, "gpu[01-04]") for item in _list(value)]
+    try:
+        hosts = hostlist.expand(",".join(texts))
+    except ValueError as error:
+        raise Invalid(str(error), "write hosts as Slurm does, such as gpu[01-04,07]") from None
+    return tuple(dict.fromkeys(map(host_name, hosts)))
+
+
+def _number(low: int, high: int, what: str) -> Callable[[Any], int]:
+    def check(value: Any) -> int:
+        text = _text(value, str(high))
+        if not (re.fullmatch(r"[0-9]{1,10}", text) and low <= int(text) <= high):
+            raise Invalid(f"{text!r} is not {what}", f"use a whole number from {low} to {high}")
+        return int(text)
+
+    return check
+
+
+def _ranges(low: int, high: int, what: str) -> Callable[[Any], tuple[range, ...]]:
+    number = _number(low, high, what)
+
+    def check(value: Any) -> tuple[range, ...]:
+        ranges = []
+        for part in (part for item in _list(value) for part in _text(item, "100-199").split(",")):
+            first, _, last = part.partition("-")
+            ranges.append(range(number(first), number(last or first) + 1))
+        if not ranges or not all(ranges):
+            raise Invalid("the pool is empty", "give a range from low to high, such as 100-199")
+        return tuple(ranges)
+
+    return check
+
+
+def _asn(value: Any) -> int:
+    text = _text(value, "65001")
+    dotted = re.fullmatch(r"[0-9]{1,5}\.[0-9]{1,5}", text)
+    return _number(1, 2**32 - 1, "an AS number")(parse_asn(text) if dotted else text)
+
+
+def address(value: Any) -> Ip:
+    text = _text(value, "10.0.0.1")
+    try:
+        parsed = netaddr.IPAddress(text, flags=netaddr.INET_PTON)
+    except (netaddr.AddrFormatError, ValueError):
+        raise Invalid(f"{text!r} is not an IP address", "write it like 10.0.0.1 or fd00::1") from None
+    return Ip(parsed.version, int(parsed))
+
+
+def _ipv4(value: Any) -> Ip:
+    parsed = address(value)
+    if parsed.family != 4:
+        raise Invalid(f"{value!r} is not an IPv4 address", "write it like 10.0.0.1")
+    return parsed
+
+
+def prefix(value: Any, family: int) -> Prefix:
+    example = "10.1.0.0/24" if family == 4 else "fd00:1::/64"
+    text = _text(value, example)
+    try:
+        network = netaddr.IPNetwork(text, version=4 if family == 4 else 6)
+    except (netaddr.AddrFormatError, ValueError):
+        network = None
+    if network is None or "/" not in text:
+        raise Invalid(f"{text!r} is not an IPv{family} prefix", f"write it like {example}")
+    if network.ip != network.network:
+        raise Invalid(f"{text} has host bits set", f"write {network.cidr}")
+    if network.first == 0 or network.is_multicast() or network.is_loopback() or network.is_link_local():
+        raise Invalid(f"{text} is not a range that hosts can be routed in", f"use a unicast prefix such as {example}")
+    return Prefix(family, network.first, network.prefixlen)
+
+
+def _subnet(family: int) -> Callable[[Any], Prefix | int | None]:
+    """A prefix pins it, a length alone sizes it, and `none` leaves the family out."""
+
+    def check(value: Any) -> Prefix | int | None:
+        text = _text(value, "/24").lower()
+        if text in ("none", "no", "false", "off"):
+            return None
+        if text.startswith("/"):
+            return _number(8, BITS[family] - 1, f"an IPv{family} prefix length")(text[1:])
+        return prefix(text, family)
+
+    return check
+
+
+def target(value: Any) -> str:
+    text = _text(value, "65000:100")
+    if re.fullmatch(r"[0-9]{1,10}(?:\.[0-9]{1,5})?:[0-9]{1,10}|(?:[0-9]{1,3}\.){3}[0-9]{1,3}:[0-9]{1,5}", text):
+        administrator, number = canonical_target(text).split(":")
+        size = _ipv4(administrator).value + 65536 if "." in administrator else int(administrator)
+        if int(number) < (2**32 if size < 65536 else 2**16) and (size < 2**32 or "." in administrator):
+            return f"{administrator}:{number}"
+    raise Invalid(
+        f"{text!r} is not a route target or distinguisher",
+        "write ASN:number, such as 65000:100; beside a 4-byte ASN the number ends at 65535",
+    )
+
+
+def distinguisher(value: Any) -> str:
+    text = _text(value, "17")
+    return target(text) if ":" in text else str(_number(1, 65535, "a route distinguisher")(text))
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise Invalid(f"{text!r} is not a regular expression: {error}", "escape the character with \\") from None
+    return text
+
+
+vlan_id = _number(2, 4094, "a VLAN ID")
+vni = _number(1, 2**24 - 1, "a VNI")
+
+Name = Annotated[str, AfterValidator(name)]
+VrfName = Annotated[str, AfterValidator(vrf_name)]
+HostName = Annotated[str, AfterValidator(host_name)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_list)]
+Hosts = Annotated[tuple[str, ...], PlainValidator(_hosts)]
+VlanId = Annotated[int, PlainValidator(vlan_id)]
+Vni = Annotated[int, PlainValidator(vni)]
+VlanPool = Annotated[tuple[range, ...], PlainValidator(_ranges(2, 4094, "a VLAN ID"))]
+VniPool = Annotated[tuple[range, ...], PlainValidator(_ranges(1, 2**24 - 1, "a VNI"))]
+RdPool = Annotated[tuple[range, ...], PlainValidator(_ranges(1, 65535, "a route distinguisher"))]
+Asn = Annotated[int, PlainValidator(_asn)]
+Ipv4 = Annotated[Ip, PlainValidator(_ipv4)]
+Addresses = Annotated[tuple[Annotated[Ip, PlainValidator(address)], ...], BeforeValidator(_list)]
+Pool4 = Annotated[Prefix, PlainValidator(lambda value: prefix(value, 4))]
+Pool6 = Annotated[Prefix, PlainValidator(lambda value: prefix(value, 6))]
+Subnet4 = Annotated[Prefix | int | None, PlainValidator(_subnet(4))]
+Subnet6 = Annotated[Prefix | int | None, PlainValidator(_subnet(6))]
+RouteTarget = Annotated[str, PlainValidator(target)]
+Distinguisher = Annotated[str, PlainValidator(distinguisher)]
+Pattern = Annotated[str, AfterValidator(_pattern)]

@@ -1,0 +1,1 @@
+"""Reach against intent: the findings and the verdict."""

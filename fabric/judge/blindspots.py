@@ -1,0 +1,193 @@
+"""All that keeps a clean result from being a proof: what was not read, not understood or not seen."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+
+from fabric.analysis.parties import STRANGER, UNDERLAY
+from fabric.analysis.reach import Reach
+from fabric.analysis.spread import bits
+from fabric.analysis.switch import Switch
+from fabric.analysis.tables import Exit
+from fabric.judge.findings import MANY, MOST_EVIDENCE, MOST_PAIRED, Finding, Vouched, quote
+from fabric.model import facts as f
+from fabric.model.device import Device, Port, Source, Sources
+from fabric.model.text import counted, listed
+
+
+def unreadable(devices: Iterable[Device]) -> Iterator[Finding]:
+    for device in devices:
+        if device.gaps:
+            causes = "; ".join(dict.fromkeys(gap.cause for gap in device.gaps))
+            yield Finding(
+                "unreadable",
+                f"{device.name}: {causes}. What it does for any tenant is unknown.",
+                "mend the cause and read the device again",
+                quote(gap.source for gap in device.gaps),
+            )
+
+
+def not_vouched(device: Device, patterns: Iterable[str]) -> list[Source]:
+    return [line for line in device.unparsed if not any(re.fullmatch(x, line.text) for x in patterns)]
+
+
+def vouched(devices: list[Device], vouches: Mapping[str, str]) -> list[Vouched]:
+    lines = [line for device in devices for line in device.unparsed]
+    return [
+        Vouched(pattern, reason, quote(line for line in lines if re.fullmatch(pattern, line.text)))
+        for pattern, reason in vouches.items()
+    ]
+
+
+def unparsed(devices: Iterable[Device], vouches: Mapping[str, str]) -> Iterator[Finding]:
+    for device in devices:
+        if lines := not_vouched(device, vouches):
+            yield Finding(
+                "unparsed",
+                f"{device.name} has {counted(len(lines), 'line')} that fabctl does not understand.",
+                "remove the line; or, if it cannot join tenants, vouch for it (`vouch:` in fabric.yaml, or --vouch)",
+                quote(lines),
+            )
+
+
+def _some(groups: Iterable[Sources]) -> Iterator[Source]:
+    return islice((source for sources in groups for source in sources), MOST_EVIDENCE)
+
+
+def overlay_exits(reach: Reach) -> Iterator[Finding]:
+    if found := reach.network.overlay_exits:
+        tenants = reach.parties.names(reach.parties.tenants)
+        yield Finding(
+            "external",
+            f"EVPN peers or VTEPs lie outside the snapshot ({counted(len(found), 'reference')}). "
+            "A device that we cannot see may join any tenants.",
+            "add those devices to the inventory or the snapshot",
+            quote(_some(sources[:1] for sources in found)),
+            sender=MANY,
+            senders=tuple(tenants),
+        )
+
+
+def exits(reach: Reach) -> Iterator[Finding]:
+    """One party's way out joins it to nobody. Two may meet out there."""
+    parties = reach.parties
+    ways: dict[int, list[Exit]] = defaultdict(list)
+    for way_out, users in reach.exits.items():
+        trusted = parties.trusted.get(way_out.leg.node, 0) if way_out.leg else 0
+        for user in bits(users & ~trusted & ~parties.bit[STRANGER]):
+            ways[user].append(way_out)
+    if len(ways) < 2:
+        return
+    names = parties.names(sum(ways) & ~parties.bit[UNDERLAY])
+    remedy = "add the outside device to the snapshot, or route through a `gateway:` that the intent trusts"
+    if len(names) > MOST_PAIRED:
+        message = (
+            f"{counted(len(names), 'tenant')} have sessions or next hops outside the snapshot, and may meet there."
+        )
+        evidence = quote(_some(found[0].sources[:1] for found in ways.values()))
+        yield Finding("external", message, remedy, evidence, None, MANY, MANY, tuple(names), tuple(names))
+        return
+    for name in names:
+        others = parties.names(sum(ways) & ~parties.bit[name])
+        words = ["the underlay" if other == UNDERLAY else other for other in others]
+        own = quote(islice(_some(way.sources[:2] for way in ways[parties.bit[name]]), 8), f"the exit of {name}")
+        yield Finding(
+            "external",
+            f"{name} has a session or next hop outside the snapshot, and may meet {listed(words)} there.",
+            remedy,
+            own + quote(ways[parties.bit[others[0]]][0].sources[:2], f"the exit of {words[0]}"),
+            sender=name,
+            receiver=others[0] if len(others) == 1 else MANY,
+            senders=(name,),
+            receivers=tuple(others),
+        )
+
+
+def shared_vnis(reach: Reach) -> Iterator[Finding]:
+    """A switch accepts a tunnel's packets by their VNI alone, whatever the route targets say."""
+    parties = reach.parties
+    users: dict[int, dict[int, Sources]] = defaultdict(dict)
+    for node, stretch in reach.network.segments.stretches.items():
+        owners = reach.speakers(node) | reach.hearers(node)
+        users[stretch.mapping.vni].setdefault(owners & parties.tenants, stretch.switch.cite(stretch.mapping))
+    for table in reach.network.tables.all:
+        if table.vni:
+            users[table.vni.vni].setdefault(reach.owners(table) & parties.tenants, table.switch.cite(table.vni))
+    for vni, found in sorted(users.items()):
+        masks = [mask for mask in found if mask]
+        if other := next((mask for mask in masks if not mask & masks[0]), None):
+            one, another = parties.names(masks[0])[0], parties.names(other)[0]
+            yield Finding(
+                "shared-vni",
+                f"{one} and {another} both use VNI {vni}. Whether packets cross depends on the switches' software.",
+                "give each its own VNI",
+                quote(found[masks[0]] + found[other]),
+                sender=one,
+                receiver=another,
+            )
+
+
+def shared_ports(reach: Reach) -> Iterator[Finding]:
+    """For an audit, which cannot know whether a port with several tenants leads to a hypervisor."""
+    parties = reach.parties
+    by_users: dict[int, list[Sources]] = defaultdict(list)
+    for switch in reach.network.switches.values():
+        for port, lanes in switch.lanes.items():
+            if len(lanes) > 1 and Port(switch.name, port) not in reach.network.linked:
+                masks = [mask for lane in lanes if (mask := reach.speakers(lane.node) & ~parties.bit[STRANGER])]
+                users = 0
+                for mask in masks:
+                    users |= mask
+                if any(mask != users for mask in masks):
+                    by_users[users].append(tuple(source for lane in lanes for source in lane.sources))
+    for users, ports in by_users.items():
+        names = parties.names(users)
+        yield Finding(
+            "shared-port",
+            f"{counted(len(ports), 'edge port carries', 'edge ports carry')} {listed(names)}. "
+            "Whatever is plugged in decides whether they stay apart.",
+            "use `fabctl verify`, which knows each port's owner; or add LLDP output if it leads to a switch",
+            quote(_some(ports)),
+            sender=names[0] if len(names) == 2 else MANY,
+            receiver=names[1] if len(names) == 2 else MANY,
+            senders=tuple(names),
+            receivers=tuple(names),
+        )
+
+
+def warnings(reach: Reach) -> Iterator[Finding]:
+    network = reach.network
+    for found, message, remedy in (
+        (
+            network.peers.guessed,
+            "Unnumbered BGP peers could not be resolved, and were taken for the snapshot's own switches.",
+            "add the links to cabling.csv, or LLDP output to the snapshot",
+        ),
+        (
+            network.peers.listening,
+            "BGP accepts any peer from a range, so a switch that the snapshot lacks would not show.",
+            "check that the snapshot has every switch",
+        ),
+    ):
+        if found:
+            yield Finding("assumed-peer", message, remedy, quote(_some(found)), severity="warning")
+    caveats: dict[str, list[Sources]] = defaultdict(list)
+    for switch in network.switches.values():
+        for caveat in switch.all(f.Caveat):
+            caveats[caveat.message].append(switch.cite(caveat))
+        caveats["a route map is used and not defined, and was taken to permit everything"] += _undefined(switch)
+    for message, found in caveats.items():
+        if found:
+            text = f"{message[0].upper()}{message[1:]}."
+            yield Finding("caveat", text, "check that this is meant", quote(_some(found)), severity="warning")
+
+
+def _undefined(switch: Switch) -> list[Sources]:
+    defined = {None, *(clause.name for clause in switch.all(f.Clause))}
+    users: list[f.TargetFilter | f.LocalLeak | f.Redistribute] = [
+        *switch.all(f.TargetFilter),
+        *switch.all(f.LocalLeak),
+        *switch.all(f.Redistribute),
+    ]
+    return [switch.cite(fact) for fact in users if fact.route_map not in defined]

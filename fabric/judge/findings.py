@@ -1,0 +1,175 @@
+"""Findings, and the report that they add up to."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from fabric.analysis.parties import Parties
+from fabric.analysis.spread import Hop, bits
+from fabric.model.device import Device, Source
+
+FORMAT = 1
+PLANES = ("l2", "ipv4", "ipv6")
+# One cause that joins more tenants than this is one finding.
+MOST_PAIRED = 16
+MOST_EVIDENCE = 40
+MANY = "*"
+
+Verdict = Literal["pass", "fail", "unproven"]
+FAILING = ("leak", "underlay", "foreign-route", "fail-open", "policy", "missing", "drift")
+
+
+class Evidence(NamedTuple):
+    device: str
+    file: str
+    line: int | None
+    text: str
+    # The step of the path that the line belongs to.
+    note: str = ""
+
+
+def quote(sources: Iterable[Source], note: str = "") -> tuple[Evidence, ...]:
+    return tuple(dict.fromkeys(Evidence(x.device, x.file, x.line, x.text, note) for x in sources))
+
+
+def quote_path(path: Iterable[Hop]) -> tuple[Evidence, ...]:
+    return tuple(item for hop in path for item in quote(hop.sources, hop.note))
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    message: str
+    remedy: str
+    evidence: tuple[Evidence, ...]
+    plane: str | None = None
+    sender: str | None = None
+    receiver: str | None = None
+    senders: tuple[str, ...] = ()
+    receivers: tuple[str, ...] = ()
+    severity: Literal["error", "warning"] = "error"
+
+    @property
+    def verdict(self) -> Verdict:
+        return "pass" if self.severity == "warning" else "fail" if self.rule in FAILING else "unproven"
+
+    @property
+    def parties(self) -> set[str]:
+        return {*filter(None, (self.sender, self.receiver)), *self.senders, *self.receivers} - {MANY}
+
+    def to_json(self) -> dict[str, Any]:
+        many = {"from_tenants": list(self.senders), "to_tenants": list(self.receivers)}
+        return {
+            "rule": self.rule,
+            "severity": self.severity,
+            "plane": self.plane,
+            "from": self.sender,
+            "to": self.receiver,
+            **(many if MANY in (self.sender, self.receiver) else {}),
+            "message": self.message,
+            "remedy": self.remedy,
+            "evidence": [item._asdict() for item in self.evidence],
+        }
+
+
+def worst(findings: Iterable[Finding]) -> Verdict:
+    verdicts = {finding.verdict for finding in findings}
+    return "fail" if "fail" in verdicts else "unproven" if "unproven" in verdicts else "pass"
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """Pairs of parties, as the set of senders for each receiver."""
+
+    parties: Parties
+    senders: dict[int, int]
+
+    def __bool__(self) -> bool:
+        return any(self.senders.values())
+
+    def has(self, sender: str, receiver: str) -> bool:
+        return bool(self.senders.get(self.parties.bit[receiver], 0) & self.parties.bit[sender])
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        for receiver, senders in sorted(self.senders.items()):
+            yield from ((self.parties.name(sender), self.parties.name(receiver)) for sender in bits(senders))
+
+    def without(self, other: "Relation") -> "Relation":
+        """Both must number their parties alike, as two judgements of one design do."""
+        left = {to: senders & ~other.senders.get(to, 0) for to, senders in self.senders.items()}
+        return Relation(self.parties, {to: senders for to, senders in left.items() if senders})
+
+    def involving(self, mask: int) -> "Relation":
+        kept = {to: senders if to & mask else senders & mask for to, senders in self.senders.items()}
+        return Relation(self.parties, {to: senders for to, senders in kept.items() if senders})
+
+    def apart_from(self, mask: int) -> "Relation":
+        return self.without(self.involving(mask))
+
+
+class Vouched(NamedTuple):
+    pattern: str
+    reason: str
+    lines: tuple[Evidence, ...]
+
+
+class Matrix(NamedTuple):
+    """One plane: deliveries that the intent allows, those that it does not, and foreign routes."""
+
+    shared: Relation
+    leaks: Relation
+    holds: Relation
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    tenants: list[str]
+    devices: list[Device]
+    findings: list[Finding]
+    matrices: dict[str, Matrix]
+    vouched: list[Vouched]
+    services: list[str] = field(default_factory=list)
+    # The tenants that the findings are limited to, if they are.
+    scope: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(self.findings)
+
+    @property
+    def planes(self) -> dict[str, Verdict]:
+        def concerns(finding: Finding, plane: str) -> bool:
+            if finding.plane is None:
+                return finding.verdict == "unproven"
+            # A shared segment carries both families, through link-local addresses if no other way.
+            return finding.plane in (plane, "l2")
+
+        return {plane: worst(x for x in self.findings if concerns(x, plane)) for plane in self.matrices}
+
+    @property
+    def basis(self) -> Literal["config", "config+live"]:
+        return "config+live" if any(device.live for device in self.devices) else "config"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "basis": self.basis,
+            "tenants": self.tenants,
+            "services": self.services,
+            "scope": self.scope,
+            "devices": {
+                device.name: {
+                    "platform": device.platform,
+                    "twin": device.twin,
+                    "live": [f"ipv{family}" for family in sorted(device.live)],
+                }
+                for device in self.devices
+            },
+            "planes": self.planes,
+            "findings": [finding.to_json() for finding in self.findings],
+            "vouched": [
+                {"pattern": pattern, "reason": reason, "lines": [item._asdict() for item in lines]}
+                for pattern, reason, lines in self.vouched
+            ],
+        }

@@ -1,0 +1,130 @@
+"""Deliveries and routes between parties that should be apart."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY
+from fabric.analysis.reach import Flows, Reach
+from fabric.analysis.spread import bits
+from fabric.judge.findings import MANY, MOST_PAIRED, PLANES, Finding, Matrix, Relation, quote_path
+from fabric.model.text import counted, listed
+
+_PACKETS = {"l2": "frames", "ipv4": "IPv4 packets", "ipv6": "IPv6 packets"}
+_REMEDIES = {
+    "l2": "give each its own VLAN, VNI and route target: correct the line on the path that joins them",
+    "routed": "remove the route, import or leak on the path that joins the two VRFs",
+    "underlay": "remove the line on the path that joins the tenant to the default VRF or to a tunnel endpoint",
+}
+
+
+def matrices(reach: Reach, sharing: Iterable[tuple[str, str]]) -> dict[str, Matrix]:
+    """`sharing` pairs each tenant with a service that it may exchange routed packets with."""
+    parties = reach.parties
+    allowed: dict[int, int] = defaultdict(int)
+    for one, other in sharing:
+        allowed[parties.bit[one]] |= parties.bit[other]
+        allowed[parties.bit[other]] |= parties.bit[one]
+    stranger = parties.bit[STRANGER]
+
+    def relation(flows: Flows) -> Relation:
+        # Ports that the cabling does not know matter only where they meet a tenant.
+        found = Relation(parties, flows.senders_to_each())
+        return found.without(found.involving(stranger).apart_from(parties.tenants))
+
+    found = {}
+    for plane in PLANES:
+        permitted = Relation(parties, {} if plane == "l2" else allowed)
+        delivered = relation(reach.delivers[plane])
+        leaks = delivered.without(permitted)
+        found[plane] = Matrix(delivered.without(leaks), leaks, relation(reach.holds[plane]).without(permitted))
+    return found
+
+
+def findings(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
+    parties = reach.parties
+    stranger, underlay = parties.bit[STRANGER], parties.bit[UNDERLAY]
+    for plane, (_, leaks, holds) in planes.items():
+        known = leaks.apart_from(stranger)
+        to_underlay = Relation(parties, {underlay: known.senders.get(underlay, 0)})
+        yield from _report("leak", plane, known.without(to_underlay), reach.delivers[plane])
+        yield from _report("underlay", plane, to_underlay, reach.delivers[plane])
+        if undelivered := holds.without(leaks).apart_from(stranger):
+            yield from _report("foreign-route", plane, undelivered, reach.holds[plane])
+    yield from _strangers(reach, planes)
+
+
+def _clusters(relation: Relation) -> list[int]:
+    clusters: list[int] = []
+    for receiver, senders in sorted(relation.senders.items()):
+        if senders:
+            joined = receiver | senders
+            for cluster in [cluster for cluster in clusters if cluster & joined]:
+                clusters.remove(cluster)
+                joined |= cluster
+            clusters.append(joined)
+    return clusters
+
+
+def _report(rule: str, plane: str, relation: Relation, flows: Flows) -> Iterator[Finding]:
+    parties = relation.parties
+    remedy = _REMEDIES["underlay" if rule == "underlay" else "l2" if plane == "l2" else "routed"]
+    for cluster in _clusters(relation):
+        inside = relation.involving(cluster)
+        if (cluster & parties.tenants).bit_count() <= MOST_PAIRED:
+            for sender, receiver in inside.pairs():
+                evidence = quote_path(flows.path(parties.bit[sender], parties.bit[receiver]))
+                yield Finding(rule, _message(rule, plane, sender, receiver), remedy, evidence, plane, sender, receiver)
+            continue
+        senders = 0
+        for mask in inside.senders.values():
+            senders |= mask
+        sender, receiver = next(inside.pairs())
+        yield Finding(
+            rule,
+            f"One cause joins {counted((cluster & parties.tenants).bit_count(), 'tenant')}. "
+            f"For example, {_message(rule, plane, sender, receiver)}",
+            remedy,
+            quote_path(flows.path(parties.bit[sender], parties.bit[receiver])),
+            plane,
+            MANY,
+            MANY,
+            tuple(parties.names(senders)),
+            tuple(parties.names(sum(inside.senders))),
+        )
+
+
+def _message(rule: str, plane: str, sender: str, receiver: str) -> str:
+    words = {UNDERLAY: "the underlay", UNASSIGNED: "a host with no tenant"}
+    sender, receiver = words.get(sender, sender), words.get(receiver, receiver)
+    if rule == "foreign-route":
+        return (
+            f"{sender} holds IPv{plane[-1]} routes of {receiver}. No delivery is shown, but little stands in its way."
+        )
+    if rule == "underlay":
+        return f"{sender} can deliver {_PACKETS[plane]} to the underlay, and from there send into any VNI."
+    both = " A shared segment carries IPv4 and IPv6." if plane == "l2" else ""
+    return f"{sender} can deliver {_PACKETS[plane]} to {receiver}.{both}"
+
+
+def _strangers(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
+    """A port that no one is known to be in may lead anywhere."""
+    parties = reach.parties
+    stranger = parties.bit[STRANGER]
+    witnesses: dict[int, tuple[Flows, int, int]] = {}
+    for plane, (_, leaks, holds) in planes.items():
+        for relation, flows in ((leaks, reach.delivers[plane]), (holds, reach.holds[plane])):
+            for receiver, senders in relation.involving(stranger).senders.items():
+                for sender in bits(senders):
+                    witnesses.setdefault((sender | receiver) & ~stranger, (flows, sender, receiver))
+    names = parties.names(sum(witnesses))
+    many = len(names) > MOST_PAIRED
+    for name in names[: 1 if many else None]:
+        flows, sender, receiver = witnesses[parties.bit[name]]
+        yield Finding(
+            "external",
+            f"A port that is not accounted for can exchange traffic with {listed(names) if many else name}.",
+            "add the port to cabling.csv, as a host's or as a link to another switch, or take it off the path",
+            quote_path(flows.path(sender, receiver)),
+            sender=MANY if many else name,
+            senders=tuple(names) if many else (),
+        )

@@ -1,0 +1,85 @@
+"""Putting the checks together: `verify` against an intent, and `audit` without one."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from fabric.analysis.network import Network
+from fabric.analysis.parties import STRANGER, by_vrf_names
+from fabric.analysis.reach import Reach
+from fabric.intent.design import Design
+from fabric.judge import blindspots, conformance, connectivity, expect, isolation
+from fabric.judge.findings import FAILING, Finding, Matrix, Report
+from fabric.model.device import Device
+from fabric.model.text import natural
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """What reachability alone says about some devices, held against a design."""
+
+    reach: Reach
+    matrices: dict[str, Matrix]
+    connectivity: connectivity.Connectivity
+
+
+def judge(design: Design, devices: Iterable[Device]) -> Judgement:
+    reach = expect.reach_of(design, devices)
+    matrices = isolation.matrices(reach, expect.sharing(design))
+    return Judgement(reach, matrices, connectivity.Connectivity(design, reach.network))
+
+
+def vouches_of(design: Design) -> dict[str, str]:
+    return {each.pattern: each.reason for each in design.inventory.settings.vouch}
+
+
+def verify(design: Design, devices: list[Device], only: Collection[str] = (), diff: bool = True) -> Report:
+    """With `diff` off, nothing is compared with the compiler's output, and the analysis stands alone."""
+    judgement = judge(design, devices)
+    reach, matrices = judgement.reach, judgement.matrices
+    found = list(connectivity.findings(judgement.connectivity.faults))
+    found += conformance.findings(design, devices) if diff else ()
+    if only:
+        mask = sum(reach.parties.bit.get(name, 0) for name in set(only))
+        stranger = reach.parties.bit[STRANGER]
+        matrices = {plane: Matrix(*(x.involving(mask | stranger) for x in each)) for plane, each in matrices.items()}
+        found = [finding for finding in found if not finding.parties.isdisjoint(only)]
+    vouches = vouches_of(design)
+    found += _common(reach, matrices, devices, vouches)
+    services = sorted((name for name, tenant in design.tenants.items() if tenant.is_service), key=natural)
+    tenants = sorted(design.tenants.keys() - services, key=natural)
+    return Report(
+        tenants, devices, _ordered(found), matrices, blindspots.vouched(devices, vouches), services, list(only)
+    )
+
+
+def audit(devices: list[Device], vouches: Mapping[str, str]) -> Report:
+    network = Network(devices)
+    reach = Reach(network, by_vrf_names(network))
+    matrices = isolation.matrices(reach, ())
+    found = [*_common(reach, matrices, devices, vouches), *blindspots.shared_ports(reach)]
+    tenants = reach.parties.names(reach.parties.tenants)
+    return Report(tenants, devices, _ordered(found), matrices, blindspots.vouched(devices, vouches))
+
+
+def _common(
+    reach: Reach, matrices: dict[str, Matrix], devices: list[Device], vouches: Mapping[str, str]
+) -> list[Finding]:
+    return [
+        *isolation.findings(reach, matrices),
+        *blindspots.unreadable(devices),
+        *blindspots.unparsed(devices, vouches),
+        *blindspots.overlay_exits(reach),
+        *blindspots.exits(reach),
+        *blindspots.shared_vnis(reach),
+        *blindspots.warnings(reach),
+    ]
+
+
+def _ordered(findings: list[Finding]) -> list[Finding]:
+    """The gravest first, and what concerns one pair together."""
+
+    def key(finding: Finding) -> tuple[object, ...]:
+        rank = FAILING.index(finding.rule) if finding.verdict == "fail" else len(FAILING)
+        return finding.severity, rank, natural(finding.sender or ""), natural(finding.receiver or "")
+
+    return sorted(findings, key=key)

@@ -1,0 +1,80 @@
+"""One device as it was read: its facts, where each came from, and what could not be read."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fabric.model.facts import Fact
+from fabric.model.ip import Ip, Prefix
+
+
+class Source(NamedTuple):
+    """A place in a snapshot. `line` is None for an absence or for structured output."""
+
+    device: str
+    file: str
+    line: int | None
+    text: str
+    parents: tuple[str, ...] = ()
+
+
+Sources = tuple[Source, ...]
+Facts = dict[Fact, Sources]
+
+
+class Port(NamedTuple):
+    device: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.device} {self.name}"
+
+
+class LiveHop(NamedTuple):
+    interface: str | None = None
+    next_hop: Ip | None = None
+    vtep: Ip | None = None
+    vni: int | None = None
+    vrf: str | None = None
+
+
+class LiveRoute(NamedTuple):
+    """An entry of a routing table. With no hops it discards."""
+
+    vrf: str
+    prefix: Prefix
+    hops: tuple[LiveHop, ...]
+    source: Source
+
+
+class Gap(NamedTuple):
+    """Something that keeps us from knowing the device's whole state."""
+
+    cause: str
+    source: Source
+
+
+@dataclass(slots=True)
+class Device:
+    name: str
+    platform: str | None
+    file: str
+    facts: Facts = field(default_factory=dict)
+    unparsed: list[Source] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    routes: list[LiveRoute] = field(default_factory=list)
+    # The families whose routing tables were read.
+    live: set[int] = field(default_factory=set)
+    # What LLDP saw on each port: the neighbour's host name and port.
+    neighbors: dict[str, Port] = field(default_factory=dict)
+    twin: bool = False
+
+    def absence(self, text: str) -> Source:
+        return Source(self.name, self.file, None, text)
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    """The raw text read from one device: its config, and live state by file name."""
+
+    config: str
+    show: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,110 @@
+"""Addresses as plain integers: a large fabric has millions, and they are mostly compared."""
+
+import socket
+from functools import lru_cache
+from typing import NamedTuple
+
+FAMILIES = (4, 6)
+BITS = {4: 32, 6: 128}
+_SOCKET_FAMILY = {4: socket.AF_INET, 6: socket.AF_INET6}
+
+
+class Ip(NamedTuple):
+    family: int
+    value: int
+
+    def __str__(self) -> str:
+        packed = self.value.to_bytes(BITS[self.family] // 8)
+        return socket.inet_ntop(_SOCKET_FAMILY[self.family], packed)
+
+    @property
+    def link_local(self) -> bool:
+        return self.family == 6 and self.value >> 118 == 0x3FA
+
+    def subnet(self, length: int) -> "Prefix":
+        spare = BITS[self.family] - length
+        return Prefix(self.family, self.value >> spare << spare, length)
+
+
+class Prefix(NamedTuple):
+    family: int
+    first: int
+    length: int
+
+    def __str__(self) -> str:
+        return f"{Ip(self.family, self.first)}/{self.length}"
+
+    @property
+    def last(self) -> int:
+        return self.first + (1 << BITS[self.family] - self.length) - 1
+
+    def holds(self, address: Ip) -> bool:
+        return address.family == self.family and self.first <= address.value <= self.last
+
+    def covers(self, other: "Prefix") -> bool:
+        return other.family == self.family and other.length >= self.length and self.first <= other.first <= self.last
+
+
+class Span(NamedTuple):
+    """Every prefix inside `prefix` with a length in a range: a prefix-list entry, or a set of routes."""
+
+    prefix: Prefix
+    shortest: int
+    longest: int
+
+    def __str__(self) -> str:
+        if self.exact:
+            return str(self.prefix)
+        hosts = self.shortest == BITS[self.prefix.family]
+        return f"{'hosts' if hosts else 'prefixes'} in {self.prefix}"
+
+    @property
+    def exact(self) -> bool:
+        return self.longest == self.prefix.length
+
+    def meet(self, other: "Span") -> "Span | None":
+        """The prefixes that are in both."""
+        if self.prefix.covers(other.prefix):
+            inner = other.prefix
+        elif other.prefix.covers(self.prefix):
+            inner = self.prefix
+        else:
+            return None
+        shortest, longest = max(self.shortest, other.shortest), min(self.longest, other.longest)
+        return Span(inner, shortest, longest) if shortest <= longest else None
+
+
+EVERYTHING = {family: Prefix(family, 0, 0) for family in FAMILIES}
+
+
+def exactly(prefix: Prefix) -> Span:
+    return Span(prefix, prefix.length, prefix.length)
+
+
+def or_longer(prefix: Prefix) -> Span:
+    return Span(prefix, prefix.length, BITS[prefix.family])
+
+
+@lru_cache(maxsize=65536)
+def parse_ip(text: str) -> Ip:
+    family = 6 if ":" in text else 4
+    try:
+        return Ip(family, int.from_bytes(socket.inet_pton(_SOCKET_FAMILY[family], text)))
+    except OSError:
+        raise ValueError(f"{text!r} is not an IP address") from None
+
+
+def parse_address(text: str) -> tuple[Ip, int]:
+    """An address with its prefix length, which defaults to that of a single host."""
+    host, slash, length = text.partition("/")
+    address = parse_ip(host)
+    if not slash:
+        return address, BITS[address.family]
+    if not (length.isascii() and length.isdigit() and int(length) <= BITS[address.family]):
+        raise ValueError(f"{text!r} has no valid prefix length")
+    return address, int(length)
+
+
+def parse_prefix(text: str) -> Prefix:
+    address, length = parse_address(text)
+    return address.subnet(length)

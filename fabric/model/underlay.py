@@ -1,0 +1,33 @@
+"""What a day-0 config needs to know. Only twins and labs get one: a real underlay is not ours."""
+
+from dataclasses import dataclass
+
+from fabric.model.ip import Ip
+
+
+@dataclass(frozen=True, slots=True)
+class Uplink:
+    port: str
+    address: Ip
+    peer_address: Ip
+    peer_asn: int
+    peer_router_id: Ip
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    domain: str
+    first: bool
+    ports: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Underlay:
+    name: str
+    asn: int
+    router_id: Ip
+    vtep: Ip | None
+    uplinks: tuple[Uplink, ...]
+    # Each bond with its member ports.
+    bonds: tuple[tuple[str, tuple[str, ...]], ...]
+    pairing: Pairing | None

@@ -1,0 +1,80 @@
+"""The seam between fabctl and one kind of device."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from fabric.model.device import Capture, Device, Facts
+from fabric.model.facts import Fact, Interface
+from fabric.model.underlay import Underlay
+
+if TYPE_CHECKING:
+    from napalm.base import NetworkDriver
+
+
+class RejectedCommand(Exception):
+    """The twin refuses a command, as the device would."""
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    host: str
+    port: int | None
+    transport: str | None
+    username: str
+    timeout: int
+    verify: bool
+    ca_file: str | None
+    known_hosts: str | None
+    key_file: str | None
+    password: str = field(repr=False)
+    enable_password: str = field(repr=False)
+
+
+class Platform(Protocol):
+    """A platform is the object `PLATFORM` of a package in `fabric/platforms/`."""
+
+    transports: tuple[str, ...]
+    """The ways to connect; the first is the default."""
+
+    def recognises(self, config: str) -> bool:
+        """Whether this text is a config of this platform."""
+
+    def port(self, name: str) -> Interface | None:
+        """The port or bond that `name` means, in any usual spelling."""
+
+    def numbered_port(self, number: int) -> str:
+        """The name of a front-panel port, for generated inventories."""
+
+    def svi(self, vlan: int) -> Interface:
+        """The interface that routes for a VLAN."""
+
+    def subinterface(self, port: str, tag: int) -> Interface:
+        """The interface that routes one tag of a port."""
+
+    def parse(self, name: str, file: str, capture: Capture) -> Device:
+        """Account for every line of the capture. Bad text gives gaps and unparsed lines, never an error."""
+
+    def scrub(self, config: str) -> str:
+        """The config with its secrets removed, and its meaning and line numbers kept."""
+
+    def render(self, facts: Iterable[Fact], underlay: Underlay | None = None) -> str:
+        """A config that states these facts, on top of a day-0 config if there is an underlay."""
+
+    def spell(self, fact: Fact) -> str:
+        """A fact that fabctl compiles, on one line, to say what a config lacks."""
+
+    def change(self, before: Facts, after: Facts) -> list[str]:
+        """The fewest commands, in a valid order, that take a device from one set of facts to another."""
+
+    def apply(self, config: str, commands: Sequence[str]) -> str:
+        """The twin: the config that a device has after these commands. Raises RejectedCommand."""
+
+    def restore(self, config: str, wanted: str) -> list[str]:
+        """The commands that turn one config's text into another's, with the lines that state no fact."""
+
+    def driver(self, login: Login) -> "NetworkDriver":
+        """A napalm driver, not yet open, that checks its peer unless the login says otherwise."""
+
+    def read_live(self, driver: "NetworkDriver") -> dict[str, str]:
+        """Live state by file name. What the device does not offer is left out."""

@@ -1,0 +1,65 @@
+"""Arista EOS, 4.23 or later, with the multi-agent routing model."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from fabric.model.facts import Fact, Interface
+from fabric.model.underlay import Underlay
+from fabric.platforms.base import Login, Platform
+from fabric.platforms.eos import change, day0, names, parse, secrets, statements, twin
+
+if TYPE_CHECKING:
+    from napalm.base import NetworkDriver
+
+_OWN_LINES = re.compile(
+    r"^(?:! device: .*EOS|!RANCID-CONTENT-TYPE: arista|service routing protocols model|transceiver qsfp"
+    r"|vrf instance |no aaa root|management api |interface Vxlan1|mlag configuration|vlan internal order"
+    r"|interface (?:Ethernet|Management)[\d/]+\n   [a-z])",
+    re.MULTILINE,
+)
+
+
+class Eos:
+    transports: tuple[str, ...] = ("https", "ssh", "http")
+    parse = staticmethod(parse.parse)
+    scrub = staticmethod(secrets.scrub)
+    change = staticmethod(change.change)
+    spell = staticmethod(statements.spell)
+    apply = staticmethod(twin.apply)
+    restore = staticmethod(twin.restore)
+
+    def recognises(self, config: str) -> bool:
+        return _OWN_LINES.search(config) is not None
+
+    def port(self, name: str) -> Interface | None:
+        try:
+            interface = names.interface(name)
+        except ValueError:
+            return None
+        return interface if interface.kind in ("port", "bond") else None
+
+    def numbered_port(self, number: int) -> str:
+        return f"Ethernet{number}"
+
+    def svi(self, vlan: int) -> Interface:
+        return names.interface(f"Vlan{vlan}")
+
+    def subinterface(self, port: str, tag: int) -> Interface:
+        return names.interface(f"{port}.{tag}")
+
+    def render(self, facts: Iterable[Fact], underlay: Underlay | None = None) -> str:
+        return statements.render(facts, day0.day0(underlay) if underlay else "")
+
+    def driver(self, login: Login) -> "NetworkDriver":
+        from fabric.platforms.eos import connection
+
+        return connection.driver(login)
+
+    def read_live(self, driver: "NetworkDriver") -> dict[str, str]:
+        from fabric.platforms.eos import connection
+
+        return connection.read_live(driver)
+
+
+PLATFORM: Platform = Eos()

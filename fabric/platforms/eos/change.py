@@ -1,0 +1,162 @@
+"""The commands that take a switch from one set of facts to another."""
+
+import re
+from collections.abc import Iterable
+
+from fabric.model import facts as f
+from fabric.model.device import Facts, Source, Sources
+from fabric.model.text import natural
+from fabric.platforms.eos.statements import VXLAN, Statement, asn_of, instance_path, statements
+
+# What is referred to comes before what refers to it. Removal goes the other way round.
+_ORDER = ("vlan ", "vrf ", "ip routing", "ipv6 unicast", "ip prefix", "ipv6 prefix", "route-map", "interface")
+_AFTER_INTERFACES = (VXLAN, "ip route ", "ipv6 route ", "router ")
+# On an interface, the mode comes before the VRF, which erases addresses, and a port comes up last.
+_INTERFACE_ORDER = (
+    "shutdown",
+    "no ip",
+    "no vrf",
+    "no switchport ",
+    "no switchport",
+    "switchport access",
+    "switchport trunk",
+    "switchport",
+    "mtu",
+    "encapsulation",
+    "vrf",
+    "ip",
+    "no shutdown",
+)
+_SWITCHING = re.compile(r"switchport (?:access vlan|trunk native vlan|trunk allowed vlan|mode|trunk group \S+)")
+# Lines that are removed by their first words alone.
+_STEM = re.compile(
+    r"(?:seq \d+|mtu|rd|vrf|state|encapsulation dot1q vlan|redistribute \S+|vxlan vlan \d+ flood vtep"
+    r"|switchport phone vlan|route-target \S+ \S+ route-map|leak routes source-vrf \S+|ip ospf area"
+    r"|network \S+|aggregate-address \S+|default-route export \S+|isis enable)(?= )"
+)
+_SECTIONS = (f.Interface, f.Vlan, f.Vrf, f.Clause)
+
+
+def negation(text: str) -> str:
+    if text.startswith("no "):
+        return text.removeprefix("no ")
+    stem = _SWITCHING.match(text) or _STEM.match(text)
+    return f"no {stem[0] if stem else text}"
+
+
+def change(before: Facts, after: Facts) -> list[str]:
+    asn = asn_of(before)
+    gone = [fact for fact in before if fact not in after]
+    new = [fact for fact in after if fact not in before]
+    modes = (f.Switchport, f.RoutedPort)
+    removals = _removals([fact for fact in gone if not isinstance(fact, modes)], before, after, asn)
+
+    # EOS erases an interface's addresses when its VRF changes.
+    moved = {fact.interface for fact in (*gone, *new) if isinstance(fact, f.InVrf)}
+    new += (x for x in after if isinstance(x, f.Address) and x.interface in moved and x in before)
+    old_modes = {fact.interface: fact for fact in gone if isinstance(fact, modes)}
+    additions: list[Statement] = []
+    for fact in new:
+        stated = statements(fact, asn)
+        if stated is None:
+            raise TypeError(f"EOS has no rendering of {fact}")
+        if isinstance(fact, modes) and fact.interface in old_modes:
+            old = old_modes[fact.interface]
+            stated = _new_mode(stated, before[old], was_routed=isinstance(old, f.RoutedPort))
+        additions += stated
+
+    # All of a port's lines stay together, so that it is shut before it changes and comes up after.
+    ports = {each.path for each in additions if each.path and each.path[0].startswith("interface ")} - {(VXLAN,)}
+    additions += (each for each in removals if each.path in ports)
+    removals = [each for each in removals if each.path not in ports]
+    ordered = [*sorted(removals, key=lambda each: _position(each, -1)), *sorted(additions, key=_position)]
+    return script(dict.fromkeys(ordered))
+
+
+def _new_mode(wanted: list[Statement], old_lines: Sources, was_routed: bool) -> list[Statement]:
+    """Lines of the other mode lie dormant on a port, so each old line is kept, replaced or removed."""
+    path = wanted[0].path
+    old = [" ".join(source.text.split()) for source in old_lines]
+    texts = [each.text for each in wanted if each.text]
+    replaced = set(map(negation, texts))
+    stale = [negation(text) for text in old if _SWITCHING.match(text) and negation(text) not in replaced]
+    # A trunk's list may be spread over several lines, and one bare line replaces them all.
+    spread = sum("allowed vlan" in text for text in old) > 1
+    fresh = [text for text in texts if text not in old or (spread and "allowed vlan" in text)]
+    return [Statement(path, text) for text in (*stale, *fresh, *["switchport"] * was_routed)]
+
+
+def _removals(gone: list[f.Fact], before: Facts, after: Facts, asn: int) -> list[Statement]:
+    removals = [each for fact in gone for each in _removal(fact, before[fact], asn)]
+    if not removals:
+        return []
+    closed: set[tuple[str, ...]] = set()
+    bgp_users = {x.subject for x in after if isinstance(x, f.InstanceFact | f.Neighbor | f.Originate)}
+    lists = {(x.name, x.span.prefix.family) for x in after if isinstance(x, f.PrefixRule)}
+    for fact in gone:
+        if isinstance(fact, _SECTIONS):
+            closed.add(_section_of(fact, before[fact], asn))
+        elif isinstance(fact, f.InstanceFact | f.Neighbor | f.Originate) and fact.subject not in bgp_users:
+            closed.add(instance_path(fact.subject, asn))
+        elif isinstance(fact, f.PrefixRule) and (fact.name, fact.span.prefix.family) not in lists:
+            closed.add(_section_of(fact, before[fact], asn))
+    outside = [each for each in removals if not any(each.path[:depth] in closed for depth in (1, 2))]
+    return [*outside, *(Statement(path[:-1], f"no {path[-1]}") for path in closed)]
+
+
+def _section_of(fact: f.Fact, sources: Sources, asn: int) -> tuple[str, ...]:
+    stated = statements(fact, asn)
+    return stated[0].path if stated else (sources[0].text,)
+
+
+def _removal(fact: f.Fact, sources: Sources, asn: int) -> list[Statement]:
+    source = sources[0]
+    match fact:
+        case f.Interface() | f.Vlan() | f.Vrf() | f.Clause():
+            return [Statement(_section_of(fact, sources, asn), "")]
+        case f.Neighbor():
+            return [Statement(instance_path(fact.subject, asn), f"no {_neighbor_stem(source)}")]
+        case f.InBundle():
+            return [Statement(source.parents, f"vlan remove {fact.vlan}")]
+        case f.AclRule():
+            return [Statement(source.parents, f"no {fact.sequence}")]
+        # Their lines can state several facts at once, so each is named on its own.
+        case f.Target() | f.VlanVni() | f.PrefixRule() | f.Routing() if not source.text.count(" auto"):
+            if " domain " not in source.text and " interfaces" not in source.text:
+                return [Statement(path, negation(text or "")) for path, text in statements(fact, asn) or ()]
+    return [Statement(source.parents, negation(" ".join(source.text.split())))]
+
+
+def _neighbor_stem(source: Source) -> str:
+    words = source.text.split()
+    if words[0] == "bgp" or words[1] == "interface":
+        return " ".join(words[: 4 if words[0] == "bgp" else 3])
+    return f"neighbor {words[words.index('neighbor') + 1]}"
+
+
+def _rank(text: str, order: tuple[str, ...]) -> int:
+    return next((rank for rank, start in enumerate(order) if text.startswith(start)), 0)
+
+
+def _position(statement: Statement, way: int = 1) -> tuple[object, ...]:
+    path, text = statement.path, statement.text or ""
+    head = path[0] if path else text.removeprefix("no ")
+    late = head.startswith(_AFTER_INTERFACES)
+    rank = len(_ORDER) + _rank(head, _AFTER_INTERFACES) if late else _rank(head, _ORDER)
+    inside = _rank(text, _INTERFACE_ORDER) if head.startswith("interface") else 0
+    return rank * way, natural(head), [natural(part) for part in path[1:]], inside, natural(text)
+
+
+def script(ordered: Iterable[Statement]) -> list[str]:
+    """Every section is left with `exit`: `vlan 10` means one thing under `router bgp` and another outside."""
+    commands: list[str] = []
+    inside: tuple[str, ...] = ()
+    for path, text in [*ordered, Statement(())]:
+        while inside != path[: len(inside)]:
+            commands.append(f"{'   ' * len(inside)}exit")
+            inside = inside[:-1]
+        commands += (f"{'   ' * depth}{path[depth]}" for depth in range(len(inside), len(path)))
+        inside = path
+        if text:
+            commands.append(f"{'   ' * len(path)}{text}")
+    return commands

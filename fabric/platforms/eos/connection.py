@@ -1,0 +1,44 @@
+"""napalm's own `eos` driver, told to check its peer: by default it checks neither TLS nor host keys."""
+
+import json
+import ssl
+from typing import Any
+
+from napalm.base import NetworkDriver
+from napalm.base.exceptions import CommandErrorException
+from napalm.eos import EOSDriver
+
+from fabric.platforms.base import Login
+from fabric.platforms.eos.live import COMMANDS
+from fabric.platforms.ssh import netmiko_arguments
+
+
+def driver(login: Login) -> NetworkDriver:
+    arguments: dict[str, Any] = {"transport": login.transport or "https"}
+    if login.port:
+        arguments["port"] = login.port
+    if login.transport == "ssh":
+        arguments |= netmiko_arguments(login)
+    else:
+        arguments["enable_password"] = login.enable_password
+        if login.verify:
+            arguments["context"] = ssl.create_default_context(cafile=login.ca_file)
+    opened: NetworkDriver = EOSDriver(  # type: ignore[no-untyped-call]
+        login.host, login.username, login.password, login.timeout, arguments
+    )
+    return opened
+
+
+def read_live(driver: NetworkDriver) -> dict[str, str]:
+    files = {}
+    for name, command in COMMANDS.items():
+        try:
+            output = driver.cli([command], encoding="json")[command]
+        except CommandErrorException as error:
+            # napalm raises the same class for a refusal and for a lost connection.
+            if "Invalid command" not in str(error):
+                raise
+            continue
+        if output:
+            files[name] = json.dumps(output)
+    return files

@@ -1,0 +1,105 @@
+"""An EOS capture as a device of the model."""
+
+from fabric.model import facts as f
+from fabric.model.device import Capture, Device, Gap, Source
+from fabric.model.ip import parse_ip
+from fabric.platforms.eos import live, names, tree
+from fabric.platforms.eos.parse_bgp import Bgp
+from fabric.platforms.eos.parse_filters import Filters
+from fabric.platforms.eos.parse_interfaces import Interfaces
+from fabric.platforms.eos.parse_routes import Igps, read_general, static_route
+from fabric.platforms.eos.reader import Fields, Reader
+from fabric.platforms.grammar import Line
+
+
+def parse(name: str, file: str, capture: Capture) -> Device:
+    device = Device(name, "eos", file)
+    top = tree.read(capture.config)
+    if not any(line.text == "end" for line in top):
+        # The last section may be incomplete, and half a port or half a filter would mislead.
+        last = f"it stops at line {max(line.number for line in top.pop().walk())}" if top else "it is empty"
+        device.gaps.append(Gap("the config is cut short", device.absence(f"no `end` line: {last}")))
+    tree.grammar().annotate(top, "top")
+    _Parser(Reader(device, capture.config.split("\n"))).run(top)
+    live.parse(device, capture.show)
+    return device
+
+
+class _Parser:
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.interfaces = Interfaces(reader)
+        self.filters = Filters(reader)
+        self.bgp = Bgp(reader)
+        self.igps = Igps(reader)
+        self.sections = {
+            "interface": self.interfaces.read_interface,
+            "vlan": self.interfaces.read_vlan,
+            "prefix_list": self.filters.read_prefix_list,
+            "prefix_rule": self.filters.read_prefix_rule,
+            "community_rule": self.filters.read_community_rule,
+            "community_pattern": self.filters.read_community_rule,
+            "route_map": self.filters.read_route_map,
+            "acl": self.filters.read_acl,
+            "bgp": self.bgp.read,
+            "igp": self.igps.read,
+            "vrf": self._read_vrf,
+            "mlag": self._read_mlag,
+        }
+
+    def run(self, top: list[Line]) -> None:
+        self.reader.visit(top, self._read)
+        self.interfaces.finish()
+        self.filters.finish()
+        self.bgp.finish()
+        self.igps.finish(self.interfaces)
+
+    def _read(self, rule: str, fields: Fields, source: Source, line: Line) -> None:
+        add = self.reader.add
+        match rule:
+            case "hostname":
+                add(f.Hostname(fields["name"]), source)
+            case "routing" | "routing6":
+                routing = f.Routing(fields.get("vrf", f.DEFAULT_VRF), 4 if rule == "routing" else 6)
+                if not fields["no"]:
+                    add(routing, source)
+                elif "interfaces" not in source.text.split()[:5]:
+                    self.reader.device.facts.pop(routing, None)
+            case "route":
+                add(static_route(fields), source)
+            case "anycast_mac":
+                add(f.AnycastMac(), source)
+            case "default_mode":
+                self.interfaces.routed_by_default = fields["mode"] == "routed"
+            case "mirror":
+                for port in names.expand(fields["ports"]):
+                    role = fields["role"]
+                    add(f.Mirror(port, fields["session"], "source" if role == "source" else "destination"), source)
+            case "general":
+                read_general(self.reader, fields, source, line)
+            case "end" | "mirror_inside":
+                pass
+            case _:
+                self.sections[rule](fields, source, line)
+
+    def _read_vrf(self, vrf_fields: Fields, header: Source, line: Line) -> None:
+        vrf = vrf_fields["name"]
+        self.reader.add(f.Vrf(vrf), header)
+
+        def read(rule: str, fields: Fields, source: Source, line: Line) -> None:
+            self.reader.add(f.Distinguisher(f.Subject("vrf", vrf), fields["value"]), source)
+
+        self.reader.visit(line.children, read, header)
+
+    def _read_mlag(self, _: Fields, header: Source, line: Line) -> None:
+        settings: Fields = {}
+        sources = [header]
+
+        def read(rule: str, fields: Fields, source: Source, line: Line) -> None:
+            settings.update(fields)
+            sources.append(source)
+
+        self.reader.visit(line.children, read, header)
+        if settings.keys() >= {"domain", "local", "peer", "link"}:
+            local, link = names.canonical(settings["local"]), names.canonical(settings["link"])
+            self.reader.add(f.Mlag(settings["domain"], local, parse_ip(settings["peer"]), link), *sources)

@@ -1,0 +1,156 @@
+"""Prefix lists, community lists, route maps and ACLs."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from fabric.model import facts as f
+from fabric.model.device import Source
+from fabric.model.ip import BITS, EVERYTHING, Prefix, Span, parse_ip, parse_prefix
+from fabric.model.text import canonical_target
+from fabric.platforms.eos.reader import Fields, Reader, family_of
+from fabric.platforms.grammar import Line
+
+_PORT_WORDS = {"eq", "neq", "gt", "lt", "range"}
+_ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d+(?:/\d+)?|[0-9a-fA-F]*:[0-9a-fA-F:.]*(?:/\d+)?")
+
+
+class Filters:
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self._last: Counter[tuple[str, int, str]] = Counter()
+        self._clauses: dict[tuple[str, int], tuple[f.Clause, list[Source]]] = {}
+
+    def _sequence(self, kind: str, family: int, name: str, fields: Fields) -> int:
+        key = kind, family, name
+        sequence = int(fields.get("sequence", self._last[key] + 10))
+        self._last[key] = max(self._last[key], sequence)
+        return sequence
+
+    def read_prefix_list(self, header_fields: Fields, header: Source, line: Line) -> None:
+        def read(rule: str, fields: Fields, source: Source, line: Line) -> None:
+            self.read_prefix_rule(header_fields | fields, source, line)
+
+        self.reader.visit(line.children, read, header)
+
+    def read_prefix_rule(self, fields: Fields, source: Source, line: Line) -> None:
+        prefix = parse_prefix(fields["prefix"])
+        if prefix.family != family_of(fields):
+            raise ValueError("a prefix of the other family")
+        words = fields["limits"].split()
+        limits = {word: int(number) for word, number in zip(words[::2], words[1::2], strict=True)}
+        shortest = limits.get("eq", limits.get("ge", prefix.length))
+        longest = limits.get("eq", limits.get("le", BITS[prefix.family] if limits else prefix.length))
+        span = Span(prefix, max(shortest, prefix.length), min(longest, BITS[prefix.family]))
+        sequence = self._sequence("prefix", prefix.family, fields["name"], fields)
+        self.reader.add(f.PrefixRule(fields["name"], sequence, fields["action"] == "permit", span), source)
+
+    def read_community_rule(self, fields: Fields, source: Source, line: Line) -> None:
+        extended = fields["kind"] == "extcommunity-list"
+        words = fields.get("values", "").split()
+        values: frozenset[str] | None = None
+        if extended and words and set(words[::2]) == {"rt"}:
+            values = frozenset(map(canonical_target, words[1::2]))
+        elif not extended:
+            values = _communities(words)
+        sequence = self._sequence(fields["kind"], 0, fields["name"], fields)
+        permit = fields["action"] == "permit"
+        self.reader.add(f.CommunityRule(fields["name"], sequence, permit, extended, values), source)
+
+    def read_route_map(self, fields: Fields, header: Source, line: Line) -> None:
+        key = name, sequence = fields["name"], int(fields.get("sequence", 10))
+        permit = fields["action"] == "permit"
+        clause, sources = self._clauses.get(key, (f.Clause(name, sequence, permit), [header]))
+
+        def read(rule: str, fields: Fields, source: Source, line: Line) -> None:
+            nonlocal clause
+            if rule == "continue":
+                clause = replace(clause, continues=int(fields.get("sequence", sequence + 1)))
+            elif rule.startswith("match"):
+                clause = replace(clause, matches=(*clause.matches, _match(rule, fields)))
+            else:
+                clause = replace(clause, rewrites=(*clause.rewrites, _rewrite(rule, fields["values"].split())))
+            sources.append(source)
+
+        self.reader.visit(line.children, read, header)
+        self._clauses[key] = replace(clause, permit=permit), sources
+
+    def read_acl(self, header_fields: Fields, header: Source, line: Line) -> None:
+        name, family = header_fields["name"], family_of(header_fields)
+
+        def read(rule: str, fields: Fields, source: Source, line: Line) -> None:
+            words = [word for word in fields["rest"].split() if word != "log"]
+            if "standard" in header_fields:
+                destination, whole = EVERYTHING[family], words == ["any"]
+            else:
+                destination, whole = _acl_destination(words, family)
+            sequence = self._sequence("acl", family, name, fields)
+            self.reader.add(f.AclRule(name, sequence, fields["action"] == "permit", destination, whole), source)
+
+        self.reader.visit(line.children, read, header)
+
+    def finish(self) -> None:
+        for clause, sources in self._clauses.values():
+            self.reader.add(clause, *sources)
+
+
+def _communities(words: list[str]) -> frozenset[str] | None:
+    """Named communities have a number too, and `internet` matches all, so names are left unknown."""
+    if not words or not all(re.fullmatch(r"\d+(?::\d+)?", word) for word in words):
+        return None
+    pairs = (word.split(":") if ":" in word else divmod(int(word), 65536) for word in words)
+    return frozenset(f"{int(high)}:{int(low)}" for high, low in pairs)
+
+
+def _match(rule: str, fields: Fields) -> f.Match:
+    if rule == "match_prefix":
+        return f.Match("ipv6" if family_of(fields) == 6 else "ipv4", (fields["names"],))
+    if rule == "match_community":
+        return f.Match("community" if fields["kind"] == "community" else "target", (fields["names"],))
+    return f.Match("other")
+
+
+def _rewrite(rule: str, words: list[str]) -> f.Rewrite:
+    additive = "additive" in words
+    values = [word for word in words if word not in ("additive", "rt")]
+    if rule == "set_community":
+        return f.Rewrite("community", frozenset() if values == ["none"] else _communities(values), additive)
+    if values[-1:] == ["delete"]:
+        # Keeping the target errs on the safe side.
+        return f.Rewrite("target", frozenset(), True)
+    return f.Rewrite("target", frozenset(map(canonical_target, values)), additive)
+
+
+def _acl_destination(words: list[str], family: int) -> tuple[Prefix, bool]:
+    """What a rule is about, and whether it takes all such packets. If unsure: some packets to anywhere."""
+    unsure = EVERYTHING[family], False
+    if not words or words[0] == "vlan":
+        return unsure
+    rest = words[1:]
+    source = _take_address(rest, family)
+    ports = bool(rest) and rest[0] in _PORT_WORDS
+    while ports and rest and rest[0] not in ("any", "host") and not _ADDRESS.fullmatch(rest[0]):
+        rest.pop(0)
+    destination = _take_address(rest, family)
+    if source is None or destination is None:
+        return unsure
+    any_protocol = words[0] == ("ip" if family == 4 else "ipv6")
+    return destination, any_protocol and source.length == 0 and not ports and not rest
+
+
+def _take_address(words: list[str], family: int) -> Prefix | None:
+    word = words.pop(0) if words else ""
+    if word == "any":
+        return EVERYTHING[family]
+    if word == "host" and words:
+        prefix = parse_prefix(words.pop(0))
+    elif "/" in word:
+        prefix = parse_prefix(word)
+    elif family == 4 and _ADDRESS.fullmatch(word) and words:
+        wildcard = parse_ip(words.pop(0)).value
+        if wildcard & (wildcard + 1):
+            return None
+        prefix = parse_ip(word).subnet(32 - wildcard.bit_length())
+    else:
+        return None
+    return prefix if prefix.family == family else None

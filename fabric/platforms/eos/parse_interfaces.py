@@ -1,0 +1,227 @@
+"""Interfaces, VLANs and the VXLAN maps, with the defaults of EOS applied."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+
+from fabric.model import facts as f
+from fabric.model.device import Source
+from fabric.model.ip import parse_address, parse_ip
+from fabric.model.text import ALL_VLANS, parse_numbers, parse_vlans
+from fabric.platforms.eos import names
+from fabric.platforms.eos.reader import Fields, Reader, family_of
+from fabric.platforms.grammar import Line
+
+MAX_VNI = 2**24 - 1
+
+
+@dataclass(slots=True)
+class _Draft:
+    interface: f.Interface
+    header: Source
+    shutdown: Source | None = None
+    switched: bool | None = None
+    mode: str = "access"
+    access: int = 1
+    native: int = 1
+    tag_native: bool = False
+    allowed: frozenset[int] = ALL_VLANS
+    groups: tuple[str, ...] = ()
+    switching: list[Source] = field(default_factory=list)
+    bond: str | None = None
+    bridged: tuple[int, Source] | None = None
+    tag: int | None = None
+    igp: Source | None = None
+    passive: bool = False
+
+
+def allowed_after(current: frozenset[int], fields: Fields) -> frozenset[int]:
+    """The list of a trunk after one `allowed vlan` line. Without a verb, the line replaces it."""
+    text = fields["vlans"]
+    named = ALL_VLANS if text == "all" else frozenset[int]() if text == "none" else parse_vlans(text)
+    match fields.get("verb"):
+        case "add":
+            return current | named
+        case "remove":
+            return current - named
+        case "except":
+            return ALL_VLANS - named
+    return named
+
+
+def vlan_vnis(fields: Fields) -> list[tuple[int, int]]:
+    vnis = [_vni(fields["vnis"])] if "." in fields["vnis"] else parse_numbers(fields["vnis"], MAX_VNI)
+    return list(zip(parse_numbers(fields["vlans"], 4094), vnis, strict=True))
+
+
+def _vni(text: str) -> int:
+    vni = int.from_bytes(bytes(map(int, text.split(".")))) if "." in text else int(text)
+    if not 1 <= vni <= MAX_VNI:
+        raise ValueError(f"{text} is not a VNI")
+    return vni
+
+
+def _vlan(text: str) -> int:
+    return parse_numbers(text, 4094)[0]
+
+
+class Interfaces:
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.routed_by_default = False
+        self.drafts: dict[str, _Draft] = {}
+        self._groups: dict[str, dict[int, Source]] = defaultdict(dict)
+        self._individual: set[str] = set()
+
+    def read_vlan(self, fields: Fields, header: Source, line: Line) -> None:
+        vlans = sorted(parse_vlans(fields["vlans"]))
+
+        def read(rule: str, fields: Fields, source: Source, line: Line) -> None:
+            for vlan in vlans:
+                if rule == "trunk_group":
+                    self._groups[fields["group"]][vlan] = source
+                elif fields["state"] == "suspend":
+                    self.reader.add(f.Suspended(vlan), source)
+
+        for vlan in vlans:
+            self.reader.add(f.Vlan(vlan), header)
+        self.reader.visit(line.children, read, header)
+
+    def read_interface(self, fields: Fields, header: Source, line: Line) -> None:
+        if fields["name"].lower().startswith("vx"):
+            self.reader.visit(line.children, self._read_vxlan, header)
+        elif fields["name"] == "defaults":
+            # Only an MTU or a shutdown can be set there, and taking a port for up errs on the safe side.
+            pass
+        else:
+            interface = names.interface(fields["name"])
+            draft = self.drafts.setdefault(interface.interface, _Draft(interface, header))
+            self.reader.add(interface, header)
+            self.reader.visit(line.children, partial(self._read, draft), header)
+
+    def _read(self, draft: _Draft, rule: str, fields: Fields, source: Source, line: Line) -> None:
+        name, add = draft.interface.interface, self.reader.add
+        match rule:
+            case "shutdown":
+                draft.shutdown = None if fields["no"] else source
+            case "switchport" | "mode" | "access" | "native" | "native_tag" | "allowed" | "trunk_group":
+                _read_switching(draft, rule, fields)
+                draft.switching.append(source)
+            case "vrf":
+                if fields["name"] != f.DEFAULT_VRF:
+                    add(f.InVrf(name, fields["name"]), source)
+            case "address" | "anycast" | "virtual":
+                address, length = parse_address(fields["address"])
+                if rule == "virtual":
+                    # With a length, a virtual address brings a subnet of its own.
+                    subnet = "/" in fields["address"]
+                    add(f.Address(name, address, length, "anycast" if subnet else "virtual"), source)
+                elif address.family == family_of(fields):
+                    add(f.Address(name, address, length, "own" if rule == "address" else "anycast"), source)
+                else:
+                    raise ValueError("an address of the other family")
+            case "enabled":
+                add(f.IpEnabled(name, family_of(fields)), source)
+            case "learned":
+                add(f.LearnedAddress(name, family_of(fields)), source)
+            case "mtu":
+                if draft.interface.kind == "svi":
+                    add(f.Mtu(name, int(fields["size"])), source)
+            case "acl":
+                direction: f.Direction = "in" if fields["direction"] == "in" else "out"
+                add(f.AclBinding(name, family_of(fields), direction, fields["name"]), source)
+            case "phone":
+                vlan = _vlan(fields["vlan"])
+                add(f.ExtraVlan(name, vlan, vlan), source)
+            case "extra_vlan":
+                tag = _vlan(fields["tag"]) if "tag" in fields else None
+                add(f.ExtraVlan(name, tag, _vlan(fields["vlan"])), source)
+            case "encapsulation" | "client":
+                draft.tag = _vlan(fields["tag"])
+                add(f.Encapsulation(name, draft.tag), source)
+            case "encapsulation_rules":
+                self.reader.visit(line.children, partial(self._read, draft), source)
+            case "bridged":
+                draft.bridged = _vlan(fields["vlan"]), source
+            case "bond":
+                draft.bond = f"Port-Channel{int(fields['number'])}"
+                add(f.BondMember(name, draft.bond), source)
+            case "fallback":
+                self._individual.add(name)
+            case "igp":
+                draft.igp = source
+            case "igp_passive":
+                draft.passive = True
+            case "dot1x":
+                add(f.Caveat("802.1X may put a port into a VLAN that no config shows"), source)
+            case "relay":
+                add(f.Caveat("the switch relays DHCP through a named VRF"), source)
+            case _:
+                raise ValueError("a VXLAN line on another interface")
+
+    def _read_vxlan(self, rule: str, fields: Fields, source: Source, line: Line) -> None:
+        add = self.reader.add
+        match rule:
+            case "vtep":
+                add(f.VtepSource(names.canonical(fields["name"])), source)
+            case "vlan_vni":
+                for vlan, vni in vlan_vnis(fields):
+                    add(f.VlanVni(vlan, vni), source)
+            case "vrf_vni":
+                add(f.VrfVni(fields["vrf"], _vni(fields["vni"])), source)
+            case "flood" | "flood_any":
+                vlan = _vlan(fields["vlan"]) if "vlan" in fields else f.EVERY_VLAN
+                for word in fields.get("vteps", "any").removeprefix("add ").split():
+                    add(f.Flood(vlan, None if rule == "flood_any" else parse_ip(word)), source)
+            case "shutdown":
+                if not fields["no"]:
+                    add(f.Shutdown(f.VTEP), source)
+            case _:
+                raise ValueError("not a line of a VXLAN interface")
+
+    def finish(self) -> None:
+        grouped = {vlan for members in self._groups.values() for vlan in members}
+        for name, draft in self.drafts.items():
+            if draft.shutdown:
+                self.reader.add(f.Shutdown(name), draft.shutdown)
+            if draft.bridged and draft.interface.parent:
+                vlan, source = draft.bridged
+                self.reader.add(f.ExtraVlan(draft.interface.parent, draft.tag, vlan), source)
+            # A member follows its bond, unless the bond lets it fall back to its own config.
+            follows_bond = draft.bond is not None and draft.bond not in self._individual
+            if draft.interface.kind in ("port", "bond") and not follows_bond:
+                self._finish_port(draft, grouped)
+
+    def _finish_port(self, draft: _Draft, grouped: set[int]) -> None:
+        name, sources = draft.interface.interface, list(draft.switching or [draft.header])
+        if draft.switched is False or (draft.switched is None and self.routed_by_default):
+            self.reader.add(f.RoutedPort(name), *sources)
+        elif draft.mode in ("access", "dot1q-tunnel"):
+            self.reader.add(f.Switchport(name, draft.access), *sources)
+        else:
+            # A VLAN in a trunk group leaves all other trunks, and joins those of its group.
+            carried = draft.allowed - grouped if grouped else draft.allowed
+            if draft.mode == "trunk phone":
+                carried &= {draft.native}
+            for group in draft.groups:
+                carried |= self._groups[group].keys()
+            untagged = draft.native if draft.native in carried and not draft.tag_native else None
+            self.reader.add(f.Switchport(name, untagged, frozenset(carried - {untagged})), *sources)
+
+
+def _read_switching(draft: _Draft, rule: str, fields: Fields) -> None:
+    match rule:
+        case "switchport":
+            draft.switched = not fields["no"]
+        case "mode":
+            draft.mode = fields["mode"]
+        case "access":
+            draft.access = _vlan(fields["vlan"])
+        case "native":
+            draft.native, draft.tag_native = _vlan(fields["vlan"]), False
+        case "native_tag":
+            draft.tag_native = True
+        case "allowed":
+            draft.allowed = allowed_after(draft.allowed, fields)
+        case "trunk_group":
+            draft.groups += (fields["group"],)

@@ -1,0 +1,66 @@
+"""What the parts of the EOS parser share: collecting facts, and accounting for every line."""
+
+from collections.abc import Callable, Iterable
+
+from fabric.model.device import Device, Source, Sources
+from fabric.model.facts import Fact
+from fabric.platforms.eos.secrets import before_secret
+from fabric.platforms.grammar import HARMLESS, HARMLESS_SECTION, Line
+
+Fields = dict[str, str]
+# Takes a line's rule, its fields, its place and the line itself. ValueError means "not understood".
+Handler = Callable[[str, Fields, Source, Line], None]
+
+
+def family_of(fields: Fields) -> int:
+    return 6 if fields["ip"] == "ipv6" else 4
+
+
+class Reader:
+    def __init__(self, device: Device, rows: list[str]) -> None:
+        self.device = device
+        self._rows = rows
+        self._slots: dict[object, Fact] = {}
+
+    def add(self, fact: Fact, *sources: Source) -> None:
+        facts = self.device.facts
+        slot = fact.slot
+        if slot is not fact:
+            earlier = self._slots.get(slot)
+            if earlier is not None and earlier != fact:
+                facts.pop(earlier, None)
+            self._slots[slot] = fact
+        facts.setdefault(fact, sources)
+
+    def visit(self, lines: Iterable[Line], handler: Handler, parent: Source | None = None) -> None:
+        parents = (*parent.parents, parent.text) if parent else ()
+        for line in lines:
+            reading = line.reading
+            if reading is None:
+                self.reject(line, parents)
+            elif reading.rule != HARMLESS_SECTION:
+                if reading.rule != HARMLESS:
+                    try:
+                        handler(reading.rule, reading.fields, self.source(line, parents), line)
+                    except ValueError:
+                        self.reject(line, parents)
+                        continue
+                if line.children and not reading.opens:
+                    for child in line.children:
+                        self.reject(child, (*parents, line.text))
+
+    def source(self, line: Line, parents: tuple[str, ...]) -> Source:
+        # Evidence quotes the file, with its own spacing.
+        row = self._rows[line.number - 1]
+        text = line.text if line.text in row else row.strip()
+        return Source(self.device.name, self.device.file, line.number, text, parents)
+
+    def reject(self, line: Line, parents: tuple[str, ...]) -> None:
+        """Each line of an unknown section is reported, so that vouching for the header vouches for no more."""
+        source = self.source(line, parents)
+        self.device.unparsed.append(source._replace(text=before_secret(source.text)))
+        for child in line.children:
+            self.reject(child, (*parents, before_secret(line.text)))
+
+    def sources(self, fact: Fact) -> Sources:
+        return self.device.facts.get(fact, ())

@@ -1,0 +1,174 @@
+"""Facts as the lines that state them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fabric.model import facts as f
+from fabric.model.ip import BITS
+from fabric.model.text import format_numbers
+from fabric.platforms.eos import tree
+from fabric.platforms.grammar import Line
+
+VXLAN = "interface Vxlan1"
+_OVERLAY_WORDS = {"evpn": "evpn", "vpn4": "vpn-ipv4", "vpn6": "vpn-ipv6"}
+
+
+class Statement(NamedTuple):
+    """A line inside the sections of `path`. With no text, the innermost section itself."""
+
+    path: tuple[str, ...]
+    text: str | None = None
+
+
+def asn_of(facts: Iterable[f.Fact]) -> int:
+    return next((fact.asn for fact in facts if isinstance(fact, f.BgpProcess)), 0)
+
+
+def _ip(family: int) -> str:
+    return "ip" if family == 4 else "ipv6"
+
+
+def instance_path(instance: f.Subject, asn: int) -> tuple[str, str]:
+    return f"router bgp {asn}", f"{instance.kind} {instance.name}"
+
+
+def statements(fact: f.Fact, asn: int) -> list[Statement] | None:
+    """None for a fact that fabctl reads but never writes."""
+    path: tuple[str, ...]
+    if isinstance(fact, f.InterfaceFact):
+        path = (f"interface {fact.interface}",)
+        if isinstance(fact, f.Interface):
+            return [Statement(path)]
+        texts = _interface_lines(fact)
+    elif isinstance(fact, f.InstanceFact):
+        path, texts = instance_path(fact.instance, asn), _instance_lines(fact)
+    else:
+        return _other_statements(fact)
+    return None if texts is None else [Statement(path, text) for text in texts]
+
+
+def spell(fact: f.Fact) -> str:
+    stated = statements(fact, 0) or [Statement((), str(fact))]
+    path = [part.removesuffix(" 0") if part.startswith("router bgp") else part for part in stated[0].path]
+    return " / ".join(filter(None, (*path, ", ".join(each.text for each in stated if each.text))))
+
+
+def _interface_lines(fact: f.InterfaceFact) -> list[str] | None:
+    match fact:
+        case f.Switchport(untagged=untagged, tagged=tagged) if untagged and not tagged:
+            return [f"switchport access vlan {untagged}"]
+        case f.Switchport(untagged=untagged, tagged=tagged):
+            allowed = format_numbers(tagged | {untagged} if untagged else tagged) or "none"
+            return [
+                f"switchport trunk native vlan {untagged or 'tag'}",
+                f"switchport trunk allowed vlan {allowed}",
+                "switchport mode trunk",
+            ]
+        case f.RoutedPort():
+            return ["no switchport"]
+        case f.Shutdown():
+            return ["shutdown"]
+        case f.InVrf():
+            return [f"vrf {fact.vrf}"]
+        case f.Address(kind="own" | "anycast"):
+            virtual = " virtual" if fact.kind == "anycast" else ""
+            return [f"{_ip(fact.address.family)} address{virtual} {fact.address}/{fact.length}"]
+        case f.IpEnabled(family=6):
+            return ["ipv6 enable"]
+        case f.Encapsulation():
+            return [f"encapsulation dot1q vlan {fact.tag}"]
+        case f.Mtu():
+            return [f"mtu {fact.size}"]
+    return None
+
+
+def _instance_lines(fact: f.InstanceFact) -> list[str] | None:
+    match fact:
+        case f.Distinguisher():
+            return [f"rd {fact.value}"]
+        case f.Target():
+            overlay = f" {_OVERLAY_WORDS[fact.overlay]}" if fact.instance.kind == "vrf" else ""
+            return [f"route-target {_way(fact.direction)}{overlay} {fact.value}"]
+        case f.TargetFilter():
+            return [f"route-target {_way(fact.direction)} {_OVERLAY_WORDS[fact.overlay]} route-map {fact.route_map}"]
+        case f.Redistribute(protocol="macs"):
+            return ["redistribute learned"]
+        case f.Redistribute(protocol="connected" | "static", family=None, route_map=None, leaked=False):
+            return [f"redistribute {fact.protocol}"]
+    return None
+
+
+def _way(direction: f.Direction) -> str:
+    return "import" if direction == "in" else "export"
+
+
+def _other_statements(fact: f.Fact) -> list[Statement] | None:
+    match fact:
+        case f.Vlan():
+            return [Statement((f"vlan {fact.vlan}",), fact.label and f"name {fact.label[:32]}")]
+        case f.VlanVni():
+            return [Statement((VXLAN,), f"vxlan vlan {fact.vlan} vni {fact.vni}")]
+        case f.Vrf():
+            return [Statement((f"vrf instance {fact.vrf}",))]
+        case f.VrfVni():
+            return [Statement((VXLAN,), f"vxlan vrf {fact.vrf} vni {fact.vni}")]
+        case f.Routing():
+            return [Statement((), f"{'ip routing' if fact.family == 4 else 'ipv6 unicast-routing'} vrf {fact.vrf}")]
+        case f.StaticRoute(egress_vrf=None, distance=1, tracked=False) if not fact.discards:
+            via = " ".join(str(part) for part in (fact.interface, fact.next_hop) if part)
+            return [Statement((), f"{_ip(fact.prefix.family)} route vrf {fact.vrf} {fact.prefix} {via}")]
+        case f.PrefixRule():
+            return [Statement((f"{_ip(fact.span.prefix.family)} prefix-list {fact.name}",), _prefix_rule(fact))]
+        case f.Clause(rewrites=(), continues=None) if all(m.kind in ("ipv4", "ipv6") for m in fact.matches):
+            path = (f"route-map {fact.name} {'permit' if fact.permit else 'deny'} {fact.sequence}",)
+            matches = (f"match {_ip(int(m.kind[-1]))} address prefix-list {m.names[0]}" for m in fact.matches)
+            return [Statement(path), *(Statement(path, text) for text in matches)]
+        case f.BgpProcess():
+            return []
+    return None
+
+
+def _prefix_rule(rule: f.PrefixRule) -> str:
+    prefix, shortest, longest = rule.span
+    limits = f" ge {shortest}" if shortest > prefix.length else ""
+    if longest > prefix.length and not (limits and longest == BITS[prefix.family]):
+        limits += f" le {longest}"
+    return f"seq {rule.sequence} {'permit' if rule.permit else 'deny'} {prefix}{limits}"
+
+
+def join_targets(lines: list[Line]) -> None:
+    """Under a VLAN, EOS prints a target that is imported and exported as `both`."""
+    for router in (line for line in lines if line.text.startswith("router bgp ")):
+        for instance in (line for line in router.children if line.text.startswith("vlan")):
+            exports = {line.text: line for line in instance.children if line.text.startswith("route-target ex")}
+            for line in list(instance.children):
+                words = line.text.split()
+                twin = exports.get(f"route-target export {words[-1]}")
+                if words[:-1] == ["route-target", "import"] and twin and words[-1] != "auto":
+                    line.text = f"route-target both {words[-1]}"
+                    instance.children.remove(twin)
+
+
+def render(facts: Iterable[f.Fact], base: str = "") -> str:
+    facts = list(facts)
+    asn = asn_of(facts)
+    root = Line(0, "", tree.read(base))
+    sections: dict[tuple[str, ...], Line] = {(line.text,): line for line in root.children}
+    sections[()] = root
+
+    def section(path: tuple[str, ...]) -> Line:
+        if path not in sections:
+            sections[path] = Line(0, path[-1])
+            section(path[:-1]).children.append(sections[path])
+        return sections[path]
+
+    for fact in facts:
+        stated = statements(fact, asn)
+        if stated is None:
+            raise TypeError(f"EOS has no rendering of {fact}")
+        for path, text in stated:
+            parent = section(path)
+            if text:
+                parent.children.append(Line(0, text))
+    join_targets(root.children)
+    return tree.write(root.children)

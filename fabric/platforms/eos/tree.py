@@ -1,0 +1,141 @@
+"""The text of an EOS config as a tree of lines, and back."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from fabric.model.text import natural
+from fabric.platforms.grammar import Grammar, Line
+
+MAX_DEPTH = 16
+INDENT = "   "
+
+# What a terminal adds around a pasted config.
+_ECHO = re.compile(r"[\w.-]+[#>] ?(?:(?:sh|term|en)[\w -]*)?")
+_PAGER = re.compile(r" ?--More-- ?(?:\x1b\[[0-9;]*[A-Za-z]|\x08+(?: +\x08+)?)*")
+
+
+@cache
+def grammar() -> Grammar:
+    here = Path(__file__).parent
+    return Grammar(here / "config.ttp", here / "harmless.txt")
+
+
+def read(config: str) -> list[Line]:
+    """The top-level lines. Comments and blank lines are left out, and a banner keeps its text."""
+    top: list[Line] = []
+    open_lines: list[tuple[int, Line]] = []
+    rows = enumerate(config.split("\n"), 1)
+    for number, row in rows:
+        if "--More--" in row:
+            row = _PAGER.sub("", row)
+        words = row.split()
+        if not words or words[0][0] == "!":
+            continue
+        line = Line(number, " ".join(words))
+        indent = len(row) - len(row.lstrip())
+        if (words[0] == "banner" and indent == 0) or words == ["comment"]:
+            body = []
+            for _, text in rows:
+                body.append(text)
+                if text.strip() == "EOF":
+                    break
+            line.body = tuple(body)
+        elif indent == 0 and ("#" in words[0] or ">" in words[0]) and _ECHO.fullmatch(line.text):
+            continue
+        while open_lines and (open_lines[-1][0] >= indent or len(open_lines) > MAX_DEPTH):
+            open_lines.pop()
+        (open_lines[-1][1].children if open_lines else top).append(line)
+        open_lines.append((indent, line))
+    return top
+
+
+def _ranks(*starts: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"({start})" for start in starts))
+
+
+# The order in which EOS prints. A line that is not listed comes first and keeps its place.
+_TOP = _ranks(
+    r"vlan \d",
+    "vrf ",
+    "interface Port-Channel",
+    "interface Ethernet",
+    "interface Loopback",
+    "interface Management",
+    "interface Vlan",
+    "interface Vxlan",
+    "ip virtual-router",
+    "ip routing",
+    "ip prefix-list",
+    "ipv6 prefix-list",
+    "ipv6 unicast-routing",
+    "mlag configuration",
+    "ip route ",
+    "ipv6 route ",
+    "route-map ",
+    "router ",
+)
+_INTERFACE = _ranks(
+    "shutdown",
+    "mtu",
+    "switchport access",
+    "switchport trunk native",
+    "switchport trunk allowed",
+    "switchport mode",
+    "no switchport",
+    "encapsulation",
+    "vrf",
+    r"ip address \S+$",
+    "ipv6 enable",
+    r"ipv6 address \S+$",
+    "ip address virtual",
+    "ipv6 address virtual",
+    "vxlan vlan",
+    "vxlan vrf",
+)
+_BGP = _ranks(r"vlan \d", "vlan-aware-bundle", "address-family", "vrf ")
+_INSTANCE = _ranks("rd ", "route-target (?:both|import)", "route-target export", "redistribute", "address-f")
+_SEQUENCED = _ranks("seq ")
+
+
+def _order_below(parent: str) -> re.Pattern[str] | None:
+    if parent.startswith("interface "):
+        return _INTERFACE
+    if parent.startswith("router bgp "):
+        return _BGP
+    if parent.startswith(("vlan ", "vrf ")):
+        return _INSTANCE
+    return _SEQUENCED if " prefix-list " in parent else None
+
+
+def _sorted(lines: Iterable[Line], order: re.Pattern[str] | None) -> list[Line]:
+    def key(line: Line) -> tuple[int, tuple[str, ...]]:
+        match = order.match(line.text) if order else None
+        if match is None or match.lastindex is None:
+            return 0, ()
+        # Clauses of a route map go by number, whatever their action.
+        return match.lastindex, natural(line.text.replace(" deny ", " permit "))
+
+    return sorted(lines, key=key)
+
+
+def write(top: Iterable[Line]) -> str:
+    rows: list[str] = []
+
+    def add(line: Line, depth: int) -> None:
+        rows.append(INDENT * depth + line.text)
+        rows.extend(line.body)
+        for child in _sorted(line.children, _order_below(line.text)):
+            if child.children:
+                rows.append(INDENT * (depth + 1) + "!")
+            add(child, depth + 1)
+
+    previous = ""
+    for line in _sorted((line for line in top if line.text != "end"), _TOP):
+        stem = "" if line.children or line.text.startswith("interface") else " ".join(line.text.split()[:2])
+        if not stem or stem != previous:
+            rows.append("!")
+        previous = stem
+        add(line, 0)
+    return "\n".join([*rows, "!", "end", ""])

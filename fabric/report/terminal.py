@@ -1,0 +1,136 @@
+"""A report for the terminal: the verdict, a tenant matrix for each plane, then the findings."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from fabric.analysis.parties import UNASSIGNED, UNDERLAY
+from fabric.judge.findings import MANY, Finding, Matrix, Report
+from fabric.model.text import counted, listed
+from fabric.report.style import WIDTH, paint, plain, quoted, wrapped
+
+MOST_ROWS = 16
+MOST_FINDINGS = 20
+MOST_PATH_LINES = 30
+MOST_LISTED_LINES = 8
+_NAME_WIDTH = 24
+_LEGEND = {"X": "X reaches", "r": "r holds routes", "s": "s shares a service", ".": ". apart"}
+
+
+def render(report: Report, full: bool = False) -> str:
+    parts = [headline(report), _matrices(report), *_findings(report, full), _vouched(report)]
+    return "\n\n".join(filter(None, map("\n".join, parts)))
+
+
+def headline(report: Report) -> Iterator[str]:
+    errors = Counter(finding.rule for finding in report.findings if finding.severity == "error")
+    found = ", ".join(f"{count:,} {rule}" for rule, count in errors.items())
+    planes = "layer 2, IPv4 and IPv6"
+    if report.scope:
+        proved = f"{listed(report.scope)}: connected, and apart from all others on {planes}."
+    elif len(report.tenants) > 1:
+        proved = f"{len(report.tenants):,} tenants are apart on {planes}."
+    else:
+        proved = f"{counted(len(report.tenants), 'tenant')} found, with nothing to keep apart but the underlay."
+    summary = {
+        "pass": proved,
+        "fail": f"Findings: {found}.",
+        "unproven": f"No fault shows, but there are blind spots: {found}.",
+    }
+    yield f"{paint(report.verdict.upper(), report.verdict)}  {plain(summary[report.verdict])}"
+    devices = report.devices
+    twins, live = sum(device.twin for device in devices), sum(bool(device.live) for device in devices)
+    kind = (
+        ""
+        if not twins
+        else " (all twins, not real switches)"
+        if twins == len(devices)
+        else f" ({counted(twins, 'twin')})"
+    )
+    basis = f"configs, and the routing tables of {live:,}" if live else "configs alone"
+    yield f"Read from {counted(len(devices), 'device')}{kind}: {basis}."
+
+
+def _cell(matrix: Matrix, sender: str, receiver: str) -> str:
+    if sender == receiver:
+        return "-"
+    marks = (("X", matrix.leaks), ("r", matrix.holds), ("s", matrix.shared))
+    return next((mark for mark, relation in marks if relation.has(sender, receiver)), ".")
+
+
+def _rows(report: Report) -> tuple[list[str], int]:
+    """All tenants where they fit; else those that a finding or the scope names."""
+    names = [*report.tenants, *report.services]
+    involved = {
+        *report.scope,
+        *(x for f in report.findings if f.rule in ("leak", "underlay", "foreign-route") for x in f.parties),
+    }
+    shown = names if len(names) <= MOST_ROWS else [name for name in names if name in involved][:MOST_ROWS]
+    return [*shown, *(name for name in (UNDERLAY, UNASSIGNED) if name in involved)], len(names) - len(shown)
+
+
+def _matrices(report: Report) -> Iterator[str]:
+    names, hidden = _rows(report)
+    titles = {plane: (f"{plane} {verdict}", verdict) for plane, verdict in report.planes.items()}
+    if len(names) < 2:
+        yield "   ".join(paint(title, verdict) for title, verdict in titles.values())
+        return
+    labels = [
+        f"{number:2} {plain('underlay' if name == UNDERLAY else name)[:_NAME_WIDTH]}"
+        for number, name in enumerate(names, 1)
+    ]
+    step = 2 if len(names) < 10 else 3
+    width, margin = max(len(names) * step, len("ipv4 unproven") + step), max(map(len, labels))
+    blocks, used = [], set()
+    for plane, matrix in report.matrices.items():
+        title, verdict = titles[plane]
+        lead, pad = " " * (step - 1), " " * (width - len(names) * step)
+        block = [lead + paint(title, verdict) + " " * (width - len(title) - len(lead))]
+        block.append("".join(f"{number:{step}}" for number in range(1, len(names) + 1)) + pad)
+        for sender in names:
+            # With a scope, pairs of others were not judged.
+            judged = (x if not report.scope or {sender, x} & set(report.scope) else None for x in names)
+            cells = [_cell(matrix, sender, receiver) if receiver else " " for receiver in judged]
+            used.update(cells)
+            block.append("".join(lead + (paint(x, "fail") if x in "Xr" else x) for x in cells) + pad)
+        blocks.append(block)
+    across = max(1, (WIDTH - margin) // (width + 3))
+    for start in range(0, len(blocks), across):
+        for label, *cells in zip_longest(["", "", *labels], *blocks[start : start + across]):
+            yield f"{label:{margin}}  {'   '.join(cells)}".rstrip()
+    legend = "   ".join(text for mark, text in _LEGEND.items() if mark in used)
+    yield paint(f"From row to column:   {legend}" + (f"   ({hidden:,} more not shown)" if hidden else ""), "dim")
+
+
+def _title(finding: Finding) -> str:
+    def side(name: str | None, many: tuple[str, ...]) -> str | None:
+        return listed(many, 3) if name == MANY else "underlay" if name == UNDERLAY else name
+
+    sides = dict.fromkeys(
+        filter(None, (side(finding.sender, finding.senders), side(finding.receiver, finding.receivers)))
+    )
+    rule = paint(finding.rule, "warning" if finding.severity == "warning" else finding.verdict)
+    notes = filter(None, (finding.plane, finding.severity if finding.severity == "warning" else None))
+    return "  ".join(filter(None, (rule, plain(" -> ".join(sides)), *(f"[{note}]" for note in notes))))
+
+
+def _findings(report: Report, full: bool) -> Iterator[list[str]]:
+    shown = report.findings[: None if full else MOST_FINDINGS]
+    for number, finding in enumerate(shown, 1):
+        is_path = finding.rule in ("leak", "underlay", "foreign-route")
+        most = None if full else MOST_PATH_LINES if is_path else MOST_LISTED_LINES
+        yield [
+            f"{number}. {_title(finding)}",
+            *wrapped(finding.message),
+            *quoted(finding.evidence, most),
+            *wrapped(f"Fix: {finding.remedy}."),
+        ]
+    if rest := Counter(finding.rule for finding in report.findings[len(shown) :]):
+        kinds = ", ".join(f"{count:,} {rule}" for rule, count in rest.items())
+        yield [f"Not shown: {kinds}. Use --full or --json for all."]
+
+
+def _vouched(report: Report) -> Iterator[str]:
+    for pattern, reason, lines in report.vouched:
+        yield plain(f"Vouched for, and not checked: {counted(len(lines), 'line')} matching `{pattern}` ({reason})")
+        yield from quoted(lines, 3)
