@@ -39,7 +39,7 @@ class Commands(click.Group):
 def progress(label: str, count: int) -> Iterator[Callable[[], None]]:
     bar: Any = click.progressbar(length=count, label=label.ljust(22), file=sys.stderr, show_pos=True, show_eta=False)
     if not sys.stderr.isatty():
-        click.echo(f"{label} ({count})", err=True)
+        click.echo(f"{label}: {count} {'device' if count == 1 else 'devices'}", err=True)
         yield lambda: None
         return
     with bar:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from fabric import platforms
 from fabric.deploy.connect import STATE, Connector, close
 from fabric.deploy.parallel import Progress, on_each
-from fabric.deploy.plan import STAGES, Plan, Step, differences
+from fabric.deploy.plan import Plan, Step, differences
 from fabric.deploy.scope import Refusal
 from fabric.errors import InputError, Problem
 from fabric.files import write_text
@@ -154,12 +154,12 @@ class _Push:
                 raise RuntimeError("its commit timer still runs")
             self._expect(name, driver, steps[name].after, "it did not keep what was confirmed")
 
-        label = STAGES[number].capitalize()
-        self._each(steps, load, f"{label}: loading", "loading")
-        self.devices |= self._each(steps, commit, f"{label}: committing", "committing")
+        label = f"Stage {number + 1}"
+        self._each(steps, load, f"{label}, loading", "loading")
+        self.devices |= self._each(steps, commit, f"{label}, committing", "committing")
         if objections := self.plan.objections(number, judge(self.plan.design, self.devices.values())):
             raise _Failed(*objections)
-        self._each(steps, confirm, f"{label}: confirming", "confirming")
+        self._each(steps, confirm, f"{label}, confirming", "confirming")
         self._hang_up()
 
     def _undo(self, reasons: list[Refusal]) -> Outcome:
@@ -170,7 +170,11 @@ class _Push:
             steps = self.plan.stages[number]
             names = [name for name in steps if name in self.touched[number]]
             _, errors = on_each(
-                names, partial(self._restore, steps), f"Undoing: {STAGES[number]}", self.settings.workers, self.progress
+                names,
+                partial(self._restore, steps),
+                f"Stage {number + 1}, undoing",
+                self.settings.workers,
+                self.progress,
             )
             self._hang_up()
             if errors:

@@ -33,7 +33,11 @@ def quote(sources: Iterable[Source], note: str = "") -> tuple[Evidence, ...]:
 
 
 def quote_path(path: Iterable[Hop]) -> tuple[Evidence, ...]:
-    return tuple(item for hop in path for item in quote(hop.sources, hop.note))
+    """Each line is quoted once, at the first step that needs it."""
+    items: dict[object, Evidence] = {}
+    for item in (item for hop in path for item in quote(hop.sources, hop.note)):
+        items.setdefault(item._replace(note=""), item)
+    return tuple(items.values())
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,19 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import reduce
+from itertools import starmap
+from operator import or_
 
 from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY
 from fabric.analysis.reach import Flows, Reach
-from fabric.analysis.spread import bits
+from fabric.analysis.spread import Path, bits
 from fabric.judge.findings import MANY, MOST_PAIRED, PLANES, Finding, Matrix, Relation, quote_path
 from fabric.model.text import counted, listed
 
 _PACKETS = {"l2": "frames", "ipv4": "IPv4 packets", "ipv6": "IPv6 packets"}
+# By the step of a path that is likeliest to be its cause.
 _REMEDIES = {
-    "l2": "give each its own VLAN, VNI and route target: correct the line on the path that joins them",
-    "routed": "remove the route, import or leak on the path that joins the two VRFs",
-    "underlay": "remove the line on the path that joins the tenant to the default VRF or to a tunnel endpoint",
+    "copied by a mirror session": "end the mirror session, or send it to a port of the same tenant",
+    "in the routing table, from outside": "keep the VRFs apart on the outside device that they both peer with",
+    "leaked": "remove the leak between the VRFs",
+    "static route": "remove the static route, or point it at a next hop of the same tenant",
+    "learned over BGP": "remove the BGP session between the VRFs, or filter it",
+    "learned by an IGP": "make the interfaces passive, or put both ends in one tenant",
+    "imported": "give each VRF a route target that no other imports or exports",
+    "in the routing table": "find what installed the route, as no config line on the path does, and remove it",
 }
+_BRIDGED = "give each its own VLAN, VNI and route target, and keep each port in its owner's VLANs and VRF"
 
 
 def matrices(reach: Reach, sharing: Iterable[tuple[str, str]]) -> dict[str, Matrix]:
@@ -65,31 +76,32 @@ def _clusters(relation: Relation) -> list[int]:
     return clusters
 
 
+def _remedy(path: Path) -> str:
+    notes = {hop.note for hop in path}
+    return next((remedy for note, remedy in _REMEDIES.items() if note in notes), _BRIDGED)
+
+
 def _report(rule: str, plane: str, relation: Relation, flows: Flows) -> Iterator[Finding]:
     parties = relation.parties
-    remedy = _REMEDIES["underlay" if rule == "underlay" else "l2" if plane == "l2" else "routed"]
+
+    def finding(sender: str, receiver: str) -> Finding:
+        path = flows.path(parties.bit[sender], parties.bit[receiver])
+        message = _message(rule, plane, sender, receiver)
+        return Finding(rule, message, _remedy(path), quote_path(path), plane, sender, receiver)
+
     for cluster in _clusters(relation):
-        inside = relation.involving(cluster)
-        if (cluster & parties.tenants).bit_count() <= MOST_PAIRED:
-            for sender, receiver in inside.pairs():
-                evidence = quote_path(flows.path(parties.bit[sender], parties.bit[receiver]))
-                yield Finding(rule, _message(rule, plane, sender, receiver), remedy, evidence, plane, sender, receiver)
+        inside, joined = relation.involving(cluster), (cluster & parties.tenants).bit_count()
+        if joined <= MOST_PAIRED:
+            yield from starmap(finding, inside.pairs())
             continue
-        senders = 0
-        for mask in inside.senders.values():
-            senders |= mask
-        sender, receiver = next(inside.pairs())
-        yield Finding(
-            rule,
-            f"One cause joins {counted((cluster & parties.tenants).bit_count(), 'tenant')}. "
-            f"For example, {_message(rule, plane, sender, receiver)}",
-            remedy,
-            quote_path(flows.path(parties.bit[sender], parties.bit[receiver])),
-            plane,
-            MANY,
-            MANY,
-            tuple(parties.names(senders)),
-            tuple(parties.names(sum(inside.senders))),
+        example = finding(*next(inside.pairs()))
+        yield replace(
+            example,
+            message=f"One cause joins {counted(joined, 'tenant')}. For example, {example.message}",
+            sender=MANY,
+            receiver=MANY,
+            senders=tuple(parties.names(reduce(or_, inside.senders.values()))),
+            receivers=tuple(parties.names(sum(inside.senders))),
         )
 
 

@@ -1,7 +1,7 @@
 """Putting the checks together: `verify` against an intent, and `audit` without one."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fabric.analysis.network import Network
 from fabric.analysis.parties import STRANGER, by_vrf_names
@@ -37,19 +37,29 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
     judgement = judge(design, devices)
     reach, matrices = judgement.reach, judgement.matrices
     found = list(connectivity.findings(judgement.connectivity.faults))
-    found += conformance.findings(design, devices) if diff else ()
+    drift = list(conformance.findings(design, devices)) if diff else []
+    found += drift
     if only:
         mask = sum(reach.parties.bit.get(name, 0) for name in set(only))
         stranger = reach.parties.bit[STRANGER]
         matrices = {plane: Matrix(*(x.involving(mask | stranger) for x in each)) for plane, each in matrices.items()}
         found = [finding for finding in found if not finding.parties.isdisjoint(only)]
     vouches = vouches_of(design)
-    found += _common(reach, matrices, devices, vouches)
+    found += (_with_culprit(finding, drift) for finding in _common(reach, matrices, devices, vouches))
     services = sorted((name for name, tenant in design.tenants.items() if tenant.is_service), key=natural)
     tenants = sorted(design.tenants.keys() - services, key=natural)
     return Report(
         tenants, devices, _ordered(found), matrices, blindspots.vouched(devices, vouches), services, list(only)
     )
+
+
+def _with_culprit(finding: Finding, drift: list[Finding]) -> Finding:
+    """Where a line of a path is also drift, that line is what to remove."""
+    path = {(item.file, item.line) for item in finding.evidence if item.line}
+    for other in (each for each in drift if each.rule == "drift" and finding.verdict == "fail"):
+        if culprit := next((item for item in reversed(other.evidence) if (item.file, item.line) in path), None):
+            return replace(finding, remedy=f"{culprit.file}:{culprit.line} is not in the intent; {other.remedy}")
+    return finding
 
 
 def audit(devices: list[Device], vouches: Mapping[str, str]) -> Report:

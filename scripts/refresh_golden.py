@@ -1,0 +1,38 @@
+"""Write golden/ again from the example inventories, and the start-up configs of the demo's twins."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import fabric
+from fabric.compiler import configs
+from fabric.intent import lock
+
+ROOT = Path(__file__).resolve().parent.parent
+DEMO = ROOT / "inventories" / "demo"
+WAITING = "acme"
+
+
+def refresh_demo():
+    """Every tenant but one is pushed. That one's IDs are in the lock, so pushing it changes no tracked file."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(DEMO, Path(scratch) / "demo", ignore=shutil.ignore_patterns(".fabctl", "twins"))
+        design = fabric.load(copy)
+        assert fabric.push(fabric.plan(design, design.tenants.keys() - {WAITING})).ok
+        lock.write(DEMO, design.lock)
+        shutil.rmtree(DEMO / "twins", ignore_errors=True)
+        shutil.copytree(copy / ".fabctl" / "twins", DEMO / "twins", ignore=shutil.ignore_patterns("*.json"))
+
+
+def refresh_golden():
+    shutil.rmtree(ROOT / "golden", ignore_errors=True)
+    for inventory in sorted(path.parent for path in ROOT.glob("inventories/*/fabric.yaml")):
+        folder = ROOT / "golden" / inventory.name
+        folder.mkdir(parents=True)
+        for name, config in configs.render(fabric.load(inventory)).items():
+            (folder / f"{name}.cfg").write_text(config)
+
+
+if __name__ == "__main__":
+    refresh_demo()
+    refresh_golden()
