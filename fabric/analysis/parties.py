@@ -24,11 +24,15 @@ class Attachment(NamedTuple):
     party: int
     node: Node
     hop: Hop
+    # Closed even to those that its party shares with.
+    private: bool = False
 
 
 class Occupant(NamedTuple):
     party: str
     label: str
+    # The tags, or None for untagged frames, of the networks that shared services must not reach.
+    private: frozenset[int | None] = frozenset()
 
 
 @dataclass(slots=True)
@@ -63,8 +67,8 @@ class Parties:
     def tenants(self) -> int:
         return (1 << len(self.bit)) - 1 & ~(self.bit[UNDERLAY] | self.bit[STRANGER] | self.bit[UNASSIGNED])
 
-    def attach(self, party: str, node: Node, hop: Hop) -> None:
-        self.attachments.append(Attachment(self.add(party), node, hop))
+    def attach(self, party: str, node: Node, hop: Hop, private: bool = False) -> None:
+        self.attachments.append(Attachment(self.add(party), node, hop, private))
 
 
 def by_ports(
@@ -83,8 +87,8 @@ def by_ports(
             occupants = _occupants(network, switch, name, cables, ports)
             for lane in lanes:
                 served = [handoffs[port, lane.tag] for port in cables if lane.tag and (port, lane.tag) in handoffs]
-                for party, label in served or occupants:
-                    parties.attach(party, lane.node, Hop(label, lane.sources))
+                for party, label, private in served or occupants:
+                    parties.attach(party, lane.node, Hop(label, lane.sources), lane.tag in private)
                     if served:
                         parties.trusted[lane.node] = parties.bit[party]
         for leg in switch.legs.values():
@@ -92,7 +96,7 @@ def by_ports(
                 parties.attach(UNDERLAY, leg.node, Hop("the underlay", leg.sources))
         for mirror in _taps(switch):
             cables = _cables(switch, mirror.interface)
-            for party, label in _occupants(network, switch, mirror.interface, cables, ports) or [_stranger(cables)]:
+            for party, label, _ in _occupants(network, switch, mirror.interface, cables, ports) or [_stranger(cables)]:
                 parties.attach(party, tap(switch, mirror.interface), Hop(label, switch.cite(mirror)))
         _attach_vteps(parties, switch)
     parties.named_tables = {table: parties.bit[UNDERLAY] for table in network.tables.all if table.underlay}

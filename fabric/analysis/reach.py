@@ -13,6 +13,7 @@ from fabric.analysis.switch import Leg, Node
 from fabric.analysis.tables import Exit, Route, Table, View
 from fabric.model.ip import FAMILIES, Prefix
 
+PLANES = ("l2", "ipv4", "ipv6")
 # Gives the path from one party to another, each a bit.
 Witness = Callable[[int, int], Path]
 
@@ -40,6 +41,9 @@ class Flows:
                 found[receiver] |= senders & ~receiver
         return found
 
+    def has(self, sender: int, receiver: int) -> bool:
+        return any(receivers & receiver and senders & sender for receivers, senders in self._senders.items())
+
     def path(self, sender: int, receiver: int) -> Path:
         """The shortest of a few witnesses."""
         fitting = [
@@ -55,15 +59,22 @@ class Flows:
 class Reach:
     def __init__(self, network: Network, parties: Parties) -> None:
         self.network, self.parties = network, parties
-        seeds = [(node, party, hop) for party, node, hop in parties.attachments]
+        seeds = [(each.node, each.party, each.hop) for each in parties.attachments]
+        private = [(each.node, each.party, each.hop) for each in parties.attachments if each.private]
         backward = network.segments.reversed_edges()
         # For each node: the parties whose frames get there, and those that its frames get to.
         self._speaks = Spread[Node, Hop](seeds, network.segments.forward)
         self._hears = Spread[Node, Hop](seeds, lambda node: backward.get(node, ()))
+        self._hears_privately = Spread[Node, Hop](private, lambda node: backward.get(node, ()))
         self._owners = {table: self._find_owners(table) for table in network.tables.all}
         self.exits: dict[Exit, int] = {way_out: self._owners[way_out.table] for way_out in network.exits}
-        self.delivers = {"l2": self._bridged()} | {f"ipv{each}": self._routed(each) for each in FAMILIES}
-        self.holds = {plane: Flows() for plane in self.delivers}
+        self.delivers = {plane: Flows() for plane in PLANES}
+        # The deliveries that end in a private network.
+        self.intrudes = {plane: Flows() for plane in PLANES}
+        self.holds = {plane: Flows() for plane in PLANES}
+        self._bridge()
+        for family in FAMILIES:
+            self._route(family)
         self._find_foreign_routes()
         self._find_routes_from_outside()
 
@@ -87,39 +98,39 @@ class Reach:
     def _from(self, sender: int, node: Node) -> Path:
         return tuple(self._speaks.trace(node, sender)) if self.speakers(node) & sender else ()
 
-    def _to(self, node: Node, receiver: int) -> Path:
-        return tuple(reversed(self._hears.trace(node, receiver))) if self.hearers(node) & receiver else ()
-
-    def _bridged(self) -> Flows:
-        flows = Flows()
-        for party, node, hop in self.parties.attachments:
-            flows.add(self.speakers(node), party, partial(self._bridged_path, node, hop))
-        return flows
+    def _bridge(self) -> None:
+        for party, node, hop, _ in self.parties.attachments:
+            self.delivers["l2"].add(self.speakers(node), party, partial(self._bridged_path, node, hop))
 
     def _bridged_path(self, node: Node, last: Hop, sender: int, receiver: int) -> Path:
         return (*self._from(sender, node), last)
 
-    def _routed(self, family: int) -> Flows:
+    def _route(self, family: int) -> None:
         legs = (leg for table in self.network.tables.all for leg in table.legs if leg.active)
         everywhere = whole_family(family)
         sent = self.network.forwarding[family].send((leg, self.speakers(leg.node), everywhere) for leg in legs)
-        flows = Flows()
+        delivers, intrudes = self.delivers[f"ipv{family}"], self.intrudes[f"ipv{family}"]
         for packets, senders in sent.reached.items():
             at = packets.at
             if isinstance(at, Exit):
                 self.exits[at] |= senders
+            elif isinstance(at, Leg):
+                for flows, hears in ((delivers, self._hears), (intrudes, self._hears_privately)):
+                    if flows.is_new(senders, receivers := hears.reached.get(at.node, 0)):
+                        flows.add(senders, receivers, partial(self._routed_path, sent, packets, hears))
             # Entering the underlay's table is enough: it knows every tunnel endpoint.
-            elif isinstance(at, Leg) or (isinstance(at, Table) and at.underlay):
-                receivers = self.hearers(at.node) if isinstance(at, Leg) else self.parties.named_tables[at]
-                if flows.is_new(senders, receivers):
-                    flows.add(senders, receivers, partial(self._routed_path, sent, packets))
-        return flows
+            elif isinstance(at, Table) and at.underlay:
+                delivers.add(
+                    senders, self.parties.named_tables[at], partial(self._routed_path, sent, packets, self._hears)
+                )
 
-    def _routed_path(self, sent: Spread[Packets, Why], packets: Packets, sender: int, receiver: int) -> Path:
+    def _routed_path(
+        self, sent: Spread[Packets, Why], packets: Packets, hears: Spread[Node, Hop], sender: int, receiver: int
+    ) -> Path:
         whys = sent.trace(packets, sender)
         start = self._from(sender, whys[0].node) if isinstance(whys[0], Leg) else ()
-        end = self._to(packets.at.node, receiver) if isinstance(packets.at, Leg) else ()
-        return start + describe(whys) + end
+        end = reversed(hears.trace(packets.at.node, receiver)) if isinstance(packets.at, Leg) else ()
+        return (*start, *describe(whys), *end)
 
     def _whose(self, origin: Table | Leg) -> int:
         if isinstance(origin, Table):

@@ -78,6 +78,8 @@ class Table:
     target_filters: list[f.TargetFilter] = field(default_factory=list)
     vni: f.VrfVni | None = None
     distinguished: bool = False
+    # A VRF that is only referred to is taken to work, but not surely.
+    declared: bool = False
     subnets: dict[Prefix, Leg] = field(default_factory=dict)
     _lengths: set[tuple[int, int]] = field(default_factory=set)
 
@@ -88,7 +90,7 @@ class Table:
     @property
     def tunnels(self) -> bool:
         """Whether it has all that symmetric IRB needs."""
-        return self.vni is not None and self.distinguished and self.switch.tunnels
+        return self.declared and self.vni is not None and self.distinguished and self.switch.tunnels
 
     def add_leg(self, leg: Leg) -> None:
         self.legs.append(leg)
@@ -125,8 +127,9 @@ class Tables:
         legs: dict[str, list[Leg]] = defaultdict(list)
         for leg in switch.legs.values():
             legs[leg.vrf].append(leg)
-        named = (f.DEFAULT_VRF, *(fact.vrf for fact in switch.all(f.Vrf)), *legs)
-        tables = {vrf: Table(switch, self.filters[switch.name], vrf) for vrf in named}
+        declared = dict.fromkeys((f.DEFAULT_VRF, *(fact.vrf for fact in switch.all(f.Vrf))))
+        filters = self.filters[switch.name]
+        tables = {vrf: Table(switch, filters, vrf, declared=vrf in declared) for vrf in (*declared, *legs)}
         for vrf, table in tables.items():
             self._by_name[switch.name, vrf] = table
             for leg in legs[vrf]:

@@ -118,7 +118,7 @@ class Connectivity:
         for family, address in end.member.addresses.items() if network.has_gateway else ():
             gateway, length = network.gateway(address), network.subnet_length(family)
             leg = next((x for x in self._legs.get(end.lane.node, ()) if _serves(x, gateway, length)), None)
-            if leg and family in self._fabric.tables.of(leg).forwards:
+            if leg and (table := self._fabric.tables.of(leg)).declared and family in table.forwards:
                 end.legs[family] = leg
             else:
                 what = f"{network.name} has no working gateway {gateway}/{length} on {end.switch.name}"

@@ -1,5 +1,6 @@
 """The intent in the analysis's terms: who is in which port. It comes from the cabling, not the compiler."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from fabric.analysis.network import Network
@@ -14,20 +15,20 @@ from fabric.model.device import Device, Port
 def reach_of(design: Design, devices: Iterable[Device]) -> Reach:
     cabling = design.inventory.cabling
     holders = {host: name for name, owner in design.inventory.owners.items() for host in owner.spec.hosts}
-    ports = {
-        cable.end: Occupant(holders.get(nic.host, UNASSIGNED), f"{nic.label} of {holders.get(nic.host, 'no tenant')}")
-        for nic in cabling.nics()
-        if nic.role != GATEWAY_ROLE
-        for cable in nic.cables
-    }
-    handoffs: dict[tuple[Port, int], Occupant] = {
-        (cable.end, network.vlans[cable.device]): Occupant(name, f"{member.nic.host}, the gateway of {name}")
-        for name, tenant in design.tenants.items()
-        for network in tenant.networks
-        if network.kind == GATEWAY
-        for member in network.members
-        for cable in member.nic.cables
-    }
+    private: dict[Port, set[int | None]] = defaultdict(set)
+    handoffs: dict[tuple[Port, int], Occupant] = {}
+    for name, tenant in design.tenants.items():
+        for each in (each for each in tenant.networks if not each.shareable):
+            for cable in (cable for member in each.members for cable in member.nic.cables):
+                tag = each.vlans[cable.device] if each.tagged else None
+                private[cable.end].add(tag)
+                if tag and each.kind == GATEWAY:
+                    handoffs[cable.end, tag] = Occupant(name, f"{cable.host}, the gateway of {name}", frozenset([tag]))
+    ports = {}
+    for nic in (nic for nic in cabling.nics() if nic.role != GATEWAY_ROLE):
+        label = f"{nic.label} of {holders.get(nic.host, 'no tenant')}"
+        for cable in nic.cables:
+            ports[cable.end] = Occupant(holders.get(nic.host, UNASSIGNED), label, frozenset(private.get(cable.end, ())))
     edge = [cable.end for nic in cabling.nics() for cable in nic.cables]
     network = Network(devices, cabling.links, edge)
     return Reach(network, by_ports(network, design.tenants, ports, handoffs))

@@ -9,7 +9,6 @@ from fabric.analysis.spread import Hop, bits
 from fabric.model.device import Device, Source
 
 FORMAT = 1
-PLANES = ("l2", "ipv4", "ipv6")
 # One cause that joins more tenants than this is one finding.
 MOST_PAIRED = 16
 MOST_EVIDENCE = 40

@@ -8,9 +8,9 @@ from itertools import starmap
 from operator import or_
 
 from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY
-from fabric.analysis.reach import Flows, Reach
+from fabric.analysis.reach import PLANES, Flows, Reach
 from fabric.analysis.spread import Path, bits
-from fabric.judge.findings import MANY, MOST_PAIRED, PLANES, Finding, Matrix, Relation, quote_path
+from fabric.judge.findings import MANY, MOST_PAIRED, Finding, Matrix, Relation, quote_path
 from fabric.model.text import counted, listed
 
 _PACKETS = {"l2": "frames", "ipv4": "IPv4 packets", "ipv6": "IPv6 packets"}
@@ -46,7 +46,7 @@ def matrices(reach: Reach, sharing: Iterable[tuple[str, str]]) -> dict[str, Matr
     for plane in PLANES:
         permitted = Relation(parties, {} if plane == "l2" else allowed)
         delivered = relation(reach.delivers[plane])
-        leaks = delivered.without(permitted)
+        leaks = delivered.without(permitted.without(relation(reach.intrudes[plane])))
         found[plane] = Matrix(delivered.without(leaks), leaks, relation(reach.holds[plane]).without(permitted))
     return found
 
@@ -57,7 +57,7 @@ def findings(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
     for plane, (_, leaks, holds) in planes.items():
         known = leaks.apart_from(stranger)
         to_underlay = Relation(parties, {underlay: known.senders.get(underlay, 0)})
-        yield from _report("leak", plane, known.without(to_underlay), reach.delivers[plane])
+        yield from _report("leak", plane, known.without(to_underlay), reach.intrudes[plane], reach.delivers[plane])
         yield from _report("underlay", plane, to_underlay, reach.delivers[plane])
         if undelivered := holds.without(leaks).apart_from(stranger):
             yield from _report("foreign-route", plane, undelivered, reach.holds[plane])
@@ -81,11 +81,12 @@ def _remedy(path: Path) -> str:
     return next((remedy for note, remedy in _REMEDIES.items() if note in notes), _BRIDGED)
 
 
-def _report(rule: str, plane: str, relation: Relation, flows: Flows) -> Iterator[Finding]:
+def _report(rule: str, plane: str, relation: Relation, *witnesses: Flows) -> Iterator[Finding]:
     parties = relation.parties
 
     def finding(sender: str, receiver: str) -> Finding:
-        path = flows.path(parties.bit[sender], parties.bit[receiver])
+        pair = parties.bit[sender], parties.bit[receiver]
+        path = next(flows for flows in witnesses if flows.has(*pair)).path(*pair)
         message = _message(rule, plane, sender, receiver)
         return Finding(rule, message, _remedy(path), quote_path(path), plane, sender, receiver)
 

@@ -1,0 +1,58 @@
+import os
+import shutil
+
+import pytest
+
+from tests.support.site import ROOT, Site
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("FABCTL_") or name == "SSH_AUTH_SOCK"]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def need():
+    """Skip where a user lacks something. In CI, where it must be there, fail."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture
+def shared(need):
+    folder = ROOT.parent / "shared"
+    need((folder / "cases").is_dir(), "the shared cases and corpus are not beside this checkout")
+    return folder
+
+
+def _example(name, folder):
+    return Site(shutil.copytree(ROOT / "inventories" / name, folder / name, ignore=shutil.ignore_patterns(".fabctl")))
+
+
+@pytest.fixture
+def demo(tmp_path):
+    """globex and initech are deployed, and acme is not."""
+    return _example("demo", tmp_path)
+
+
+@pytest.fixture
+def cloud(demo):
+    """The demo with all three tenants deployed."""
+    demo.push("acme")
+    return demo
+
+
+@pytest.fixture
+def fresh_enterprise(tmp_path):
+    return _example("enterprise", tmp_path)
+
+
+@pytest.fixture
+def enterprise(fresh_enterprise):
+    fresh_enterprise.push()
+    return fresh_enterprise

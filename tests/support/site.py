@@ -1,0 +1,75 @@
+"""An inventory in a scratch folder, with short ways to edit it and to run fabctl on it."""
+
+from pathlib import Path
+
+from click.testing import CliRunner
+
+import fabric
+from fabric import platforms
+from fabric.cli.main import cli
+from fabric.deploy.connect import Connector
+from fabric.deploy.parallel import silent
+
+ROOT = Path(__file__).resolve().parents[2]
+EOS = platforms.get("eos")
+
+
+def run(*words, input=None):
+    return CliRunner().invoke(cli, [str(word) for word in words], input=input, catch_exceptions=False)
+
+
+def summary(report, severity="error"):
+    return {(x.rule, x.sender, x.receiver, x.plane) for x in report.findings if x.severity == severity}
+
+
+def rules(report):
+    return {finding[0] for finding in summary(report)}
+
+
+class Site:
+    def __init__(self, root):
+        self.root = Path(root)
+
+    def run(self, *words, input=None):
+        return run("-i", self.root, *words, input=input)
+
+    def write(self, file, text):
+        (self.root / file).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / file).write_text(text)
+
+    def append(self, file, text):
+        self.write(file, self.read(file) + text)
+
+    def read(self, file):
+        return (self.root / file).read_text()
+
+    def edit(self, file, old, new):
+        assert old in self.read(file), f"{old!r} is not in {file}"
+        self.write(file, self.read(file).replace(old, new))
+
+    def load(self):
+        return fabric.load(self.root)
+
+    def plan(self, *tenants):
+        return fabric.plan(self.load(), tenants or None)
+
+    def push(self, *tenants):
+        outcome = fabric.push(self.plan(*tenants))
+        assert outcome.ok, outcome.reasons
+        return outcome
+
+    def verify(self, *tenants):
+        return fabric.verify(self.load(), tenants)
+
+    def configs(self):
+        return {x.name: x.capture.config for x in Connector(self.load().inventory).collect(silent)}
+
+    def configure(self, device, *commands):
+        """Change a twin by hand, as at its command line."""
+        self.write(f".fabctl/twins/{device}.cfg", EOS.apply(self.configs()[device], commands))
+
+    def tenant(self, name):
+        return self.load().tenants[name]
+
+    def network(self, tenant, name):
+        return next(network for network in self.tenant(tenant).networks if network.name == name)
