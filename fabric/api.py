@@ -1,6 +1,5 @@
 """The functions that programs may rely on. `fabric/__init__.py` exports them."""
 
-import re
 from collections.abc import Collection, Iterable
 from os import PathLike
 from pathlib import Path
@@ -14,7 +13,7 @@ from fabric.deploy.plan import Plan
 from fabric.deploy.push import Outcome
 from fabric.deploy.scope import check_names
 from fabric.errors import InputError, Problem
-from fabric.intent import allocate, inventory
+from fabric.intent import allocate, inventory, values
 from fabric.intent.design import Design
 from fabric.judge import verdict
 from fabric.judge.findings import Report
@@ -61,8 +60,7 @@ def audit(folder: Folder, *, vouch: Iterable[str] = ()) -> Report:
     patterns = dict.fromkeys(vouch, "vouched for by the caller")
     for pattern in patterns:
         try:
-            re.compile(pattern)
-        except re.error as error:
-            cause = f"{pattern!r} is not a regular expression: {error}"
-            raise InputError(Problem("--vouch", None, cause, "escape the character with \\")) from None
+            values.pattern(pattern)
+        except values.Invalid as error:
+            raise InputError(Problem("--vouch", None, error.cause, error.remedy)) from None
     return verdict.audit([reading.parse() for reading in snapshots.read(Path(folder))], patterns)

@@ -23,11 +23,12 @@ HARMLESS = {
     ),
     r"interface \S+ > switchport trunk allowed vlan \S+ =>": "the trunk gains a VLAN that its switch does not have",
     r"interface Vxlan1 > vxlan vrf \S+ vni \d+ =>": "routes carry their L3 VNI, so any that is no one else's will do",
-    r"interface Vxlan1 > vxlan (vlan|vrf)|router bgp \d+ > (vlan \d+|vrf \S+)( =>|$| > rd | > route-target \w+ (evpn )?\d)": (
+    r"interface Vxlan1 > vxlan (vlan|vrf)"
+    r"|router bgp \d+ > (vlan \d+|vrf \S+)( =>|$| > rd | > route-target \w+ (evpn )?\d)": (
         "an RD only has to be there; and EVPN may lose what no host needs: a network with all its ports on one "
         "leaf, or routes to an anycast subnet that the sender's leaf has too or that another leaf announces"
     ),
-    r"router bgp .* > redistribute connected": "another leaf announces the same anycast subnet, and bridges to this one",
+    r"router bgp .* > redistribute connected": "another leaf announces the anycast subnet, and bridges to this one",
     r"router bgp .* > redistribute learned": "frames for a MAC that is not announced are flooded, and arrive",
     r"router bgp .* > route-target export evpn route-map|route-map |ip(v6)? prefix-list ": (
         "the service's filter still passes the routes that are needed, and no others are there to pass"

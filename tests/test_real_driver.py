@@ -322,7 +322,7 @@ def test_host_keys_are_checked(ssh, monkeypatch, known):
     report = ssh.site.verify()
 
     assert report.verdict == "unproven"
-    assert all("known_hosts" in device.gaps[0].source.text for device in report.devices), report.devices[0].gaps
+    assert all("known_hosts" in device.gaps[0].source.text for device in report.devices)
 
 
 def test_an_ssh_agent_replaces_the_password(ssh, monkeypatch, need, tmp_path_factory):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from fabric.analysis.switch import Leg, Switch
@@ -14,45 +15,52 @@ class Link(NamedTuple):
     one: Port
     other: Port
     mlag: bool = False
+    # Only one end says so. Frames may cross, and the ports may still lead elsewhere.
+    claimed: bool = False
 
 
-def find_links(switches: dict[str, Switch], cabled: Iterable[tuple[Port, Port]]) -> list[Link]:
+def find_links(switches: dict[str, Switch], cabled: Iterable[tuple[Port, Port]], edge: set[Port]) -> list[Link]:
     """Links between interfaces that have lanes, so a bond stands for its members."""
     links: dict[frozenset[Port], Link] = {}
     for link in _peer_links(switches):
         links[frozenset(link[:2])] = link
-    for one, other in (*cabled, *_seen_by_lldp(switches)):
+    for one, other, _, claimed in (*starmap(Link, cabled), *_seen_by_lldp(switches)):
         if one.device in switches and other.device in switches:
             for near in switches[one.device].carriers(one.name):
                 for far in switches[other.device].carriers(other.name):
                     ends = Port(one.device, near), Port(other.device, far)
-                    links.setdefault(frozenset(ends), Link(*ends))
-    known = {end for ends in links for end in ends}
+                    links.setdefault(frozenset(ends), Link(*ends, claimed=claimed))
+    known = edge | {end for link in links.values() if not link.claimed for end in (link.one, link.other)}
     for link in _point_to_point(switches):
         if link.one not in known and link.other not in known:
-            links.setdefault(frozenset(link[:2]), link)
+            links[frozenset(link[:2])] = link
     return list(links.values())
 
 
-def host_names(switches: dict[str, Switch]) -> dict[str, str]:
+def _lldp(switches: dict[str, Switch]) -> Iterator[tuple[Port, Port, str | None]]:
+    """Each port, the neighbour that it sees, and which switch of the snapshot that is, if any."""
     names = {name: name for name in switches}
     names |= {fact.name: switch.name for switch in switches.values() for fact in switch.all(f.Hostname)}
-    return names
-
-
-def _seen_by_lldp(switches: dict[str, Switch]) -> Iterator[tuple[Port, Port]]:
-    names = host_names(switches)
-
-    def resolve(seen: Port | None) -> Port | None:
-        device = seen and (names.get(seen.device) or names.get(seen.device.partition(".")[0]))
-        return Port(device, seen.name) if seen and device else None
-
     for switch in switches.values():
-        for port, seen in switch.device.neighbors.items():
-            # A host can claim any name, so the switch that it names must agree.
-            here, there = Port(switch.name, port), resolve(seen)
-            if there and resolve(switches[there.device].device.neighbors.get(there.name)) == here:
-                yield here, there
+        for port, seen in switch.device.neighbors:
+            yield Port(switch.name, port), seen, names.get(seen.device) or names.get(seen.device.partition(".")[0])
+
+
+def outsiders(switches: dict[str, Switch]) -> dict[str, list[Port]]:
+    """The devices that LLDP sees and the snapshot lacks, with the ports that they are in."""
+    found: dict[str, list[Port]] = defaultdict(list)
+    for port, seen, switch in _lldp(switches):
+        if switch is None:
+            found[seen.device].append(port)
+    return found
+
+
+def _seen_by_lldp(switches: dict[str, Switch]) -> Iterator[Link]:
+    sightings = {(here, Port(switch, seen.name)): None for here, seen, switch in _lldp(switches) if switch}
+    for here, there in sightings:
+        # A host can claim any name, so the switch that it names must agree, if it was asked.
+        if (there, here) in sightings or not switches[there.device].device.neighbors:
+            yield Link(here, there, claimed=(there, here) not in sightings)
 
 
 def _peer_links(switches: dict[str, Switch]) -> Iterator[Link]:
@@ -72,15 +80,22 @@ def _peer_links(switches: dict[str, Switch]) -> Iterator[Link]:
 
 
 def _point_to_point(switches: dict[str, Switch]) -> Iterator[Link]:
-    """The only two ends of a /31 or /30 in VRFs of one name."""
-    ends: dict[tuple[str, Prefix], list[tuple[Leg, Ip]]] = defaultdict(list)
+    """The only two ends of a /31 or /30: in VRFs of one name, or else among all that are left."""
+    ends: dict[tuple[Prefix, int | None], dict[str, list[tuple[Leg, Ip]]]] = defaultdict(lambda: defaultdict(list))
     for switch in switches.values():
+        tags = {fact.interface: fact.tag for fact in switch.all(f.Encapsulation)}
         for leg in switch.legs.values():
             if leg.up and leg.interface.kind in ("port", "bond", "subinterface"):
                 for subnet, address in leg.subnets():
                     if subnet.length >= BITS[subnet.family] - 2:
-                        ends[leg.vrf, subnet].append((leg, address.address))
-    for found in ends.values():
-        if len(found) == 2 and found[0][1] != found[1][1]:
+                        ends[subnet, tags.get(leg.name)][leg.vrf].append((leg, address.address))
+
+    def paired(found: list[tuple[Leg, Ip]]) -> bool:
+        return len(found) == 2 and found[0][1] != found[1][1]
+
+    for by_vrf in ends.values():
+        left = [end for found in by_vrf.values() if not paired(found) for end in found]
+        for found in filter(paired, (*by_vrf.values(), left)):
             one, other = (Port(leg.switch.name, leg.interface.parent or leg.name) for leg, _ in found)
-            yield Link(one, other)
+            if one != other:
+                yield Link(one, other)

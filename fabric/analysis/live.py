@@ -1,6 +1,7 @@
 """The routing tables as they were read, in the same terms as the routes that the configs predict."""
 
 from collections import defaultdict
+from itertools import product
 from typing import NamedTuple
 
 from fabric.analysis.peers import Peers
@@ -26,14 +27,28 @@ class LiveTables:
         self.unknown_vteps: dict[Ip, Sources] = {}
         self._exits: dict[tuple[Table, Leg | None], Exit] = {}
         self._vteps = {address for switch in switches.values() for address in switch.vteps}
-        self._by_vni: dict[tuple[Ip, int | None], list[Table]] = defaultdict(list)
+        # Routes through a VRF or an interface that the config does not have.
+        self.strays: list[Source] = []
+        self._by_vni: dict[tuple[Ip, int | None], list[Table | Leg]] = defaultdict(list)
         for table in tables.all:
-            for address in table.switch.vteps if table.vni else ():
-                self._by_vni[address, table.vni.vni if table.vni else None].append(table)
+            vnis = table.switch.vnis
+            landings: list[tuple[int, Table | Leg]] = [(table.vni.vni, table)] if table.vni else []
+            landings += (
+                (vnis[leg.interface.vlan].vni, leg)
+                for leg in table.legs
+                if leg.interface.vlan in vnis and leg.interface.vlan
+            )
+            for address, (vni, landing) in product(table.switch.vteps, landings):
+                self._by_vni[address, vni].append(landing)
+        self._bridged = {
+            (x, fact.vni) for switch in switches.values() for x in switch.vteps for fact in switch.vnis.values()
+        }
         for switch in switches.values():
             for route in switch.device.routes:
                 if holder := tables.get(switch, route.vrf):
                     self._add(holder, route)
+                elif route.hops:
+                    self.strays.append(route.source)
 
     @property
     def exits(self) -> list[Exit]:
@@ -56,12 +71,18 @@ class LiveTables:
         if hop.vtep:
             if hop.vtep not in self._vteps:
                 self.unknown_vteps.setdefault(hop.vtep, (live.source,))
+            elif (hop.vtep, hop.vni) in self._bridged and (hop.vtep, hop.vni) not in self._by_vni:
+                self.strays.append(live.source)
             return [(remote, remote) for remote in self._by_vni.get((hop.vtep, hop.vni), ())]
         leg = table.switch.legs.get(hop.interface) if hop.interface else None
         if leg is None:
-            return [(Recursive(table, hop.next_hop), table)] if hop.next_hop else []
+            resolver = self._tables.get(table.switch, hop.egress_vrf or table.vrf)
+            if resolver is None or hop.interface:
+                self.strays.append(live.source)
+                return []
+            return [(Recursive(resolver, hop.next_hop) if hop.next_hop else resolver, resolver)]
         egress = self._tables.of(leg)
-        if hop.next_hop is None or leg.interface.kind == "management":
+        if hop.next_hop is None or table.only_manages(leg):
             return [(leg, leg)]
         routers = self._peers.routers_at(egress, leg, hop.next_hop)
         # A link-local next hop belongs to an unnumbered session, which the config accounts for.

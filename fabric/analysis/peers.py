@@ -35,9 +35,12 @@ class Speaker(NamedTuple):
 
 
 class Peers:
-    def __init__(self, switches: dict[str, Switch], tables: Tables, segments: Segments, edge: set[Port]) -> None:
-        """`edge` are the ports known to lead to something other than a switch of the snapshot."""
-        self._switches, self._tables, self._segments, self._edge = switches, tables, segments, edge
+    def __init__(
+        self, switches: dict[str, Switch], tables: Tables, segments: Segments, edge: set[Port], linked: set[Port]
+    ) -> None:
+        """`linked` ports are known to lead to a switch of the snapshot, and `edge` ports to something else."""
+        self._switches, self._tables, self._segments = switches, tables, segments
+        self._edge, self._linked = edge, linked
         # Sessions between the underlay's own tables are left out: it is modelled as a whole.
         self.sessions: dict[tuple[Speaker, Speaker], None] = {}
         self.adjacencies: list[tuple[Leg, Leg]] = []
@@ -61,6 +64,12 @@ class Peers:
         if not legs and not address.link_local and not (leg and self._faces_edge(leg)):
             legs = [each for each in self._owners.get(address, ()) if each.vrf == table.vrf]
         return list(dict.fromkeys(map(self._tables.of, legs)))
+
+    def lookalikes_at(self, leg: Leg, address: Ip) -> list[Table]:
+        """Tables of other VRFs that have this address in the leg's own subnet: a cable that we do not know of."""
+        subnets = {subnet for subnet, _ in leg.subnets()} if not self._faces_edge(leg) else set()
+        owners = (x for x in self._owners.get(address, ()) if any(subnet in subnets for subnet, _ in x.subnets()))
+        return [self._tables.of(each) for each in owners if each.vrf != leg.vrf]
 
     def _faces_edge(self, leg: Leg) -> bool:
         port = leg.interface.parent or leg.name
@@ -185,7 +194,7 @@ class Peers:
         if speaker.neighbor.families & OVERLAYS:
             self.overlay_exits.append(speaker.sources)
             self._evpn.join(speaker.table.switch.name, _OUTSIDE)
-        if speaker.neighbor.families & UNICAST and not (leg and leg.interface.kind == "management"):
+        if speaker.neighbor.families & UNICAST and not speaker.table.only_manages(leg):
             self.announcing.append((Exit(speaker.table, leg, speaker.sources), speaker.neighbor))
 
     def _resolve_igp(self) -> None:
@@ -199,17 +208,26 @@ class Peers:
         for leg in legs:
             for place in self._places(leg):
                 meeting[place].append(leg)
+        # Whatever is in a port that leads to no switch of ours may speak the IGP too.
+        open_segments = {
+            self._segments.segment(lane.node)
+            for switch in (self._switches.values() if legs else ())
+            for port, lanes in switch.lanes.items()
+            for lane in lanes
+            if Port(switch.name, port) not in self._linked
+        }
         for leg in legs:
-            table = self._tables.of(leg)
-            peers = (x for place in self._places(leg) for x in meeting[place] if self._tables.of(x) is not table)
-            if table.underlay and not leg.subnets() and next(peers, None):
-                peers = (x for x in meeting[self._segments.segment(leg.node)] if x is not leg)
-            elif (first := next(peers, None)) is None:
-                sources = leg.switch.cite(f.IgpAdjacency(leg.name))
-                self.announcing.append((Exit(table, leg, leg.sources + sources), None))
-            else:
-                peers = (x for x in (first, *peers))
-            self.adjacencies += ((leg, x) for x in dict.fromkeys(peers) if not table.underlay or x.vrf != leg.vrf)
+            table, segment = self._tables.of(leg), self._segments.segment(leg.node)
+            places = list(self._places(leg))
+            alone = not any(self._tables.of(x) is not table for place in places for x in meeting[place])
+            unnumbered_underlay = table.underlay and not leg.subnets()
+            if alone or (segment in open_segments and not unnumbered_underlay):
+                sources = leg.sources + leg.switch.cite(f.IgpAdjacency(leg.name))
+                self.announcing.append((Exit(table, leg, sources), None))
+            peers = dict.fromkeys(x for place in ([segment] if table.underlay else places) for x in meeting[place])
+            self.adjacencies += (
+                (leg, x) for x in peers if self._tables.of(x) is not table and (not table.underlay or x.vrf != leg.vrf)
+            )
 
     def _places(self, leg: Leg) -> Iterable[Node | tuple[str, Prefix | None]]:
         """Where a leg may meet others: its segment, and its subnets, or else any unnumbered link."""

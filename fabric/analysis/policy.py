@@ -8,6 +8,8 @@ from fabric.analysis.switch import Switch
 from fabric.model import facts as f
 from fabric.model.ip import EVERYTHING, Span
 
+_MOST_OFFERS = 32
+
 Interval = tuple[int, int]
 Targets = frozenset[str]
 
@@ -29,8 +31,8 @@ class RouteMap:
     _results: dict[Offer, list[Offer]] = field(default_factory=dict)
 
     @property
-    def sets_targets(self) -> bool:
-        return any(each.kind == "target" and each.values for c in self.clauses for each in c.rewrites)
+    def rewrites(self) -> bool:
+        return any(clause.rewrites for clause in self.clauses)
 
     def run(self, offer: Offer) -> list[Offer]:
         """Everything that may come out. A result is `sure` only if nothing on its way was in doubt."""
@@ -40,25 +42,24 @@ class RouteMap:
 
     def _run(self, first: Offer) -> list[Offer]:
         results: dict[Offer, None] = {}
-        pending = [(first, -1)]
-        while pending:
-            offer, lowest = pending.pop()
-            for clause in self.clauses:
-                if clause.sequence < lowest:
-                    continue
-                spans, always = self._match(clause, offer)
+        # Each offer that is still on its way, with the lowest clause that it may meet next.
+        going = {(first, 0): None}
+        for clause in self.clauses:
+            onward: dict[tuple[Offer, int], None] = {}
+            for offer, lowest in going:
+                spans, always = self._match(clause, offer) if clause.sequence >= lowest else ([], False)
                 for span in spans if clause.permit else ():
                     sure = offer.sure and always and clause.continues is None
-                    result = _rewrite(offer._replace(span=span, sure=sure), clause.rewrites)
-                    if clause.continues is not None:
-                        onward = result, max(clause.continues, clause.sequence + 1)
-                        if onward not in pending:
-                            pending.insert(0, onward)
-                    results[result] = None
-                if always:
-                    break
-                if spans:
-                    offer = offer._replace(sure=False)
+                    for result in _rewrite(offer._replace(span=span, sure=sure), clause.rewrites):
+                        results[result] = None
+                        if clause.continues is not None:
+                            onward[result, clause.continues if clause.continues > clause.sequence + 1 else 0] = None
+                if not always:
+                    onward[offer._replace(sure=False) if spans else offer, lowest] = None
+            going = onward
+            # Clauses that each may add a community and continue would double the offers every time.
+            if len(going) > _MOST_OFFERS:
+                going = {(offer._replace(communities=None, sure=False), lowest): None for offer, lowest in going}
         return list(results)
 
     def _match(self, clause: f.Clause, offer: Offer) -> tuple[list[Span | None], bool]:
@@ -108,16 +109,27 @@ def _has_communities(rules: tuple[f.CommunityRule, ...], held: frozenset[str] | 
     return False
 
 
-def _rewrite(offer: Offer, rewrites: tuple[f.Rewrite, ...]) -> Offer:
+def _rewrite(first: Offer, rewrites: tuple[f.Rewrite, ...]) -> list[Offer]:
+    offers = [first]
     for kind, values, additive in rewrites:
-        if kind == "target":
-            # Whether a map replaces the targets that its VRF adds differs, so they are kept.
-            offer = offer._replace(targets=offer.targets | (values or frozenset()), sure=offer.sure and additive)
-        elif values is None or (additive and offer.communities is None):
-            offer = offer._replace(communities=None)
+        if kind == "community":
+            offers = [x._replace(communities=_communities(x.communities, values, additive)) for x in offers]
+        elif kind == "target" and additive:
+            offers = [x._replace(targets=x.targets | (values or set())) for x in offers]
         else:
-            offer = offer._replace(communities=values | (offer.communities or set() if additive else set()))
-    return offer
+            # A VRF may add its own targets before its map runs, or after, so both outcomes count.
+            named = values or frozenset()
+            outcomes = (
+                (x, (x.targets | named, named) if kind == "target" else (x.targets, x.targets - named)) for x in offers
+            )
+            offers = [x._replace(targets=targets, sure=False) for x, both in outcomes for targets in both]
+    return offers
+
+
+def _communities(held: frozenset[str] | None, values: frozenset[str] | None, additive: bool) -> frozenset[str] | None:
+    if values is None or not additive:
+        return values
+    return None if held is None else held | values
 
 
 class Filters:

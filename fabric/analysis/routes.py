@@ -19,7 +19,7 @@ _CARRIES = {"evpn": FAMILIES, "vpn4": (4,), "vpn6": (6,), _UNDERLAY: FAMILIES}
 
 
 def overlay_rewriters(switches: dict[str, Switch], tables: Tables) -> list[RouteMap]:
-    """Route maps on EVPN sessions that set targets. What such maps filter out is not relied on."""
+    """Route maps on EVPN sessions that set targets or communities. What such maps filter out is not relied on."""
     found = (
         tables.filters[switch.name].route_map(each.name)
         for switch in switches.values()
@@ -28,7 +28,7 @@ def overlay_rewriters(switches: dict[str, Switch], tables: Tables) -> list[Route
         for each in neighbor.filters
         if each.kind == "route-map" and each.family not in ("ipv4", "ipv6")
     )
-    return [route_map for route_map in dict.fromkeys(found) if route_map and route_map.sets_targets]
+    return [route_map for route_map in dict.fromkeys(found) if route_map and route_map.rewrites]
 
 
 def _through(route: Route, *route_maps: RouteMap | None) -> list[Route]:
@@ -67,6 +67,11 @@ class Propagation:
         self._redistributes: dict[Table, list[f.Redistribute]] = defaultdict(list)
         self._sessions: dict[Table, list[tuple[Speaker, Speaker]]] = defaultdict(list)
         self._adjacent: dict[Table, list[tuple[Leg, Leg]]] = defaultdict(list)
+        self._drops_communities = any(
+            neighbor.families & OVERLAYS and not neighbor.sends_communities
+            for switch in switches.values()
+            for neighbor in switch.all(f.Neighbor)
+        )
         self._wire(switches)
         self._share_views()
         for table in tables.all:
@@ -145,7 +150,7 @@ class Propagation:
                     self._announce(table, each, (Hop("announced", switch.cite(fact)),))
         for learned in switch.all(f.LearnedAddress):
             leg = switch.legs.get(learned.interface)
-            if leg and leg.up and leg.interface.kind != "management":
+            if leg and leg.up and not self._tables.of(leg).only_manages(leg):
                 self.exits.append(way_out := Exit(self._tables.of(leg), leg, leg.sources + switch.cite(learned)))
                 route = Route(or_longer(EVERYTHING[learned.family]), "connected", (leg, way_out), leg, False)
                 self._install(way_out.table, route, (Hop("learned from outside", way_out.sources),))
@@ -162,9 +167,10 @@ class Propagation:
             leg = leg or (egress.leg_toward(static.next_hop) if static.next_hop else None)
             routers = self._peers.routers_at(egress, leg, static.next_hop) if static.next_hop else []
             via += [leg] if leg else [Recursive(egress, static.next_hop)] if static.next_hop else []
-            via += routers
-            onward = static.next_hop or (leg and leg.interface.kind != "loopback")
-            if onward and not routers and not (leg and leg.interface.kind == "management"):
+            via += routers or (self._peers.lookalikes_at(leg, static.next_hop) if leg and static.next_hop else [])
+            # With no next hop, a VLAN's route is for its hosts, and a port's for whatever is behind it.
+            onward = static.next_hop or (leg and leg.interface.kind not in ("loopback", "svi"))
+            if onward and not routers and not table.only_manages(leg):
                 self.exits.append(way_out := Exit(table, leg, switch.cite(static)))
                 via.append(way_out)
         reachable = static.discards or (leg is not None and _on_link(leg, static))
@@ -262,7 +268,10 @@ class Propagation:
         for rewriter in self._rewriters if overlay != _UNDERLAY else ():
             for each in _through(route, rewriter):
                 if each.targets != route.targets or each.communities != route.communities:
-                    self._publish(overlay, each._replace(sure=False), path)
+                    communities = route.communities if each.communities == route.communities else None
+                    self._publish(overlay, each._replace(sure=False, communities=communities), path)
+        if route.communities and self._drops_communities:
+            self._publish(overlay, route._replace(sure=False, communities=frozenset()), path)
 
     def _advertise(self, table: Table, route: Route, path: Path, imported: bool = False) -> None:
         family = route.span.prefix.family

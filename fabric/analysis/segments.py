@@ -62,12 +62,12 @@ class Segments:
     def __init__(self, switches: dict[str, Switch], links: list[Link], rewriters: list[RouteMap]) -> None:
         self.edges: dict[Node, list[Edge]] = defaultdict(list)
         self.stretches = {x.node: x for switch in switches.values() for x in find_stretches(switch)}
-        # Flood-list entries that name a VTEP which no switch of the snapshot has.
+        # Flood-list entries that name a VTEP which no switch of the snapshot has, or that let any join.
         self.outside: list[Sources] = []
         for link in links:
             one, other = switches[link.one.device], switches[link.other.device]
             # Between VTEPs, a peer link does not stand in for a tunnel that is missing.
-            sure = not (link.mlag and one.all(f.VtepSource))
+            sure = not link.claimed and not (link.mlag and one.all(f.VtepSource))
             self._cable(one.lanes[link.one.name], other.lanes[link.other.name], sure)
             self._cable(other.lanes[link.other.name], one.lanes[link.one.name], sure)
         self._evpn(switches, rewriters)
@@ -166,7 +166,7 @@ class Segments:
             lists: dict[int, list[f.Flood]] = defaultdict(list)
             for flood in switch.all(f.Flood):
                 lists[flood.vlan].append(flood)
-                if flood.vtep and flood.vtep not in vteps:
+                if flood.vtep not in vteps:
                     self.outside.append(switch.cite(flood))
             for vlan in switch.vnis if lists else ():
                 sender = self.stretches[switch.vlan(vlan)]

@@ -92,6 +92,13 @@ class Table:
         """Whether it has all that symmetric IRB needs."""
         return self.declared and self.vni is not None and self.distinguished and self.switch.tunnels
 
+    def only_manages(self, leg: Leg | None) -> bool:
+        """Whether a way out through this leg serves the switch's own management, and no tenant."""
+        if leg is None or leg.interface.kind != "management":
+            return False
+        home = leg.vrf == self.vrf
+        return home and (self.underlay or all(x.interface.kind in ("management", "loopback") for x in self.legs))
+
     def add_leg(self, leg: Leg) -> None:
         self.legs.append(leg)
         for subnet, _ in leg.subnets() if leg.up else ():

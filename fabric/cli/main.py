@@ -145,7 +145,7 @@ def push(inventory: Path | None, tenants: tuple[str, ...], everything: bool, yes
     report = verdict.verify(fabric.load(inventory), outcome.devices, [x for x in tenants if x in made.design.tenants])
     click.echo(next(terminal.headline(report)))
     if report.verdict != "pass":
-        click.echo("This push did not cause them. `fabctl verify` shows each.")
+        click.echo("The push itself is complete. `fabctl verify` shows each finding.")
 
 
 def _agreed() -> bool:

@@ -34,6 +34,8 @@ class Claims:
         # Ports that the lock gives to one owner and the intent to another.
         self.moves: dict[Port, tuple[str, str]] = {}
         self.ports: dict[Port, str] = {x: FABRIC for nic in design.inventory.cabling.nics() for x in nic.carriers}
+        uplinks = {end for link in design.inventory.cabling.links for end in link}
+        self._indexes: dict[int, str] = {}
         # What is wanted now overrides what is being given up.
         for key, value in (*design.lock.retiring, *design.lock.held.items()):
             words = key.name.split(" ")
@@ -41,10 +43,14 @@ class Claims:
                 self._everywhere[f.Subject("vrf", value)] = key.owner
             elif key.kind == "route-target":
                 self._targets[value] = key.owner
+            elif key.kind == "index":
+                self._indexes[int(value)] = key.owner
             elif key.kind == "vni":
                 self._vnis[int(value)] = key.owner
             elif key.kind == "port":
                 port = Port(words[0], words[1])
+                if port in uplinks:
+                    continue
                 if self.ports.get(port, FABRIC) not in (FABRIC, key.owner):
                     self.moves[port] = self.ports[port], key.owner
                 self.ports[port] = key.owner
@@ -117,6 +123,8 @@ class Claims:
                 and name[len(start) :] in self._owners
             ):
                 return Claim(name[len(start) :], service)
+        if rule.name == services.filter_name(service, "in") and (user := self._indexes.get(services.index_of(rule))):
+            return Claim(user, service)
         return Claim(service)
 
     def intrusions(self, facts: Facts, claimed: dict[f.Fact, Claim]) -> Iterator[tuple[f.Fact, str]]:

@@ -60,3 +60,8 @@ def _clauses(name: str, prefix_list: str, index: int, rules: list[f.PrefixRule])
     for family in sorted({rule.span.prefix.family for rule in rules}):
         match = f.Match("ipv4" if family == 4 else "ipv6", (prefix_list,))
         yield f.Clause(name, 2 * index + (1 if family == 4 else 2), True, (match,))
+
+
+def index_of(clause: f.FilterRule) -> int:
+    """The index of the user that a clause of a service's import map is for."""
+    return (clause.sequence - 1) // 2

@@ -27,7 +27,8 @@ SEEDS = "twins"
 
 _HINTS = {
     "CERTIFICATE_VERIFY_FAILED": "set connection.ca_file to the authority that signed its certificate",
-    "not found in known_hosts": "add its host key to known_hosts",
+    "known_hosts": "add its host key to known_hosts",
+    "does not match": "if its host key was meant to change, correct known_hosts",
     "Unauthorized": "check FABCTL_USERNAME and FABCTL_PASSWORD",
 }
 
@@ -125,7 +126,9 @@ class Connector:
 
     def explain(self, name: str, error: BaseException) -> str:
         """An error on one line, without any secret that a library or a device put into it."""
-        text = " ".join(str(error).split()) or type(error).__name__
+        # napalm hides why SSH failed behind "Cannot connect".
+        hidden = error.__context__ if str(error).startswith("Cannot connect") else None
+        text = " ".join(f"{error} {hidden or ''}".split()) or type(error).__name__
         if login := self._logins.get(name):
             for secret in filter(None, (login.password, login.enable_password)):
                 text = text.replace(secret, "<removed>")

@@ -1,22 +1,18 @@
 """A plan: the commands of both stages for each device, tried on the twin and proved before any is sent."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from fabric import platforms
-from fabric.compiler.claims import FABRIC
-from fabric.deploy import proof
+from fabric.deploy import effects, obstacles, proof
 from fabric.deploy.scope import Refusal, Scope
 from fabric.deploy.snapshot import Reading
 from fabric.deploy.stages import after_taking
 from fabric.intent.design import Design
-from fabric.judge.findings import MOST_EVIDENCE, MOST_PAIRED, Relation, quote
+from fabric.judge.findings import MOST_EVIDENCE, quote
 from fabric.judge.verdict import Judgement, judge
 from fabric.model import facts as f
 from fabric.model.device import Capture, Device, Facts, Source
-from fabric.model.text import counted, listed
 from fabric.platforms.base import RejectedCommand
 
 STAGES = ("take away", "give")
@@ -66,8 +62,10 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None)
     plan = Plan(
         design, scope.owners, devices, judge(design, devices.values()), ({}, {}), set(), list(scope.refusals()), [], []
     )
+    losing: set[str] = set()
     for reading in readings if not plan.refusals else ():
-        plan.refusals.extend(_plan_device(plan, scope, reading))
+        plan.refusals.extend(_plan_device(plan, scope, reading, losing))
+    plan.refusals.extend(scope.undecided_users(devices.values(), losing & scope.owners))
     state, after = dict(devices), plan.before
     for number, stage in enumerate(plan.stages):
         if stage and not plan.refusals:
@@ -75,25 +73,26 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None)
             after = judge(design, state.values())
             plan.refusals.extend(plan.objections(number, after))
     if not plan.refusals:
-        plan.gains.extend(_gains(plan, after))
-        plan.losses.extend(_losses(plan, after))
+        plan.gains.extend(effects.gains(scope, plan.before, after))
+        plan.losses.extend(effects.losses(scope, plan.before, after))
     return plan
 
 
-def _plan_device(plan: Plan, scope: Scope, reading: Reading) -> Iterator[Refusal]:
+def _plan_device(plan: Plan, scope: Scope, reading: Reading, losing: set[str]) -> Iterator[Refusal]:
     device = plan.devices[reading.name]
     if device.gaps or reading.capture is None:
         if scope.concerns(device):
             cause = f"{device.name} may have to change, and {device.gaps[0].cause}."
             yield Refusal(cause, "mend the cause and try again", quote(gap.source for gap in device.gaps))
         return
-    final, given = scope.target(device)
+    final, given, losers = scope.target(device)
     if final.keys() == device.facts.keys():
         return
-    if obstacles := list(scope.obstacles(device, final)):
-        yield from obstacles
+    losing.update(losers)
+    if found := list(obstacles.find(scope, device, final)):
+        yield from found
         return
-    plan.given.update(given - {FABRIC})
+    plan.given.update(given)
     platform = platforms.get(plan.design.inventory.switches[device.name].platform)
     parking_vlan = plan.design.inventory.settings.parking_vlan
     between = after_taking(device.facts, final, parking_vlan)
@@ -132,38 +131,3 @@ def differences(device: Device, wanted: Facts, earlier: Device) -> list[Source]:
         text = " / ".join(x.text for x in earlier.facts[fact]) if fact in earlier.facts else spell(fact)
         found.append(device.absence(f"lacks: {text}"))
     return found[:MOST_EVIDENCE]
-
-
-def _pairs(relations: dict[str, Relation]) -> Iterator[str]:
-    planes: dict[tuple[str, str], list[str]] = {}
-    for plane, relation in relations.items():
-        for pair in islice(relation.pairs(), 4 * MOST_PAIRED):
-            planes.setdefault(pair, []).append(plane)
-    return (f"{sender} -> {receiver} ({', '.join(names)})" for (sender, receiver), names in planes.items())
-
-
-def _gains(plan: Plan, after: Judgement) -> Iterator[str]:
-    for name, tenant in plan.design.tenants.items():
-        joining = Counter(net for net, _ in after.connectivity.attached(name) - plan.before.connectivity.attached(name))
-        for network in (network for network in tenant.networks if network.name in joining):
-            prefixes = ", ".join(map(str, network.prefixes.values()))
-            yield f"{name}: {counted(joining[network.name], 'NIC')} on {network.name} ({prefixes})"
-    mended = {fault.owner for fault in plan.before.connectivity.faults} - {x.owner for x in after.connectivity.faults}
-    for name in sorted(mended):
-        if after.connectivity.attached(name) == plan.before.connectivity.attached(name):
-            yield f"{name}: all that was cut off"
-    yield from _pairs(
-        {x: matrix.shared.without(plan.before.matrices[x].shared) for x, matrix in after.matrices.items()}
-    )
-
-
-def _losses(plan: Plan, after: Judgement) -> Iterator[str]:
-    shut = [
-        f"{name} {fact.interface}"
-        for name, step in plan.stages[0].items()
-        for fact in plan.stages[1].get(name, step).after.facts
-        if isinstance(fact, f.Shutdown) and fact not in step.before.facts
-    ]
-    if shut:
-        yield f"{counted(len(shut), 'port')} parked: {listed(shut)}"
-    yield from _pairs({x: matrix.leaks.without(after.matrices[x].leaks) for x, matrix in plan.before.matrices.items()})

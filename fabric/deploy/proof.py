@@ -40,14 +40,24 @@ def cut_off(before: Judgement, after: Judgement, exempt: Collection[str], given:
     old = before.connectivity.faults
     lost, unmet = {}, {}
     for fault, detail in after.connectivity.faults.items():
+        new = fault not in old or not detail.origins <= old[fault].origins
+        # A tenant cannot lose a service that it has never reached.
+        had = fault.sender == fault.receiver or before.matrices[fault.plane or "l2"].shared.has(
+            fault.sender, fault.receiver
+        )
         if fault.owner in given:
             unmet[fault] = detail
-        elif fault.owner not in exempt and (fault not in old or not detail.origins <= old[fault].origins):
+        elif new and had and fault.owner not in exempt:
             lost[fault] = detail
-    for finding in connectivity.findings(lost):
-        yield Refusal(
-            f"This would cut off {finding.message}", "name that tenant too, or mend its drift first", finding.evidence
-        )
-    for finding in connectivity.findings(unmet):
-        remedy = "the cause is outside the tenant layer: check the EVPN sessions, the anycast MAC and the bonds"
-        yield Refusal(f"This would not connect {finding.message}", remedy, finding.evidence)
+    for lead, faults, remedy in (
+        ("cut off", lost, "name that tenant too, or mend its drift first"),
+        (
+            "not connect",
+            unmet,
+            "the cause is outside this push: check the EVPN sessions, the anycast MAC and the bonds",
+        ),
+    ):
+        for finding in connectivity.findings(faults):
+            both = " ".join(f"--tenant {name}" for name in sorted(finding.parties))
+            fix = f"push both sides together: `{both}`" if len(finding.parties) > 1 else remedy
+            yield Refusal(f"This would {lead} {finding.message}", fix, finding.evidence)

@@ -1,20 +1,19 @@
-"""What a push for some owners may touch on each device, and what must hold before it does."""
+"""What a push for some owners may touch on each device."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from fabric.compiler.claims import FABRIC, Claim, Claims
 from fabric.compiler.layer import compile_layers, parked
+from fabric.deploy.stages import is_guard
 from fabric.errors import InputError, Problem, suggest
 from fabric.intent.design import Design
 from fabric.intent.layout import GATEWAY
-from fabric.judge.blindspots import not_vouched
-from fabric.judge.findings import Evidence, quote
-from fabric.judge.verdict import vouches_of
+from fabric.judge.findings import Evidence
 from fabric.model import facts as f
 from fabric.model.device import Device, Facts, Port
-from fabric.model.text import counted, listed
+from fabric.model.text import listed
 
 
 class Refusal(NamedTuple):
@@ -25,8 +24,9 @@ class Refusal(NamedTuple):
 
 class Target(NamedTuple):
     final: Facts
-    # The owners that get something which they do not have.
+    # The owners that get something, or are rid of a guard; and those that lose something.
     given: set[str]
+    losing: set[str]
 
 
 def check_names(design: Design, names: Collection[str]) -> None:
@@ -43,10 +43,10 @@ class Scope:
         self.design = design
         self.everything = names is None
         self.owners = {*design.tenants, FABRIC} if names is None else set(names)
-        self._claims = Claims(design)
-        self._locked = Claims(replace(design, lock=design.stored))
+        self.claims = Claims(design)
+        self.locked = Claims(replace(design, lock=design.stored))
         self._provisional = design.provisional
-        self._layers = compile_layers(design)
+        self.layers = compile_layers(design)
         self._gateway_ports = {
             port
             for name in self.owners & design.tenants.keys()
@@ -55,10 +55,10 @@ class Scope:
             for member in network.members
             for port in member.nic.carriers
         }
-        self._ports: dict[str, list[str]] = {name: [] for name in design.inventory.switches}
-        for port, owner in self._claims.ports.items():
-            if port.device in self._ports and (owner in self.owners or port in self._gateway_ports):
-                self._ports[port.device].append(port.name)
+        self.ports: dict[str, list[str]] = {name: [] for name in design.inventory.switches}
+        for port, owner in self.claims.ports.items():
+            if port.device in self.ports and (owner in self.owners or port in self._gateway_ports):
+                self.ports[port.device].append(port.name)
 
     def refusals(self) -> Iterator[Refusal]:
         if self.everything and (departed := self.design.departed):
@@ -69,7 +69,7 @@ class Scope:
             )
             return
         moves: dict[tuple[str, str], list[str]] = {}
-        for port, (giver, taker) in self._claims.moves.items():
+        for port, (giver, taker) in self.claims.moves.items():
             if (giver in self.owners) != (taker in self.owners):
                 moves.setdefault((giver, taker), []).append(str(port))
         for (giver, taker), ports in moves.items():
@@ -78,8 +78,8 @@ class Scope:
                 f"name both: `fabctl push --tenant {giver} --tenant {taker}`",
             )
 
-    def _mine(self, device: Device, facts: Facts) -> dict[f.Fact, Claim]:
-        wanted = self._layers[device.name]
+    def mine(self, device: Device, facts: Facts) -> dict[f.Fact, Claim]:
+        wanted = self.layers[device.name]
 
         def included(fact: f.Fact, claim: Claim) -> bool:
             if claim.owner == FABRIC and Port(device.name, fact.subject.name) in self._gateway_ports:
@@ -92,11 +92,11 @@ class Scope:
                 return True
             return f.Vrf(service.vrf) not in device.facts and claim.owner not in self._provisional
 
-        return {fact: claim for fact, claim in self._claims.of(device.name, facts).items() if included(fact, claim)}
+        return {fact: claim for fact, claim in self.claims.of(device.name, facts).items() if included(fact, claim)}
 
     def target(self, device: Device) -> Target:
-        layer = self._layers[device.name]
-        present, wanted = self._mine(device, device.facts), self._mine(device, layer)
+        layer = self.layers[device.name]
+        present, wanted = self.mine(device, device.facts), self.mine(device, layer)
         stated: list[f.Fact] = list(wanted)
         parking_vlan = self.design.inventory.settings.parking_vlan
         has_mode = {fact.interface for fact in layer if isinstance(fact, f.Switchport | f.RoutedPort)}
@@ -110,61 +110,31 @@ class Scope:
         final |= {fact: device.facts.get(fact, ()) for fact in stated}
         parking = {f.Switchport(x.interface, parking_vlan) for x in stated if isinstance(x, f.Shutdown)}
         fresh = (x for x in wanted if x not in present and x not in parking and not isinstance(x, f.Shutdown))
-        return Target(final, {wanted[fact].owner for fact in fresh})
+        gone = [fact for fact in present if fact not in final]
+        staying = {fact.subject for fact in wanted}
+        lifted = (fact for fact in gone if is_guard(fact) and fact.subject in staying)
+        given = {*(wanted[fact].owner for fact in fresh), *(present[fact].owner for fact in lifted)}
+        return Target(final, given & self.owners - {FABRIC}, {present[fact].owner for fact in gone})
 
     def concerns(self, device: Device) -> bool:
         """Whether the owners have, or should have, anything here, even if the device cannot be read."""
-        owners = self._claims.owners_on(device.name)
-        return bool(owners & self.owners or self._mine(device, self._layers[device.name]))
+        layer = self.layers[device.name]
+        # Who used a service has entries wherever a service is, and the lock does not say which.
+        served = any(key.kind == "index" and key.owner in self.owners for key, _ in self.design.lock.retiring)
+        if served and any(isinstance(fact, f.TargetFilter) for fact in layer):
+            return True
+        return bool(self.claims.owners_on(device.name) & self.owners or self.mine(device, layer))
 
-    def obstacles(self, device: Device, final: Facts) -> Iterator[Refusal]:
-        """Why a device that has to change cannot."""
-        name, switch = device.name, self.design.inventory.switches[device.name]
-        if lines := not_vouched(device, vouches_of(self.design)):
-            cause = f"{name} must change, and has {counted(len(lines), 'line')} that fabctl does not understand."
-            yield Refusal(cause, "remove the lines, or vouch for them in fabric.yaml", quote(lines))
-        new = [fact for fact in final if fact not in device.facts]
-        if any(isinstance(fact, f.Target) for fact in new):
-            if f.BgpProcess(switch.asn or 0) not in device.facts:
-                cause = f"{name} does not run BGP as AS {switch.asn}."
-                yield Refusal(cause, "correct its asn in fabric.yaml, or check that its address is the right device's")
-            if not any(isinstance(fact, f.VtepSource) for fact in device.facts):
+    def undecided_users(self, devices: Iterable[Device], losing: set[str]) -> Iterator[Refusal]:
+        """A bystander is held against its intent, which says nothing if it has an edit that is not pushed yet."""
+        design = self.design
+        pending = self._provisional | {entry.key.owner for entry in design.lock.retiring}
+        entries = {
+            claim for device in devices if losing for claim in self.claims.of(device.name, device.facts).values()
+        }
+        for user, service in sorted(claim for claim in entries if claim.inside in losing):
+            if user not in self.owners and (user in pending or service not in design.tenants[user].uses):
                 yield Refusal(
-                    f"{name} has no tunnel endpoint.", "configure its VXLAN source: the underlay is not fabctl's"
+                    f"{user} uses {service}, which would lose something, and has changes that are not pushed.",
+                    f"add `--tenant {user}`",
                 )
-        names = {fact.name for fact in device.facts if isinstance(fact, f.Hostname)}
-        if others := (names & self.design.inventory.switches.keys()) - {name}:
-            yield Refusal(f"The device at the address of {name} calls itself {listed(others)}.", "correct the address")
-        yield from self._port_obstacles(device)
-        yield from self._service_obstacles(device, final)
-        yield from self._taken(device, final)
-
-    def _port_obstacles(self, device: Device) -> Iterator[Refusal]:
-        existing = {fact.interface for fact in device.facts if isinstance(fact, f.Interface)}
-        members = {fact.interface: fact for fact in device.facts if isinstance(fact, f.BondMember)}
-        layer = self._layers[device.name]
-        cabled = {fact.interface for fact in layer if isinstance(fact, f.Switchport | f.RoutedPort)}
-        for port in (port for port in self._ports[device.name] if port in cabled):
-            if port in members:
-                cause = f"{device.name} {port} is a member of {members[port].bond}, which the cabling does not say."
-                yield Refusal(cause, "name the bond in the column `bond`", quote(device.facts[members[port]]))
-            elif port not in existing and not device.twin:
-                yield Refusal(f"{device.name} has no {port}.", "correct cabling.csv; fabctl does not create bonds")
-
-    def _service_obstacles(self, device: Device, final: Facts) -> Iterator[Refusal]:
-        services = {x.inside for x in self._mine(device, self._layers[device.name]).values() if x.inside}
-        for service in sorted(services):
-            if f.Vrf(self.design.tenants[service].vrf) not in final:
-                yield Refusal(f"The service {service} is not on {device.name} yet.", f"add `--tenant {service}`")
-
-    def _taken(self, device: Device, final: Facts) -> Iterator[Refusal]:
-        """An ID that is not in the lock yet is not ours, and whatever uses it on a device is someone's."""
-        ours = self._locked.of(device.name, device.facts)
-        ports = {f.Subject("interface", name) for name in self._ports[device.name]}
-        ports |= {x.subject for x in device.facts if isinstance(x, f.Interface) and x.kind == "subinterface"}
-        if lost := [x for x in device.facts if x not in final and x not in ours and x.subject not in ports]:
-            yield Refusal(
-                f"{device.name} already uses a VLAN or VRF that this push would take for the first time.",
-                "pin another ID, or leave this one out of the pool",
-                quote(source for fact in lost[:8] for source in device.facts[fact]),
-            )

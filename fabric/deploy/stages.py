@@ -7,8 +7,8 @@ from fabric.compiler.layer import parked
 from fabric.model import facts as f
 from fabric.model.device import Facts
 
-# Removing one of these lets more through, or nothing changes by it, so it waits for the second stage.
-_GUARDS = (f.Shutdown, f.Suspended, f.AclBinding, f.TargetFilter, f.Mtu, f.Distinguisher)
+# These grant nothing by themselves, and are replaced in one go or handled on their own below.
+_NO_GRANT = (f.Mtu, f.Distinguisher, f.FilterRule, f.Switchport, f.RoutedPort)
 
 
 def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
@@ -23,7 +23,7 @@ def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
         between.update(dict.fromkeys(fresh, ()))
 
     vanishing = {fact.subject for fact in gone if isinstance(fact, f.Interface | f.Vlan | f.Vrf)}
-    replace(fact for fact in gone if fact.subject in vanishing or _grants(fact))
+    replace(fact for fact in gone if fact.subject in vanishing or not (is_guard(fact) or isinstance(fact, _NO_GRANT)))
 
     # A filter with some of its rules removed may let more through, so filters change whole.
     vrfs = {fact.subject for fact in between if isinstance(fact, f.Vrf)}
@@ -40,10 +40,10 @@ def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
     return between
 
 
-def _grants(fact: f.Fact) -> bool:
-    if isinstance(fact, f.StaticRoute):
-        return not fact.discards
-    return not isinstance(fact, (*_GUARDS, f.FilterRule, f.Switchport, f.RoutedPort))
+def is_guard(fact: f.Fact) -> bool:
+    """Whether removing the fact lets more through."""
+    guards = f.Shutdown | f.Suspended | f.AclBinding | f.TargetFilter
+    return isinstance(fact, guards) or (isinstance(fact, f.StaticRoute) and fact.discards)
 
 
 def _by_interface(facts: Facts, names: set[str]) -> dict[str, list[f.InterfaceFact]]:

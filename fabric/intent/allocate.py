@@ -70,6 +70,7 @@ class _Allocator:
                 self._vlans(owner, layout)
                 self._addresses(owner, layout)
         self._check_overlaps()
+        self._check_numbers()
 
     def _needs(self, owner: Owner) -> Iterator[Need]:
         # A network cannot be called `vrf`, so the name is free for the VRF's own IDs.
@@ -157,6 +158,22 @@ class _Allocator:
                 )
         for nic in layout.nics if layout.kind != GATEWAY else ():
             self.values |= {Key(owner.name, "port", str(port)): nic.host for port in nic.carriers}
+
+    def _check_numbers(self) -> None:
+        """What the ledger cannot see: the parking VLAN, and a distinguisher that is written in two ways."""
+        settings, document = self.inventory.settings, self.inventory.document
+        for key, value in self.stored.held.items():
+            if key.kind == "vlan" and self.values.get(key) == value == str(settings.parking_vlan):
+                cause = f"the parking VLAN {value} is in use by {key.owner}"
+                self.problems.append(document.problem(("parking_vlan",), cause, "choose another parking_vlan"))
+        numbers = {value: key for key, value in self.values.items() if key.kind == "rd"}
+        router_ids = {str(switch.router_id) for switch in self.inventory.switches.values()}
+        for value, key in numbers.items():
+            router_id, _, number = value.rpartition(":")
+            if router_id in router_ids and number in numbers:
+                location = ("rd",) if key.name == "vrf" else ("networks", key.name, "rd")
+                cause = f"rd {value} is used twice: {numbers[number].owner} has the number {number} on every switch"
+                self.problems.append(self.inventory.owners[key.owner].document.problem(location, cause, "pin another"))
 
     def _check_overlaps(self) -> None:
         """Tenants may overlap, unless one routing table has both: their own, or a service's."""

@@ -80,6 +80,8 @@ def read(text: str, devices: Mapping[str, str | None], problems: list[Problem]) 
             ends = [cable.end]
             if cable.host in devices:
                 ends.append(Port(cable.host, _port(cable.host, cable.nic, devices)))
+            if len(set(ends)) < len(ends):
+                raise values.Invalid(f"{cable.end} is cabled to itself", "correct one end")
             for end in ends:
                 if end in taken and not (len(ends) == 2 and (ends[1], ends[0]) in cabling.links):
                     raise values.Invalid(f"{end} is already cabled on line {taken[end]}", "give each port one row")
@@ -106,19 +108,23 @@ class _PlatformUnknown(Exception):
 
 def _rows(text: str, problems: list[Problem]) -> Iterator[tuple[int, dict[str, str]]]:
     delimiter = max(",;\t", key=text.count)
-    reader = csv.reader(io.StringIO(text.replace("\0", "")), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    reader = csv.reader(
+        io.StringIO(text.replace("\0", "")), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True
+    )
     header: list[str] = []
+    last = 0
     try:
         for raw in reader:
+            line, last = last + 1, reader.line_num
             cells = [cell.strip() for cell in raw]
             if not any(cells) or cells[0].startswith("#"):
                 continue
             if header:
                 if any(cells[len(header) :]):
                     cause = f"the row has {len(cells)} cells and the header {len(header)}"
-                    problems.append(Problem(FILE, reader.line_num, cause, "quote cells that hold the delimiter"))
+                    problems.append(Problem(FILE, line, cause, "quote cells that hold the delimiter"))
                 else:
-                    yield reader.line_num, dict(zip(header, cells + [""] * len(header), strict=False))
+                    yield line, dict(zip(header, cells + [""] * len(header), strict=False))
             # Rows above the header are a title.
             elif len({cell.lower() for cell in cells} & set(REQUIRED)) > 1:
                 header = [cell.lower() for cell in cells]
@@ -126,10 +132,11 @@ def _rows(text: str, problems: list[Problem]) -> Iterator[tuple[int, dict[str, s
                     x for x in (*REQUIRED, *OPTIONAL) if header.count(x) > 1 or (x in REQUIRED and x not in header)
                 ]:
                     cause = f"the header needs exactly one column {wrong[0]!r}"
-                    problems.append(Problem(FILE, reader.line_num, cause, f"use the columns {','.join(REQUIRED)}"))
+                    problems.append(Problem(FILE, line, cause, f"use the columns {','.join(REQUIRED)}"))
                     return
     except csv.Error as error:
-        problems.append(Problem(FILE, reader.line_num, f"not valid CSV: {error}", "close the quote, or save it again"))
+        problems.append(Problem(FILE, last + 1, f"not valid CSV: {error}", "close the quote, or save it again"))
+        return
     if not header:
         problems.append(Problem(FILE, 1, "there is no header row", f"start with the line {','.join(REQUIRED)}"))
 
@@ -142,6 +149,8 @@ def _cable(row: dict[str, str], line: int, devices: Mapping[str, str | None]) ->
         raise values.Invalid(f"unknown device {device!r}", suggest(device, devices, "add it to fabric.yaml"))
     if not _NIC.fullmatch(row["nic"]):
         raise values.Invalid(f"{row['nic']!r} is not a safe NIC name", "use letters, digits, ., /, - and _")
+    if row["role"].lower() == "vrf":
+        raise values.Invalid("a role names its network, and `vrf` is kept for the VRF", "choose another role")
     port = _port(device, row["port"], devices)
     bond = _port(device, row["bond"], devices, "bond") if row.get("bond") else None
     return Cable(values.host_name(row["host"]), row["nic"], values.name(row["role"].lower()), device, port, bond, line)

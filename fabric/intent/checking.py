@@ -26,7 +26,15 @@ def check(model: type[Model], document: Document, problems: list[Problem]) -> Mo
             errors = failure.errors()
         if first:
             problems += (_problem(model, document, error) for error in errors)
+            document.refused |= {_location(error) for error in errors if error["type"] != "extra_forbidden"}
         first = False
+        if (
+            isinstance(data, dict)
+            and any(_location(error) == ("hosts",) for error in errors)
+            and "hosts" in model.model_fields
+        ):
+            data["hosts"] = []
+            continue
         locations = {_location(error)[: -1 if error["type"] == "missing" else None] for error in errors}
         dropped = [_drop(data, location) for location in sorted(locations, key=len, reverse=True)]
         if not all(dropped):

@@ -134,6 +134,11 @@ def _read_owners(root: Path, problems: list[Problem]) -> tuple[dict[str, Owner],
     files: dict[str, str] = {}
     refused: set[str] = set()
     for folder, model in (("services", schema.Service), ("tenants", schema.Tenant)):
+        for nested in (x for x in (root / folder).glob("*/*") if x.suffix.lower() in (".yaml", ".yml")):
+            cause = "files in folders below are not read"
+            problems.append(
+                Problem(nested.relative_to(root).as_posix(), 1, cause, f"move it into {folder}/, or out of it")
+            )
         paths = (x for x in (root / folder).glob("*") if x.suffix.lower() in (".yaml", ".yml") and x.name[0] != ".")
         for path in sorted(paths, key=lambda path: natural(path.name)):
             file = f"{folder}/{path.name}"

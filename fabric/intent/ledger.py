@@ -48,7 +48,9 @@ class Ledger:
         self._blocks: dict[int, list[tuple[int, int]]] = {4: [], 6: []}
         self._next_block: dict[tuple[int, int], int] = {}
         resting = {
-            x: day + timedelta(rest_days) for x, day in lock.tombstones.items() if (today - day).days < rest_days
+            x: min(day, today) + timedelta(rest_days)
+            for x, day in lock.tombstones.items()
+            if (today - day).days < rest_days
         }
         for (key, value), until in resting.items():
             self._resting[_space(key)][value] = key, until
@@ -56,9 +58,9 @@ class Ledger:
             self._reserve(key, value)
         # Asking again for what was just given up gets it back.
         former = dict([*resting, *lock.retiring]) | lock.held
-        needed = {need.key for need in needs}
+        self._needed = {need.key for need in needs}
         for key, value in lock.entries():
-            if key.kind in _UNIQUE and key not in needed:
+            if key.kind in _UNIQUE and key not in self._needed:
                 self._users[_space(key)].setdefault(value, key)
         kept = [
             (need, former[need.key]) for need in needs if need.key in former and need.pin in (None, former[need.key])
@@ -91,10 +93,14 @@ class Ledger:
         where = f" on {_space(key)[1]}" if _space(key)[1] else ""
         if key.kind in _UNIQUE and user and _use(user) != _use(key) and not handed_on:
             cause = f"{key.kind} {value}{where} is used twice: by {_describe(user)} and by {_describe(key)}"
+            leaving = user not in self._needed
+            remedy = (
+                f"pin another; or push {user.owner} first, which is giving it up" if leaving else "pin another, or none"
+            )
             if locked and not need.pin:
                 self._problems.append(Problem(lockfile.FILE, None, cause, "undo the merge or edit that caused it"))
             else:
-                self._problems.append(need.owner.document.problem(need.location, cause, "pin another, or none"))
+                self._problems.append(need.owner.document.problem(need.location, cause, remedy))
         elif key.kind in _UNIQUE and rester.owner != key.owner and not locked:
             cause = f"{key.kind} {value}{where} was {rester.owner}'s, and rests until {until}"
             self._problems.append(

@@ -132,9 +132,11 @@ def _check(entry: Entry) -> None:
     """The lock's values go into config lines, so an edited one is held to the rules of the intent."""
     key, value = entry
     try:
-        if key.kind in _CHECKS:
-            _CHECKS[key.kind](value)
-        if value != value.strip() or len(key.name.split(" ")) < _WORDS_IN_NAME.get(key.kind, 0):
+        if key.kind in _CHECKS and str(_CHECKS[key.kind](value)) != value:
+            raise ValueError(f"{value!r} is not written as fabctl writes it")
+        if key.kind in ("prefix", "address") and key.name.endswith("ipv6") != (":" in value):
+            raise ValueError(f"{value} is of the other family")
+        if len(key.name.split(" ")) < _WORDS_IN_NAME.get(key.kind, 0):
             raise ValueError("the entry is not whole")
     except ValueError as error:
         raise ValueError(f"{' '.join(key)}: {error}") from None

@@ -18,7 +18,10 @@ def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Pr
     yield from _hosts(inventory)
     for owner in inventory.owners.values():
         yield from _services(inventory, owner)
-        yield from _sharing_a_nic(owner, layouts[owner.name])
+        if not any(
+            location[-1:] in (("tagged",), ("kind",), ("attach",), ("nics",)) for location in owner.document.refused
+        ):
+            yield from _sharing_a_nic(owner, layouts[owner.name])
         for layout in layouts[owner.name]:
             for key, cause, remedy in _network(inventory, layout):
                 yield owner.document.problem((*layout.location, key), f"{layout.name}: {cause}", remedy)
@@ -43,9 +46,12 @@ def _switches(inventory: Inventory) -> Iterator[Problem]:
         if switch.mlag_peer and (peer is None or peer is switch or peer.mlag_peer != name):
             cause = f"{name} names {switch.mlag_peer} as its MLAG peer, and no such device names it back"
             yield problem("mlag_peer", cause, "give each of the two a mlag_peer that names the other")
+        elif peer and (peer.asn, peer.role) != (switch.asn, "leaf") and None not in (peer.asn, switch.asn):
+            yield problem("mlag_peer", f"{name} and {peer.name} are not leaves of one AS", "give an MLAG pair one asn")
     if any(inventory.settings.parking_vlan in part for part in inventory.settings.pools.vlan):
+        location = ("parking_vlan",) if ("parking_vlan",) in inventory.document.lines else ("pools", "vlan")
         cause = f"the parking VLAN {inventory.settings.parking_vlan} is inside the VLAN pool"
-        yield inventory.document.problem(("pools", "vlan"), cause, "set parking_vlan to an ID outside the pool")
+        yield inventory.document.problem(location, cause, "set parking_vlan to an ID outside the pool")
 
 
 def _bonds(inventory: Inventory) -> Iterator[Problem]:
@@ -77,7 +83,7 @@ def _hosts(inventory: Inventory) -> Iterator[Problem]:
     known = inventory.cabling.hosts
     for owner in inventory.owners.values():
         hosts, problem = owner.spec.hosts, owner.document.problem
-        if not hosts:
+        if not hosts and ("hosts",) not in owner.document.refused:
             yield problem(("hosts",), f"{owner.name} has no hosts", "list some, or delete the file")
         if unknown := [host for host in hosts if host not in known and host not in inventory.cabling.refused]:
             remedy = suggest(unknown[0], known, f"add the rows to {cabling.FILE}")
@@ -102,7 +108,7 @@ def _services(inventory: Inventory, owner: Owner) -> Iterator[Problem]:
         if name not in services and name not in inventory.refused:
             remedy = suggest(name, services, f"write services/{name}.yaml")
             yield owner.document.problem(("uses",), f"there is no service {name!r}", remedy)
-    if owner.uses and inventory.settings.posture == "gpu-cloud":
+    if owner.uses and inventory.settings.posture == "gpu-cloud" and ("posture",) not in inventory.document.refused:
         yield owner.document.problem(
             ("uses",),
             "the gpu-cloud posture refuses shared services: one broken host in a service reaches all its users",
@@ -136,6 +142,8 @@ def _network(inventory: Inventory, layout: Layout) -> Iterator[tuple[str, str, s
     labels = {nic.label for nic in layout.nics} if spec.addresses else set()
     for label in (label for label in spec.addresses if label not in labels):
         yield "addresses", f"{label!r} is not in this network", suggest(label, labels, "write it as host:nic")
+    for address in (x for pins in spec.addresses.values() for x in pins if spec.subnet(x.family) is None):
+        yield "addresses", f"{address} is pinned, and IPv{address.family} is off", "remove one of the two"
     if isinstance(spec, schema.Network):
         unused = ("vlan", "vni", "route_target", "rd", "mtu", "tagged") if layout.routed else ()
         for key in (key for key in unused if getattr(spec, key)):

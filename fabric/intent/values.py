@@ -15,6 +15,9 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
 _HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 # A device would take these for something else than a VRF's name.
 RESERVED = frozenset(("default", "all", "vrf", "instance", "definition", "forwarding", "management", "mgmt"))
+_UNROUTABLE = netaddr.IPSet(
+    ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/8", "fe80::/10", "ff00::/8"]
+)
 
 
 class Invalid(ValueError):
@@ -122,7 +125,7 @@ def prefix(value: Any, family: int) -> Prefix:
         raise Invalid(f"{text!r} is not an IPv{family} prefix", f"write it like {example}")
     if network.ip != network.network:
         raise Invalid(f"{text} has host bits set", f"write {network.cidr}")
-    if network.first == 0 or network.is_multicast() or network.is_loopback() or network.is_link_local():
+    if not _UNROUTABLE.isdisjoint(netaddr.IPSet([network])):
         raise Invalid(f"{text} is not a range that hosts can be routed in", f"use a unicast prefix such as {example}")
     return Prefix(family, network.first, network.prefixlen)
 
@@ -159,10 +162,10 @@ def distinguisher(value: Any) -> str:
     return target(text) if ":" in text else str(_number(1, 65535, "a route distinguisher")(text))
 
 
-def _pattern(text: str) -> str:
+def pattern(text: str) -> str:
     try:
         re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise Invalid(f"{text!r} is not a regular expression: {error}", "escape the character with \\") from None
     return text
 
@@ -189,4 +192,4 @@ Subnet4 = Annotated[Prefix | int | None, PlainValidator(_subnet(4))]
 Subnet6 = Annotated[Prefix | int | None, PlainValidator(_subnet(6))]
 RouteTarget = Annotated[str, PlainValidator(target)]
 Distinguisher = Annotated[str, PlainValidator(distinguisher)]
-Pattern = Annotated[str, AfterValidator(_pattern)]
+Pattern = Annotated[str, AfterValidator(pattern)]

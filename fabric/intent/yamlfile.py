@@ -24,6 +24,8 @@ class Document:
     file: str
     data: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
+    # Keys whose values were refused. Rules that depend on them stay silent.
+    refused: set[Location] = field(default_factory=set)
 
     def line(self, *location: str | int) -> int:
         """The line of a key, or of the nearest one around it that is written."""

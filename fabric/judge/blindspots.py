@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from itertools import islice
+from operator import or_
 
 from fabric.analysis.parties import STRANGER, UNDERLAY
 from fabric.analysis.reach import Reach
@@ -26,6 +28,16 @@ def unreadable(devices: Iterable[Device]) -> Iterator[Finding]:
                 "mend the cause and read the device again",
                 quote(gap.source for gap in device.gaps),
             )
+
+
+def stray_routes(reach: Reach) -> Iterator[Finding]:
+    if strays := reach.network.live.strays:
+        yield Finding(
+            "unreadable",
+            f"The routing tables have {counted(len(strays), 'route')} that the configs cannot place.",
+            "read the devices again; if the routes stay, find what installed them",
+            quote(strays[:MOST_EVIDENCE]),
+        )
 
 
 def not_vouched(device: Device, patterns: Iterable[str]) -> list[Source]:
@@ -130,17 +142,21 @@ def shared_vnis(reach: Reach) -> Iterator[Finding]:
 
 def shared_ports(reach: Reach) -> Iterator[Finding]:
     """For an audit, which cannot know whether a port with several tenants leads to a hypervisor."""
-    parties = reach.parties
+    parties, network = reach.parties, reach.network
+    # One cable reaches the lanes of its bond too, and one neighbour those of all the ports that it is in.
+    plugs = [
+        [Port(name, port)]
+        for name, x in network.switches.items()
+        for port in x.lanes
+        if len(x.lanes[port]) > 1 or port in x.bond_of
+    ]
     by_users: dict[int, list[Sources]] = defaultdict(list)
-    for switch in reach.network.switches.values():
-        for port, lanes in switch.lanes.items():
-            if len(lanes) > 1 and Port(switch.name, port) not in reach.network.linked:
-                masks = [mask for lane in lanes if (mask := reach.speakers(lane.node) & ~parties.bit[STRANGER])]
-                users = 0
-                for mask in masks:
-                    users |= mask
-                if any(mask != users for mask in masks):
-                    by_users[users].append(tuple(source for lane in lanes for source in lane.sources))
+    for plug in (*plugs, *(ports for ports in network.outsiders.values() if len(ports) > 1)):
+        ends = (Port(x.device, name) for x in plug for name in network.switches[x.device].carriers(x.name))
+        lanes = [lane for x in ends if x not in network.linked for lane in network.switches[x.device].lanes[x.name]]
+        masks = {mask for lane in lanes if (mask := reach.speakers(lane.node) & ~parties.bit[STRANGER])}
+        if len(masks) > 1:
+            by_users[reduce(or_, masks)].append(tuple(source for lane in lanes for source in lane.sources))
     for users, ports in by_users.items():
         names = parties.names(users)
         yield Finding(
@@ -156,7 +172,7 @@ def shared_ports(reach: Reach) -> Iterator[Finding]:
         )
 
 
-def warnings(reach: Reach) -> Iterator[Finding]:
+def caveats(reach: Reach) -> Iterator[Finding]:
     network = reach.network
     for found, message, remedy in (
         (
@@ -172,15 +188,25 @@ def warnings(reach: Reach) -> Iterator[Finding]:
     ):
         if found:
             yield Finding("assumed-peer", message, remedy, quote(_some(found)), severity="warning")
-    caveats: dict[str, list[Sources]] = defaultdict(list)
+    noted: dict[f.Caveat, list[Sources]] = defaultdict(list)
     for switch in network.switches.values():
         for caveat in switch.all(f.Caveat):
-            caveats[caveat.message].append(switch.cite(caveat))
-        caveats["a route map is used and not defined, and was taken to permit everything"] += _undefined(switch)
-    for message, found in caveats.items():
-        if found:
-            text = f"{message[0].upper()}{message[1:]}."
-            yield Finding("caveat", text, "check that this is meant", quote(_some(found)), severity="warning")
+            noted[caveat].append(switch.cite(caveat))
+        noted[f.Caveat("A route map is used and not defined, and was taken to permit everything.")] += _undefined(
+            switch
+        )
+        for collector in switch.all(f.Collector):
+            table = network.tables.get(switch, collector.vrf)
+            if table and reach.owners(table) & reach.parties.tenants:
+                message = "Samples of every tenant's packets go to a collector inside a tenant's VRF."
+                noted[f.Caveat(message, blind=True)].append(switch.cite(collector))
+    for caveat, found in noted.items():
+        if caveat.blind:
+            yield Finding(
+                "external", caveat.message, "remove the line, or keep it away from tenants", quote(_some(found))
+            )
+        elif found:
+            yield Finding("caveat", caveat.message, "check that this is meant", quote(_some(found)), severity="warning")
 
 
 def _undefined(switch: Switch) -> list[Sources]:

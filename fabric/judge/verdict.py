@@ -77,11 +77,12 @@ def _common(
     return [
         *isolation.findings(reach, matrices),
         *blindspots.unreadable(devices),
+        *blindspots.stray_routes(reach),
         *blindspots.unparsed(devices, vouches),
         *blindspots.overlay_exits(reach),
         *blindspots.exits(reach),
         *blindspots.shared_vnis(reach),
-        *blindspots.warnings(reach),
+        *blindspots.caveats(reach),
     ]
 
 

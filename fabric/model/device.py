@@ -34,7 +34,7 @@ class LiveHop(NamedTuple):
     next_hop: Ip | None = None
     vtep: Ip | None = None
     vni: int | None = None
-    vrf: str | None = None
+    egress_vrf: str | None = None
 
 
 class LiveRoute(NamedTuple):
@@ -65,7 +65,7 @@ class Device:
     # The families whose routing tables were read.
     live: set[int] = field(default_factory=set)
     # What LLDP saw on each port: the neighbour's host name and port.
-    neighbors: dict[str, Port] = field(default_factory=dict)
+    neighbors: list[tuple[str, Port]] = field(default_factory=list)
     twin: bool = False
 
     def absence(self, text: str) -> Source:

@@ -278,6 +278,13 @@ class LocalLeak(VrfFact):
 
 
 @dataclass(frozen=True, slots=True)
+class Collector(VrfFact):
+    """Samples of all the switch's traffic go to an address in this VRF."""
+
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
 class Originate(VrfFact):
     """BGP announces a prefix by itself: a network statement, an aggregate or a default."""
 
@@ -354,6 +361,7 @@ class Neighbor(VrfFact):
     filters: tuple[SessionFilter, ...] = ()
     sends_default: bool = False
     sends_targets: bool = True
+    sends_communities: bool = True
 
 
 # Filters
@@ -386,7 +394,7 @@ class Match(NamedTuple):
 class Rewrite(NamedTuple):
     """`values` of None leaves the attribute unknown."""
 
-    kind: Literal["community", "target"]
+    kind: Literal["community", "target", "drop-target"]
     values: frozenset[str] | None
     additive: bool
 
@@ -452,6 +460,8 @@ class Mlag(DeviceSetting):
 
 @dataclass(frozen=True, slots=True)
 class Caveat(Fact):
-    """A line that is understood and carries no tenant's packets, but that an auditor should know of."""
+    """A line that is understood, and that an auditor should know of. With `blind`, it leaves a decision
+    about tenants to something outside the snapshot."""
 
     message: str
+    blind: bool = False

@@ -18,6 +18,8 @@ MAX_LINE_LENGTH = 20_000
 MAX_CACHED_LINES = 500_000
 HARMLESS = "harmless"
 HARMLESS_SECTION = "harmless section"
+# Many sections have a `shutdown` of their own.
+_INNOCENT = (HARMLESS, HARMLESS_SECTION, "shutdown")
 
 
 class Reading(NamedTuple):
@@ -34,6 +36,8 @@ class Line:
     text: str
     children: list["Line"] = field(default_factory=list)
     reading: Reading | None = None
+    # Lines inside a harmless section that a device would take for commands of a mode around it.
+    strays: tuple["Line", ...] = ()
     # Free text that belongs to the line, such as a banner's.
     body: tuple[str, ...] = ()
 
@@ -82,7 +86,20 @@ class Grammar:
                     line.reading = reading = readings[line.text]
                     if line.children and reading and reading.opens:
                         below[reading.opens] += line.children
+                    elif line.children and reading and reading.rule == HARMLESS_SECTION:
+                        line.strays = tuple(self._meaningful(line.children, (name, context)))
             level = below
+
+    def _meaningful(self, lines: list[Line], contexts: tuple[str, ...]) -> Iterator[Line]:
+        """Devices ignore indentation, so a harmless header must not hide what is indented under it."""
+        readings = [self.read(context, (line.text for line in lines)) for context in contexts]
+        for line in lines:
+            found = (x for known in readings if (x := known[line.text]) and x.rule not in _INNOCENT)
+            reading = next(found, None)
+            if reading and not reading.opens:
+                yield line
+            elif line.children:
+                yield from self._meaningful(line.children, (reading.opens,) if reading and reading.opens else contexts)
 
     def _match(self, context: str, texts: list[str]) -> dict[str, Reading | None]:
         readings: dict[str, Reading | None] = dict.fromkeys(texts)

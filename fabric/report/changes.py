@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from fabric.deploy.plan import STAGES, Plan
 from fabric.deploy.push import Outcome
 from fabric.deploy.scope import Refusal
+from fabric.judge.blindspots import not_vouched
+from fabric.judge.verdict import vouches_of
 from fabric.model.text import counted, listed
 from fabric.report.style import paint, plain, quoted, wrapped
 
@@ -48,7 +50,12 @@ def plan_lines(plan: Plan, commands: bool) -> Iterator[str]:
             yield from (f"{title}:", *(f"  {effect}" for effect in effects[:MOST_EFFECTS]))
         if len(effects) > MOST_EFFECTS:
             yield f"  and {len(effects) - MOST_EFFECTS:,} more"
-    yield "Proved for both stages: no path opens, and no other tenant loses anything."
+    vouches = vouches_of(plan.design)
+    if blind := [name for name, device in plan.devices.items() if device.gaps or not_vouched(device, vouches)]:
+        yield f"No path opens, and no other tenant loses anything, on the devices that were read."
+        yield f"Not read whole, and so not part of that proof: {listed(blind)}."
+    else:
+        yield "Proved for both stages: no path opens, and no other tenant loses anything."
     if provisional := plan.owners & plan.design.provisional:
         yield f"The IDs of {listed(provisional)} are provisional until a push writes them to allocations.lock."
 

@@ -41,7 +41,7 @@ class Switch:
         self.name, self.running, self.startup, self.log = name, config, config, log
         self.new_timer_json = new_timer_json
         self.before = self.after = lambda command: None
-        self.extra_routes = lambda: {}
+        self.extra_routes = dict
         self.uptime = 1000
         self.sessions = {}
         self.timer = None

@@ -37,7 +37,8 @@ class Eos:
             interface = names.interface(name)
         except ValueError:
             return None
-        return interface if interface.kind in ("port", "bond") else None
+        numbered = not re.search(r"(?<!\d)0(?!\d)", interface.interface)
+        return interface if numbered and interface.kind in ("port", "bond") else None
 
     def numbered_port(self, number: int) -> str:
         return f"Ethernet{number}"

@@ -30,7 +30,7 @@ _INTERFACE_ORDER = (
 _SWITCHING = re.compile(r"switchport (?:access vlan|trunk native vlan|trunk allowed vlan|mode|trunk group \S+)")
 # Lines that are removed by their first words alone.
 _STEM = re.compile(
-    r"(?:seq \d+|mtu|rd|vrf|state|encapsulation dot1q vlan|redistribute \S+|vxlan vlan \d+ flood vtep"
+    r"(?:seq \d+|mtu|rd|state|encapsulation dot1q vlan|redistribute \S+|vxlan vlan \d+ flood vtep"
     r"|switchport phone vlan|route-target \S+ \S+ route-map|leak routes source-vrf \S+|ip ospf area"
     r"|network \S+|aggregate-address \S+|default-route export \S+|isis enable)(?= )"
 )
@@ -122,7 +122,8 @@ def _removal(fact: f.Fact, sources: Sources, asn: int) -> list[Statement]:
             return [Statement(source.parents, f"no {fact.sequence}")]
         # Their lines can state several facts at once, so each is named on its own.
         case f.Target() | f.VlanVni() | f.PrefixRule() | f.Routing() if not source.text.count(" auto"):
-            if " domain " not in source.text and " interfaces" not in source.text:
+            unnamed = isinstance(fact, f.Target) and fact.instance.kind == "vrf" and len(source.text.split()) == 3
+            if " domain " not in source.text and " interfaces" not in source.text and not unnamed:
                 return [Statement(path, negation(text or "")) for path, text in statements(fact, asn) or ()]
     return [Statement(source.parents, negation(" ".join(source.text.split())))]
 

@@ -16,9 +16,8 @@ COMMANDS = {
     "show_ipv6_route_vrf_all_json.txt": "show ipv6 route vrf all",
     "show_lldp_neighbors_json.txt": "show lldp neighbors",
 }
-_ROUTES = re.compile(r"show[_ -]ip(v6)?[_ -]route(?:[_ -]vrf[_ -]all)?[_ |-]*(?:json)?(?:\.\w+)?$")
+_ROUTES = re.compile(r"show[_ -]ip(v6)?[_ -]route(?:[_ -]vrf[_ -](\S+?))?[_ |-]*(?:json)?(?:\.\w+)?$")
 _LLDP = re.compile(r"show[_ -]lldp[_ -]neighbors[_ |-]*(?:json\.txt|\.json)$")
-_DISCARD = ("drop", "receive", "kernel")
 
 
 def parse(device: Device, show: dict[str, str]) -> None:
@@ -29,11 +28,14 @@ def parse(device: Device, show: dict[str, str]) -> None:
                 read: Callable[..., Iterator[LiveRoute]] = _text_routes
                 if "json" in name or text.lstrip().startswith("{"):
                     read = _json_routes
-                device.routes += read(device, file, text)
+                if not text.strip():
+                    raise ValueError("the file is empty")
+                device.routes += read(device, file, text, "default" if routes[2] in (None, "all") else routes[2])
                 device.live.add(6 if routes[1] else 4)
             elif _LLDP.match(name):
                 for seen in json.loads(text)["lldpNeighbors"]:
-                    device.neighbors[seen["port"]] = Port(str(seen["neighborDevice"]), str(seen["neighborPort"]))
+                    neighbor = Port(str(seen["neighborDevice"]), str(seen["neighborPort"]))
+                    device.neighbors.append((str(seen["port"]), neighbor))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             reason = f"no {error}" if isinstance(error, KeyError) else str(error)
             device.gaps.append(Gap("live state cannot be read", Source(device.name, file, None, reason[:200])))
@@ -43,12 +45,12 @@ def _interface(name: str | None) -> str | None:
     return None if not name or name.startswith(("Null", "Vxlan")) else names.canonical(name)
 
 
-def _json_routes(device: Device, file: str, text: str) -> Iterator[LiveRoute]:
+def _json_routes(device: Device, file: str, text: str, vrf: str) -> Iterator[LiveRoute]:
     document = json.loads(text)
-    tables = document["vrfs"] if "vrfs" in document else {"default": {"routes": document["routes"]}}
+    tables = document["vrfs"] if "vrfs" in document else {vrf: {"routes": document["routes"]}}
     for vrf, table in tables.items():
         for prefix, route in table["routes"].items():
-            hops = [] if route.get("routeAction") in _DISCARD else list(map(_json_hop, route["vias"]))
+            hops = [] if route.get("routeAction") == "drop" else list(map(_json_hop, route["vias"]))
             said = f"VRF {vrf}: {route.get('routeType', 'route')} {prefix}{_describe(hops)}"
             hops = [hop for hop in hops if hop != LiveHop()]
             yield LiveRoute(vrf, parse_prefix(prefix), tuple(hops), Source(device.name, file, None, said))
@@ -80,12 +82,11 @@ class _Entry:
     hops: list[str]
 
 
-def _text_routes(device: Device, file: str, text: str) -> Iterator[LiveRoute]:
+def _text_routes(device: Device, file: str, text: str, vrf: str) -> Iterator[LiveRoute]:
     rows = text.split("\n")
     lines = [" ".join(row.split()) for row in rows]
     readings = tree.grammar().read("routes", lines)
     entries: list[_Entry] = []
-    vrf = "default"
     for number, line in enumerate(lines, 1):
         reading = readings[line]
         if not line:
@@ -100,11 +101,14 @@ def _text_routes(device: Device, file: str, text: str) -> Iterator[LiveRoute]:
         elif reading.rule == "hop":
             entries[-1].hops.append(reading.fields["hop"])
     for entry in entries:
+        if not any(re.search("via .|connected.*, .", hop) for hop in entry.hops):
+            raise ValueError(f"the route to {entry.prefix} has no next hop")
         hops = tuple(hop for hop in map(_text_hop, entry.hops) if hop != LiveHop())
         yield LiveRoute(entry.vrf, parse_prefix(entry.prefix), hops, entry.source)
 
 
 def _text_hop(text: str) -> LiveHop:
+    egress = re.search(r"\(egress VRF (\S+)\)", text)
     text = re.sub(r"\[\d+/\d+\]|\((?:source|egress) VRF \S+\)|(?:is )?directly connected|,", " ", text)
     words = text.split()
     if words[:2] == ["via", "VTEP"] and len(words) > 4 and words[3] == "VNI":
@@ -113,4 +117,4 @@ def _text_hop(text: str) -> LiveHop:
     address = parse_ip(words.pop(0)) if words and (":" in words[0] or words[0][0].isdigit()) else None
     if len(words) > 1:
         raise ValueError(f"a next hop of an unknown kind: {' '.join(words)}")
-    return LiveHop(_interface(words[0] if words else None), address)
+    return LiveHop(_interface(words[0] if words else None), address, egress_vrf=egress and egress[1])

@@ -21,6 +21,10 @@ def parse(name: str, file: str, capture: Capture) -> Device:
         device.gaps.append(Gap("the config is cut short", device.absence(f"no `end` line: {last}")))
     tree.grammar().annotate(top, "top")
     _Parser(Reader(device, capture.config.split("\n"))).run(top)
+    if not device.gaps and not any(isinstance(fact, f.BgpProcess) for fact in device.facts):
+        mappings = (sources[0] for fact, sources in device.facts.items() if isinstance(fact, f.VrfVni))
+        if dangling := next(mappings, None):
+            device.gaps.append(Gap("a VRF has a VNI and there is no BGP, so part of the config is missing", dangling))
     live.parse(device, capture.show)
     return device
 
@@ -72,9 +76,13 @@ class _Parser:
             case "default_mode":
                 self.interfaces.routed_by_default = fields["mode"] == "routed"
             case "mirror":
+                if fields["more"].split()[:1] not in ([], ["rx"], ["tx"], ["both"], ["ip"], ["ipv6"], ["mac"]):
+                    raise ValueError("more ports, or an option that we do not know")
                 for port in names.expand(fields["ports"]):
                     role = fields["role"]
                     add(f.Mirror(port, fields["session"], "source" if role == "source" else "destination"), source)
+            case "collector":
+                add(f.Collector(fields["vrf"], fields["address"]), source)
             case "general":
                 read_general(self.reader, fields, source, line)
             case "end" | "mirror_inside":

@@ -44,7 +44,7 @@ class _Peer:
     remote_as: int | None = None
     local_as: int | None = None
     shutdown: bool | None = None
-    sends_targets: bool | None = None
+    communities: set[str] | None = None
     sends_default: bool = False
     active: dict[str, bool] = field(default_factory=dict)
     filters: dict[tuple[str | None, str, str], f.SessionFilter] = field(default_factory=dict)
@@ -133,8 +133,8 @@ class Bgp:
                 value = fields["value"]
                 add(f.Distinguisher(instance, value if value == "auto" else canonical_target(value)), source)
             case "target":
-                # In a VRF, a target that names no table serves the MPLS VPNs.
-                unnamed = ["vpn-ipv4", "vpn-ipv6"] if instance.kind == "vrf" else ["evpn"]
+                # Releases differ on which tables a VRF's target serves if it names none.
+                unnamed = list(OVERLAYS) if instance.kind == "vrf" else ["evpn"]
                 for overlay in [fields["overlay"]] if "overlay" in fields else unnamed:
                     for way in _WAYS[fields["way"]]:
                         add(f.Target(instance, way, canonical_target(fields["value"]), OVERLAYS[overlay]), source)
@@ -169,6 +169,7 @@ class Bgp:
         for each in reversed(chain):
             active |= each.active
             filters |= each.filters
+        communities = next((each.communities for each in chain if each.communities is not None), set())
         neighbor = f.Neighbor(
             vrf,
             frozenset(family for family, on in active.items() if on),
@@ -179,7 +180,8 @@ class Bgp:
             local_as=next((each.local_as for each in chain if each.local_as), self._local_as.get(vrf)),
             filters=tuple(filters.values()),
             sends_default=any(each.sends_default for each in chain),
-            sends_targets=next((each.sends_targets for each in chain if each.sends_targets is not None), False),
+            sends_targets="extended" in communities,
+            sends_communities="standard" in communities,
         )
         self.reader.add(neighbor, *peer.sources)
 
@@ -208,7 +210,7 @@ def _read_peer(peer: _Peer, family: str | None, rule: str, fields: Fields, sourc
             peer.shutdown = not fields["no"]
         case "send_community":
             kinds = set(fields["kinds"].split()) & {"standard", "extended", "large"}
-            peer.sends_targets = not kinds or "extended" in kinds
+            peer.communities = set() if fields["no"] else kinds or {"standard", "extended"}
         case "peer_default":
             peer.sends_default = True
         case "activate":

@@ -116,8 +116,7 @@ def _rewrite(rule: str, words: list[str]) -> f.Rewrite:
     if rule == "set_community":
         return f.Rewrite("community", frozenset() if values == ["none"] else _communities(values), additive)
     if values[-1:] == ["delete"]:
-        # Keeping the target errs on the safe side.
-        return f.Rewrite("target", frozenset(), True)
+        return f.Rewrite("drop-target", frozenset(map(canonical_target, values[:-1])), False)
     return f.Rewrite("target", frozenset(map(canonical_target, values)), additive)
 
 

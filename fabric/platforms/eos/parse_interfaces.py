@@ -31,8 +31,9 @@ class _Draft:
     bond: str | None = None
     bridged: tuple[int, Source] | None = None
     tag: int | None = None
-    igp: Source | None = None
-    passive: bool = False
+    # IGPs, by the first word of their lines.
+    igps: dict[str, Source] = field(default_factory=dict)
+    passive: set[str] = field(default_factory=set)
 
 
 def allowed_after(current: frozenset[int], fields: Fields) -> frozenset[int]:
@@ -149,13 +150,16 @@ class Interfaces:
             case "fallback":
                 self._individual.add(name)
             case "igp":
-                draft.igp = source
+                draft.igps[line.text.split()[0]] = source
             case "igp_passive":
-                draft.passive = True
+                draft.passive.add(line.text.split()[0])
             case "dot1x":
-                add(f.Caveat("802.1X may put a port into a VLAN that no config shows"), source)
+                add(
+                    f.Caveat("With 802.1X, a server outside the snapshot may put a port into any VLAN.", blind=True),
+                    source,
+                )
             case "relay":
-                add(f.Caveat("the switch relays DHCP through a named VRF"), source)
+                add(f.Caveat("The switch relays DHCP through a named VRF."), source)
             case _:
                 raise ValueError("a VXLAN line on another interface")
 

@@ -98,7 +98,8 @@ class Igps:
         for name, draft in interfaces.drafts.items():
             for process in self._processes.get(vrfs.get(name, f.DEFAULT_VRF), ()):
                 covering = (s for prefix, s in process.networks if any(map(prefix.holds, addresses[name])))
-                source = draft.igp or next(covering, None)
-                passive = draft.passive or process.passive.get(name, process.passive.get("default", False))
+                enabled = (source for igp, source in draft.igps.items() if igp not in draft.passive)
+                source = next(enabled, None) or next(covering, None)
+                passive = process.passive.get(name, process.passive.get("default", False))
                 if source and not passive and draft.interface.kind != "loopback":
                     self.reader.add(f.IgpAdjacency(name), source)

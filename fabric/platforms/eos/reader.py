@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from fabric.model.device import Device, Source, Sources
+from fabric.model.device import Device, Source
 from fabric.model.facts import Fact
 from fabric.platforms.eos.secrets import before_secret
 from fabric.platforms.grammar import HARMLESS, HARMLESS_SECTION, Line
@@ -38,7 +38,10 @@ class Reader:
             reading = line.reading
             if reading is None:
                 self.reject(line, parents)
-            elif reading.rule != HARMLESS_SECTION:
+            elif reading.rule == HARMLESS_SECTION:
+                for stray in line.strays:
+                    self.reject(stray, (*parents, before_secret(line.text)))
+            else:
                 if reading.rule != HARMLESS:
                     try:
                         handler(reading.rule, reading.fields, self.source(line, parents), line)
@@ -61,6 +64,3 @@ class Reader:
         self.device.unparsed.append(source._replace(text=before_secret(source.text)))
         for child in line.children:
             self.reject(child, (*parents, before_secret(line.text)))
-
-    def sources(self, fact: Fact) -> Sources:
-        return self.device.facts.get(fact, ())

@@ -9,7 +9,8 @@ REMOVED = "<removed>"
 
 # All after such a word is dropped. Scripts and agents take secrets as arguments of any name.
 _SECRET_FOLLOWS = re.compile(
-    r"^\s*(?:action bash|exec|alias \S+|schedule \S+|option \S+|snmp-server (?:community|host \S+|user \S+))(?= )"
+    r"^\s*(?:no |default )?(?:action bash|exec|alias \S+|schedule \S+|option \S+"
+    r"|snmp-server (?:community|host \S+|user \S+))(?= )"
     r"|(?<![\w-])[\w-]*(?:secret|password|passwd|passphrase|key|key-string|token|psk|credential)s?(?=[ =:])"
     r"|(?<= )(?:authentication (?:text|ietf-md5|ipsec)|encryption|md5|sha\d+)(?= )"
     r"|://(?=[^/\s]*@)",

@@ -35,7 +35,7 @@ def read(config: str) -> list[Line]:
             continue
         line = Line(number, " ".join(words))
         indent = len(row) - len(row.lstrip())
-        if (words[0] == "banner" and indent == 0) or words == ["comment"]:
+        if (words[0] == "banner" and len(words) == 2 and indent == 0) or words == ["comment"]:
             body = []
             for _, text in rows:
                 body.append(text)

@@ -146,7 +146,7 @@ class _Session:
                 if family.text.startswith("address-family"):
                     _remove(family, stem)
         removed = [_remove(parent, each.text) for each in _split(Line(0, stem))]
-        return any(removed) or reading is not None or bool(_SINGLE.fullmatch(stem) or stem == "vrf")
+        return any(removed) or reading is not None or bool(_SINGLE.fullmatch(stem))
 
     def _forget(self, reading: Reading, stem: str) -> str:
         """What else goes when a top-level thing is removed, and the thing's own spelling."""

@@ -1,0 +1,68 @@
+"""What a change makes reachable and unreachable, in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from fabric.analysis.parties import UNASSIGNED
+from fabric.deploy.scope import Scope
+from fabric.intent.lock import Key
+from fabric.judge.findings import Relation
+from fabric.judge.verdict import Judgement
+from fabric.model.text import counted, listed
+
+MOST_PAIRS = 64
+
+
+def _pairs(relations: dict[str, Relation]) -> dict[tuple[str, str], str]:
+    planes: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for plane, relation in relations.items():
+        for pair in islice(relation.pairs(), MOST_PAIRS):
+            planes[pair].append(plane)
+    return {pair: f"{' -> '.join(pair)} ({', '.join(names)})" for pair, names in planes.items()}
+
+
+def gains(scope: Scope, before: Judgement, after: Judgement) -> Iterator[str]:
+    design = scope.design
+    mended = {x.owner for x in before.connectivity.faults} - {x.owner for x in after.connectivity.faults}
+    shared = _pairs({x: matrix.shared.without(before.matrices[x].shared) for x, matrix in after.matrices.items()})
+    for name in (name for name in design.tenants if name in scope.owners):
+        attached, lines = after.connectivity.attached(name), []
+        joining = Counter(network for network, _ in attached - before.connectivity.attached(name))
+        for network in design.tenants[name].networks:
+            keys = (Key(name, "prefix", f"{network.name} ipv{family}") for family in network.prefixes)
+            renumbered = any(design.stored.held.get(key) != design.lock.held[key] for key in keys)
+            if nics := len(network.members) if renumbered else joining[network.name]:
+                prefixes = ", ".join(map(str, network.prefixes.values()))
+                lines.append(f"{name}: {counted(nics, 'NIC')} on {network.name} ({prefixes})")
+        moved = any(taker == name for _, taker in scope.claims.moves.values())
+        if not lines and name in mended and not moved and not any(name in pair for pair in shared):
+            lines.append(f"{name}: paths of its own that were broken")
+        yield from lines
+    yield from (f"{taker}: {listed(hosts)}" for (_, taker), hosts in _leaving(scope).items() if taker)
+    yield from shared.values()
+
+
+def _leaving(scope: Scope) -> dict[tuple[str, str | None], set[str]]:
+    """The hosts whose ports leave each owner, and who gets them."""
+    takers = {str(port): taker for port, (_, taker) in scope.claims.moves.items()}
+    hosts: dict[tuple[str, str | None], set[str]] = defaultdict(set)
+    for key, host in scope.design.lock.retiring:
+        if key.kind == "port" and key.owner in scope.owners and key not in scope.design.lock.held:
+            hosts[key.owner, takers.get(key.name)].add(host)
+    return hosts
+
+
+def losses(scope: Scope, before: Judgement, after: Judgement) -> Iterator[str]:
+    leaving = _leaving(scope)
+    for (giver, taker), hosts in leaving.items():
+        yield f"{giver}: ports of {listed(hosts)}, {f'moved to {taker}' if taker else 'now parked'}"
+    for key, prefix in scope.design.lock.retiring:
+        if key.kind == "prefix" and key.owner in scope.owners:
+            yield f"{key.owner}: {prefix} of {key.name.split(' ')[0]}; a host that stays needs a new address"
+    # Held against the new intent, a host that has yet to leave looks like a leak. It is listed above.
+    explained = [{giver, taker or UNASSIGNED} for giver, taker in leaving]
+    closed = _pairs({x: matrix.leaks.without(after.matrices[x].leaks) for x, matrix in before.matrices.items()})
+    for pair, text in closed.items():
+        if set(pair) not in explained and not (leaving and UNASSIGNED in pair):
+            yield text

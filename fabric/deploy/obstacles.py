@@ -1,0 +1,88 @@
+"""Why a device that has to change must not."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from fabric.deploy.scope import Refusal, Scope
+from fabric.judge.blindspots import not_vouched
+from fabric.judge.findings import quote
+from fabric.judge.verdict import vouches_of
+from fabric.model import facts as f
+from fabric.model.device import Device, Facts
+from fabric.model.text import counted, listed
+
+
+def find(scope: Scope, device: Device, final: Facts) -> Iterator[Refusal]:
+    name, switches = device.name, scope.design.inventory.switches
+    if lines := not_vouched(device, vouches_of(scope.design)):
+        cause = f"{name} must change, and has {counted(len(lines), 'line')} that fabctl does not understand."
+        yield Refusal(cause, "remove the lines, or vouch for them in fabric.yaml", quote(lines))
+    if any(isinstance(fact, f.Target) and fact not in device.facts for fact in final):
+        if f.BgpProcess(switches[name].asn or 0) not in device.facts:
+            cause = f"{name} does not run BGP as AS {switches[name].asn}."
+            yield Refusal(cause, "correct its asn in fabric.yaml, or check that its address is the right device's")
+        if not any(isinstance(fact, f.VtepSource) for fact in device.facts):
+            yield Refusal(f"{name} has no tunnel endpoint.", "configure its VXLAN source: the underlay is not fabctl's")
+    if others := {x.name for x in device.facts if isinstance(x, f.Hostname)} & switches.keys() - {name}:
+        yield Refusal(f"The device at the address of {name} calls itself {listed(others)}.", "correct the address")
+    for service in sorted({x.inside for x in scope.mine(device, scope.layers[name]).values() if x.inside}):
+        if f.Vrf(scope.design.tenants[service].vrf) not in final:
+            yield Refusal(f"The service {service} is not on {name} yet.", f"add `--tenant {service}`")
+    yield from _ports(scope, device)
+    yield from _taken_ids(scope, device, final)
+    yield from _distinguishers(device, final)
+
+
+def _ports(scope: Scope, device: Device) -> Iterator[Refusal]:
+    by_name: dict[str, list[f.Fact]] = defaultdict(list)
+    for fact in device.facts:
+        if isinstance(fact, f.InterfaceFact | f.Mlag):
+            by_name[fact.peer_link if isinstance(fact, f.Mlag) else fact.interface].append(fact)
+    cabled = {x.interface for x in scope.layers[device.name] if isinstance(x, f.Switchport | f.RoutedPort)}
+    for port in (port for port in scope.ports[device.name] if port in cabled):
+        facts = by_name[port]
+        vrf = next((f.Subject("vrf", x.vrf) for x in facts if isinstance(x, f.InVrf)), None)
+        # A port that the lock gives to no tenant, and that routes for someone else or joins an MLAG pair.
+        known = scope.locked.owner_of(device.name, f.Subject("interface", port))
+        ours = known or (vrf and scope.claims.owner_of(device.name, vrf))
+        in_use = [x for x in facts if isinstance(x, f.Mlag) or (isinstance(x, f.Address | f.IpEnabled) and not ours)]
+        if member := next((x for x in facts if isinstance(x, f.BondMember)), None):
+            cause = f"{device.name} {port} is a member of {member.bond}, which the cabling does not say."
+            yield Refusal(cause, "name the bond in the column `bond`", quote(device.facts[member]))
+        elif in_use:
+            cause = f"The cabling puts a host into {device.name} {port}, which the underlay or someone else uses."
+            lines = quote(source for fact in in_use for source in device.facts[fact])
+            yield Refusal(cause, "correct cabling.csv, or clear the port by hand", lines)
+        elif not facts and not device.twin:
+            yield Refusal(f"{device.name} has no {port}.", "correct cabling.csv; fabctl does not create bonds")
+
+
+def _taken_ids(scope: Scope, device: Device, final: Facts) -> Iterator[Refusal]:
+    """An ID that is not in the lock is not ours, unless the device already has just what we would give it."""
+    ours = scope.locked.of(device.name, device.facts)
+    changing = {fact.subject for fact in final.keys() ^ device.facts.keys()}
+    logical = {x.subject for x in device.facts if isinstance(x, f.Interface) and x.kind in ("svi", "loopback")}
+    theirs = [
+        fact
+        for fact in scope.mine(device, device.facts)
+        if fact not in ours
+        and fact.subject in changing
+        and (fact.subject.kind in ("vlan", "vrf") or fact.subject in logical)
+    ]
+    if theirs:
+        yield Refusal(
+            f"{device.name} already uses a VLAN or VRF that this push would take for the first time.",
+            "pin another ID, or leave this one out of the pool",
+            quote(source for fact in theirs[:8] for source in device.facts[fact]),
+        )
+
+
+def _distinguishers(device: Device, final: Facts) -> Iterator[Refusal]:
+    users: dict[str, list[f.Distinguisher]] = defaultdict(list)
+    for fact in final:
+        if isinstance(fact, f.Distinguisher):
+            users[fact.value].append(fact)
+    for value, facts in users.items():
+        if len(facts) > 1 and any(fact not in device.facts for fact in facts):
+            names = listed(" ".join(fact.instance) for fact in facts)
+            yield Refusal(f"On {device.name}, {names} would share the route distinguisher {value}.", "pin another rd")
