@@ -99,13 +99,15 @@ LAYER_2 = {
     ),
     "a trunk's list grows by add": (
         {
-            "leaf1": "interface Ethernet9 > switchport mode trunk; switchport trunk allowed vlan 10; switchport trunk allowed vlan add 20"
+            "leaf1": "interface Ethernet9 > switchport mode trunk; switchport trunk allowed vlan 10; "
+            "switchport trunk allowed vlan add 20"
         },
         {("shared-port", "blue", "red", None)},
     ),
     "a native VLAN that is not allowed is dropped": (
         {
-            "leaf1": "interface Ethernet9 > switchport mode trunk; switchport trunk native vlan 20; switchport trunk allowed vlan 10"
+            "leaf1": "interface Ethernet9 > switchport mode trunk; switchport trunk native vlan 20; "
+            "switchport trunk allowed vlan 10"
         },
         set(),
     ),
@@ -407,7 +409,8 @@ def test_a_shared_segment_fails_both_families():
 def unnumbered(port, asn):
     return [
         f"interface {port} > no switchport; ipv6 enable",
-        f"router bgp {asn} > neighbor P peer group; neighbor interface {port} peer-group P; address-family evpn > neighbor P activate",
+        f"router bgp {asn} > neighbor P peer group; neighbor interface {port} peer-group P; "
+        "address-family evpn > neighbor P activate",
     ]
 
 

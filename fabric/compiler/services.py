@@ -25,7 +25,7 @@ def leaks(design: Design) -> Iterator[tuple[str, f.Fact]]:
         if tenant.is_service:
             yield from ((device, fact) for device in tenant.vrf_devices for fact in _guards(tenant))
         for service in (design.tenants[name] for name in tenant.uses):
-            for device in dict.fromkeys(x for network in tenant.networks if network.shareable for x in network.devices):
+            for device in tenant.vrf_devices:
                 yield device, f.Target(f.Subject("vrf", tenant.vrf), "in", service.evpn.target)
             yield from ((device, fact) for device in service.vrf_devices for fact in _entries(service, tenant))
 

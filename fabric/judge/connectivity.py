@@ -151,9 +151,9 @@ class Connectivity:
         self, sender: Tenant, family: int, receivers: list[str], owner: str | None, shared: bool
     ) -> None:
         def routed(name: str) -> list[_End]:
-            return [x for x in self._ends[name] if family in x.legs and (x.network.shareable or not shared)]
+            return [end for end in self._ends[name] if family in end.legs]
 
-        targets = [(name, end) for name in receivers for end in routed(name)]
+        targets = [(name, end) for name in receivers for end in routed(name) if end.network.shareable or not shared]
         # Hosts on one table are routed alike, unless an ACL on their interface tells them apart.
         entries: dict[object, Leg] = {}
         for leg in (end.legs[family] for end in routed(sender.name)) if targets else ():

@@ -52,7 +52,7 @@ def plan_lines(plan: Plan, commands: bool) -> Iterator[str]:
             yield f"  and {len(effects) - MOST_EFFECTS:,} more"
     vouches = vouches_of(plan.design)
     if blind := [name for name, device in plan.devices.items() if device.gaps or not_vouched(device, vouches)]:
-        yield f"No path opens, and no other tenant loses anything, on the devices that were read."
+        yield "No path opens, and no other tenant loses anything, on the devices that were read."
         yield f"Not read whole, and so not part of that proof: {listed(blind)}."
     else:
         yield "Proved for both stages: no path opens, and no other tenant loses anything."

@@ -1,0 +1,46 @@
+"""Configs that other people wrote and real switches printed. They lie beside the checkout, not in it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import fabric
+from fabric.model.device import Capture
+from tests.support.site import EOS, summary
+
+
+def test_the_shared_cases_hold(shared):
+    command = [sys.executable, shared / "check-cases", shared / "cases/eos", shared / "corpus/eos"]
+    fabctl = str(Path(sys.executable).with_name("fabctl"))
+
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"FABCTL": fabctl})
+
+    assert result.returncode == 0, result.stdout
+
+
+def test_captured_tables_show_the_leak_through_a_firewall(shared):
+    findings = summary(fabric.audit(shared / "corpus/eos/suzieq-evpn-firewall"))
+
+    assert {finding[1:3] for finding in findings if finding[0] == "foreign-route"} == {
+        ("default", "evpn-vrf"),
+        ("default", "internet-vrf"),
+        ("evpn-vrf", "internet-vrf"),
+        ("internet-vrf", "evpn-vrf"),
+    }
+
+
+def test_captured_tables_of_a_clean_fabric_raise_no_alarm(shared):
+    report = fabric.audit(shared / "corpus/eos/lv-evpn-vlan-aware-bundle")
+
+    assert all(device.routes for device in report.devices)
+    assert {finding[0] for finding in summary(report)} == {"shared-port"}
+
+
+def test_the_twin_and_the_scrubber_keep_the_meaning_of_real_configs(shared):
+    for path in shared.glob("corpus/eos/*/configs/*.cfg"):
+        config = path.read_text()
+        facts = EOS.parse("x", "x", Capture(config)).facts.keys()
+        for rewritten in (EOS.apply(config, []), EOS.scrub(config)):
+            device = EOS.parse("x", "x", Capture(rewritten))
+            assert (device.facts.keys() ^ facts, device.unparsed) == (set(), []), path
