@@ -1,12 +1,13 @@
 """Route maps, prefix lists, community lists and ACLs, evaluated over sets of routes and addresses."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fabric.analysis.switch import Switch
 from fabric.model import facts as f
-from fabric.model.ip import EVERYTHING, Span
+from fabric.model.ip import EVERYTHING, Ip, Prefix, Span
 
 _MOST_OFFERS = 32
 
@@ -23,16 +24,37 @@ class Offer(NamedTuple):
     sure: bool
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class RouteMap:
-    clauses: tuple[f.Clause, ...]
-    prefix_lists: dict[tuple[str, str], tuple[f.PrefixRule, ...]]
-    community_lists: dict[tuple[str, str], tuple[f.CommunityRule, ...]]
-    _results: dict[Offer, list[Offer]] = field(default_factory=dict)
+    def __init__(
+        self,
+        clauses: tuple[f.Clause, ...],
+        prefix_lists: dict[tuple[str, str], tuple[f.PrefixRule, ...]],
+        community_lists: dict[tuple[str, str], tuple[f.CommunityRule, ...]],
+    ) -> None:
+        self.clauses, self.prefix_lists, self.community_lists = clauses, prefix_lists, community_lists
+        self.rewrites = any(clause.rewrites for clause in clauses)
+        self._results: dict[Offer, list[Offer]] = {}
+        # A service's map has clauses for every tenant, so a route looks up those that name its addresses.
+        self._general: list[int] = []
+        self._by_prefix: dict[Prefix, list[int]] = defaultdict(list)
+        for position, clause in enumerate(clauses):
+            lists = (prefix_lists[kind, names[0]] for kind, names in clause.matches if kind in ("ipv4", "ipv6"))
+            rules = next(lists, ())
+            for rule in rules:
+                self._by_prefix[rule.span.prefix].append(position)
+            if not rules:
+                self._general.append(position)
+        self._prefixes = sorted(self._by_prefix)
+        self._lengths = {(prefix.family, prefix.length) for prefix in self._prefixes}
 
-    @property
-    def rewrites(self) -> bool:
-        return any(clause.rewrites for clause in self.clauses)
+    def _candidates(self, span: Span | None) -> Sequence[f.Clause]:
+        if span is None:
+            return self.clauses
+        family, first, length = span.prefix
+        around = (Ip(family, first).subnet(n) for each, n in self._lengths if each == family and n <= length)
+        start, end = (bisect_left(self._prefixes, (family, value, 0)) for value in (first, span.prefix.last + 1))
+        found = (x for prefix in (*around, *self._prefixes[start:end]) for x in self._by_prefix.get(prefix, ()))
+        return [self.clauses[position] for position in sorted({*self._general, *found})]
 
     def run(self, offer: Offer) -> list[Offer]:
         """Everything that may come out. A result is `sure` only if nothing on its way was in doubt."""
@@ -44,7 +66,7 @@ class RouteMap:
         results: dict[Offer, None] = {}
         # Each offer that is still on its way, with the lowest clause that it may meet next.
         going = {(first, 0): None}
-        for clause in self.clauses:
+        for clause in self._candidates(first.span):
             onward: dict[tuple[Offer, int], None] = {}
             for offer, lowest in going:
                 spans, always = self._match(clause, offer) if clause.sequence >= lowest else ([], False)
@@ -170,7 +192,9 @@ class Filters:
         prefixes = {key: tuple(self._prefixes.get(key, ())) for key in used}
         communities = {key: tuple(self._communities.get(key, ())) for key in used}
         meaning = clauses, tuple(prefixes.values()), tuple(communities.values())
-        return self._shared.setdefault(meaning, RouteMap(clauses, prefixes, communities))
+        if meaning not in self._shared:
+            self._shared[meaning] = RouteMap(clauses, prefixes, communities)
+        return self._shared[meaning]
 
     def passing(self, interface: str, family: int, direction: f.Direction, within: Interval) -> list[Interval]:
         """The destinations for which some packet passes the interface's ACL. A host can forge the rest."""

@@ -38,8 +38,8 @@ def findings(design: Design, devices: Iterable[Device]) -> Iterator[Finding]:
     for owner, lines in lacking.items():
         yield _finding("missing", owner, f"lacks {counted(len(lines), 'statement')} that the intent asks for", lines)
     for owner, lines in surplus.items():
-        why = "its file is gone" if owner in design.departed else "the intent does not ask for them"
-        yield _finding("drift", owner, f"has {counted(len(set(lines)), 'line')} too many: {why}", lines)
+        why = "for an owner whose file is gone" if owner in design.departed else "that the intent does not ask for"
+        yield _finding("drift", owner, f"has {counted(len(set(lines)), 'line')} {why}", lines)
     for owner, lines in foreign.items():
         what = "has its VRF, VNI or route target used by config that is not fabctl's"
         yield _finding("drift", owner, what, lines, "remove these lines by hand: a push leaves them alone")

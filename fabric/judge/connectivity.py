@@ -235,7 +235,7 @@ def findings(faults: dict[Fault, Detail]) -> Iterator[Finding]:
         yield Finding(
             rule,
             f"{subject}: {first}{rest}.",
-            f"run `fabctl plan --tenant {group[0].owner}`; if it has nothing to change, the cause is in the underlay",
+            f"run `fabctl push --tenant {group[0].owner}`; if it has nothing to change, look at the underlay",
             evidence[:MOST_EVIDENCE],
             plane,
             sender,
