@@ -108,3 +108,7 @@ def parse_address(text: str) -> tuple[Ip, int]:
 def parse_prefix(text: str) -> Prefix:
     address, length = parse_address(text)
     return address.subnet(length)
+
+
+def parse_masked(address: str, mask: str) -> Prefix:
+    return parse_ip(address).subnet(parse_ip(mask).value.bit_count())

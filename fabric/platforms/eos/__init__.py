@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fabric.model.facts import Fact, Interface
 from fabric.model.underlay import Underlay
 from fabric.platforms.base import Login, Platform
-from fabric.platforms.eos import change, day0, names, parse, secrets, statements, twin
+from fabric.platforms.eos import change, day0, names, parse, statements, tree, twin
 
 if TYPE_CHECKING:
     from napalm.base import NetworkDriver
@@ -23,7 +23,7 @@ _OWN_LINES = re.compile(
 class Eos:
     transports: tuple[str, ...] = ("https", "ssh", "http")
     parse = staticmethod(parse.parse)
-    scrub = staticmethod(secrets.scrub)
+    scrub = staticmethod(tree.scrub)
     change = staticmethod(change.change)
     spell = staticmethod(statements.spell)
     apply = staticmethod(twin.apply)

@@ -5,11 +5,11 @@ from fabric.model.device import Capture, Device, Gap, Source
 from fabric.model.ip import parse_ip
 from fabric.platforms.eos import live, names, tree
 from fabric.platforms.eos.parse_bgp import Bgp
-from fabric.platforms.eos.parse_filters import Filters
 from fabric.platforms.eos.parse_interfaces import Interfaces
 from fabric.platforms.eos.parse_routes import Igps, read_general, static_route
-from fabric.platforms.eos.reader import Fields, Reader
+from fabric.platforms.filters import Filters
 from fabric.platforms.grammar import Line
+from fabric.platforms.reader import Fields, Reader
 
 
 def parse(name: str, file: str, capture: Capture) -> Device:

@@ -9,8 +9,8 @@ from fabric.model.device import Source
 from fabric.model.ip import parse_address, parse_ip
 from fabric.model.text import ALL_VLANS, parse_numbers, parse_vlans
 from fabric.platforms.eos import names
-from fabric.platforms.eos.reader import Fields, Reader, family_of
 from fabric.platforms.grammar import Line
+from fabric.platforms.reader import Fields, Reader, family_of
 
 MAX_VNI = 2**24 - 1
 

@@ -5,15 +5,11 @@ from dataclasses import dataclass, field
 
 from fabric.model import facts as f
 from fabric.model.device import Source
-from fabric.model.ip import Ip, Prefix, parse_ip, parse_prefix
+from fabric.model.ip import Ip, Prefix, parse_ip, parse_masked, parse_prefix
 from fabric.platforms.eos import names
 from fabric.platforms.eos.parse_interfaces import Interfaces
-from fabric.platforms.eos.reader import Fields, Reader, family_of
 from fabric.platforms.grammar import Line
-
-
-def masked(address: str, mask: str) -> Prefix:
-    return parse_ip(address).subnet(parse_ip(mask).value.bit_count())
+from fabric.platforms.reader import Fields, Reader, family_of
 
 
 def static_route(fields: Fields) -> f.StaticRoute:
@@ -21,7 +17,7 @@ def static_route(fields: Fields) -> f.StaticRoute:
     vrf, word = f.DEFAULT_VRF, next(words)
     if word == "vrf":
         vrf, word = next(words, ""), next(words, "")
-    prefix = parse_prefix(word) if "/" in word else masked(word, next(words, ""))
+    prefix = parse_prefix(word) if "/" in word else parse_masked(word, next(words, ""))
     next_hop: Ip | None = None
     interface = egress = None
     distance, tracked, discards = 1, False, False

@@ -6,14 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from fabric.model.text import natural
+from fabric.platforms import outline, secrets
 from fabric.platforms.grammar import Grammar, Line
 
-MAX_DEPTH = 16
 INDENT = "   "
-
-# What a terminal adds around a pasted config.
-_ECHO = re.compile(r"[\w.-]+[#>] ?(?:(?:sh|term|en)[\w -]*)?")
-_PAGER = re.compile(r" ?--More-- ?(?:\x1b\[[0-9;]*[A-Za-z]|\x08+(?: +\x08+)?)*")
 
 
 @cache
@@ -23,32 +19,17 @@ def grammar() -> Grammar:
 
 
 def read(config: str) -> list[Line]:
-    """The top-level lines. Comments and blank lines are left out, and a banner keeps its text."""
-    top: list[Line] = []
-    open_lines: list[tuple[int, Line]] = []
-    rows = enumerate(config.split("\n"), 1)
-    for number, row in rows:
-        if "--More--" in row:
-            row = _PAGER.sub("", row)
-        words = row.split()
-        if not words or words[0][0] == "!":
-            continue
-        line = Line(number, " ".join(words))
-        indent = len(row) - len(row.lstrip())
-        if (words[0] == "banner" and len(words) == 2 and indent == 0) or words == ["comment"]:
-            body = []
-            for _, text in rows:
-                body.append(text)
-                if text.strip() == "EOF":
-                    break
-            line.body = tuple(body)
-        elif indent == 0 and ("#" in words[0] or ">" in words[0]) and _ECHO.fullmatch(line.text):
-            continue
-        while open_lines and (open_lines[-1][0] >= indent or len(open_lines) > MAX_DEPTH):
-            open_lines.pop()
-        (open_lines[-1][1].children if open_lines else top).append(line)
-        open_lines.append((indent, line))
-    return top
+    return outline.read(config, _opens_text)
+
+
+def _opens_text(words: list[str], indent: int) -> bool:
+    return (words[0] == "banner" and len(words) == 2 and indent == 0) or words == ["comment"]
+
+
+def scrub(config: str) -> str:
+    top = read(config)
+    grammar().annotate(top, "top")
+    return secrets.scrub(config, top)
 
 
 def _ranks(*starts: str) -> re.Pattern[str]:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from fabric.model.device import Device, Source
 from fabric.model.facts import Fact
-from fabric.platforms.eos.secrets import before_secret
 from fabric.platforms.grammar import HARMLESS, HARMLESS_SECTION, Line
+from fabric.platforms.secrets import before_secret
 
 Fields = dict[str, str]
 # Takes a line's rule, its fields, its place and the line itself. ValueError means "not understood".

@@ -8,8 +8,8 @@ from fabric.model import facts as f
 from fabric.model.device import Source
 from fabric.model.ip import BITS, EVERYTHING, Prefix, Span, parse_ip, parse_prefix
 from fabric.model.text import canonical_target
-from fabric.platforms.eos.reader import Fields, Reader, family_of
 from fabric.platforms.grammar import Line
+from fabric.platforms.reader import Fields, Reader, family_of
 
 _PORT_WORDS = {"eq", "neq", "gt", "lt", "range"}
 _ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d+(?:/\d+)?|[0-9a-fA-F]*:[0-9a-fA-F:.]*(?:/\d+)?")

@@ -2,8 +2,7 @@
 
 import re
 
-from fabric.platforms.eos import tree
-from fabric.platforms.grammar import HARMLESS, HARMLESS_SECTION
+from fabric.platforms.grammar import HARMLESS, HARMLESS_SECTION, Line
 
 REMOVED = "<removed>"
 
@@ -24,11 +23,9 @@ def before_secret(text: str) -> str:
     return text[: match.end()] if match else text
 
 
-def scrub(config: str) -> str:
+def scrub(config: str, top: list[Line]) -> str:
     """Only lines that state no fact are cut, so a tenant may be called `secret`."""
     rows = config.split("\n")
-    top = tree.read(config)
-    tree.grammar().annotate(top, "top")
     for section in top:
         script = section.text.startswith(_SCRIPT)
         for line in section.walk():

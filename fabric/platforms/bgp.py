@@ -1,0 +1,170 @@
+"""The BGP lines that platforms share: neighbours with their peer groups folded in, and what is announced."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fabric.model import facts as f
+from fabric.model.device import Source
+from fabric.model.ip import parse_ip, parse_masked, parse_prefix
+from fabric.model.text import parse_asn
+from fabric.platforms.reader import Fields, Reader
+
+WAYS: dict[str, tuple[f.Direction, ...]] = {
+    "import": ("in",),
+    "export": ("out",),
+    "both": ("in", "out"),
+    "import export": ("in", "out"),
+}
+_PROTOCOLS: dict[str, Literal["connected", "static", "igp", "bgp", "hosts"]] = {
+    "connected": "connected",
+    "static": "static",
+    "bgp": "bgp",
+    "attached-host": "hosts",
+    **dict.fromkeys(("ospf", "ospfv3", "ospf3", "ospf6", "isis", "rip"), "igp"),
+}
+_IS_ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d+$|.*:")
+
+
+@dataclass(slots=True)
+class _Peer:
+    """A neighbour or a peer group. None means that the setting is inherited."""
+
+    sources: list[Source] = field(default_factory=list)
+    identity: f.Neighbor | None = None
+    group: str | None = None
+    remote_as: int | None = None
+    local_as: int | None = None
+    shutdown: bool | None = None
+    communities: set[str] | None = None
+    sends_default: bool = False
+    active: dict[str, bool] = field(default_factory=dict)
+    filters: dict[tuple[str | None, str, str], f.SessionFilter] = field(default_factory=dict)
+
+
+class Neighbors:
+    def __init__(self, reader: Reader, interface_name: Callable[[str], str], communities: set[str]) -> None:
+        """`communities` are the kinds that the platform sends unless it is told otherwise."""
+        self.reader, self._interface_name, self._communities = reader, interface_name, communities
+        self.local_as: dict[str, int] = {}
+        self._peers: dict[tuple[str, str], _Peer] = defaultdict(_Peer)
+        self._default_families: dict[str, dict[str, bool]] = defaultdict(dict)
+        self._shut: set[str] = set()
+
+    def read(self, vrf: str, family: str | None, rule: str, fields: Fields, source: Source) -> None:
+        match rule:
+            case "default_family":
+                if not (fields["no"] and "transport" in source.text):
+                    self._default_families[vrf][fields["family"]] = not fields["no"]
+            case "shutdown":
+                (self._shut.discard if fields["no"] else self._shut.add)(vrf)
+            case "local_as" if "peer" not in fields:
+                self.local_as[vrf] = parse_asn(fields["asn"])
+            case "peer_interface":
+                self._join(f.Neighbor(vrf, frozenset(), interface=fields["peer"]), fields["peer"], fields, source)
+            case "listen":
+                listener = f.Neighbor(vrf, frozenset(), listen=parse_prefix(fields["prefix"]))
+                self._join(listener, fields["prefix"], fields, source)
+            case _:
+                _read_peer(self._peer(vrf, fields["peer"]), family, rule, fields, source)
+
+    def _peer(self, vrf: str, name: str) -> _Peer:
+        if not _IS_ADDRESS.match(name):
+            return self._peers[vrf, name]
+        text, _, zone = name.partition("%")
+        identity = f.Neighbor(vrf, frozenset(), parse_ip(text), self._interface_name(zone) if zone else None)
+        peer = self._peers[vrf, f"{identity.address} {identity.interface}"]
+        peer.identity = identity
+        return peer
+
+    def _join(self, identity: f.Neighbor, name: str, fields: Fields, source: Source) -> None:
+        peer = self._peers[identity.vrf, name]
+        peer.identity, peer.group = identity, fields.get("group", peer.group)
+        peer.remote_as = _remote_as(fields) or peer.remote_as
+        peer.sources.append(source)
+
+    def finish(self) -> None:
+        for (vrf, _), peer in self._peers.items():
+            if peer.identity and not self._shut & {vrf, f.DEFAULT_VRF}:
+                self._finish_neighbor(peer.identity, peer)
+
+    def _finish_neighbor(self, identity: f.Neighbor, peer: _Peer) -> None:
+        vrf = identity.vrf
+        scopes = dict.fromkeys((vrf, f.DEFAULT_VRF))
+        chain = [peer, *filter(None, (self._peers.get((scope, peer.group or "")) for scope in scopes))]
+        if next((each.shutdown for each in chain if each.shutdown is not None), False):
+            return
+        active = {"ipv4": True, **self._default_families[f.DEFAULT_VRF], **self._default_families[vrf]}
+        filters: dict[tuple[str | None, str, str], f.SessionFilter] = {}
+        for each in reversed(chain):
+            active |= each.active
+            filters |= each.filters
+        communities = next((each.communities for each in chain if each.communities is not None), self._communities)
+        neighbor = f.Neighbor(
+            vrf,
+            frozenset(family for family, on in active.items() if on),
+            identity.address,
+            identity.interface,
+            identity.listen,
+            remote_as=next((each.remote_as for each in chain if each.remote_as), None),
+            local_as=next((each.local_as for each in chain if each.local_as), self.local_as.get(vrf)),
+            filters=tuple(filters.values()),
+            sends_default=any(each.sends_default for each in chain),
+            sends_targets="extended" in communities,
+            sends_communities="standard" in communities,
+        )
+        self.reader.add(neighbor, *peer.sources)
+
+
+def _remote_as(fields: Fields) -> int | None:
+    """`internal` and `external` name no number, and are taken to accept any."""
+    return parse_asn(fields["asn"]) if fields.get("asn", "")[:1].isdigit() else None
+
+
+def _read_peer(peer: _Peer, family: str | None, rule: str, fields: Fields, source: Source) -> None:
+    match rule:
+        case "peer_group":
+            peer.group = fields.get("group")
+        case "remote_as":
+            peer.remote_as = _remote_as(fields)
+        case "local_as":
+            peer.local_as = parse_asn(fields["asn"])
+        case "peer_shutdown":
+            peer.shutdown = not fields["no"]
+        case "send_community":
+            kinds = set(fields["kinds"].split()) & {"standard", "extended", "large"}
+            peer.communities = set() if fields["no"] else kinds or {"standard", "extended"}
+        case "peer_default":
+            peer.sends_default = True
+        case "activate":
+            peer.active[family or "ipv4"] = not fields["no"]
+        case "peer_filter":
+            direction: f.Direction = "in" if fields["direction"] == "in" else "out"
+            peer.filters[family, direction, fields["kind"]] = f.SessionFilter(
+                family, direction, "route-map" if fields["kind"] == "route-map" else "prefix-list", fields["name"]
+            )
+    peer.sources.append(source)
+
+
+def announcement(vrf: str, family: str | None, rule: str, fields: Fields) -> f.Fact:
+    if rule == "redistribute":
+        return _redistribute(f.Subject("vrf", vrf), family, fields)
+    text = fields["prefix"]
+    attributes = re.search(r" (?:attribute|route)-map (\S+)", fields.get("options", ""))
+    prefix = parse_masked(text, fields["mask"]) if "mask" in fields else parse_prefix(text)
+    return f.Originate(vrf, prefix, attributes[1] if attributes else fields.get("route_map"))
+
+
+def _redistribute(instance: f.Subject, family: str | None, fields: Fields) -> f.Redistribute:
+    if fields["protocol"] not in _PROTOCOLS:
+        raise ValueError("routes from a source that no config shows")
+    options = fields["options"]
+    route_map = re.search(r" route-map (\S+)", options)
+    known = r" (?:route-map \S+|include|leaked|match|internal|external|nssa-external|[12]|level-[12-]+)(?= |$)"
+    if re.sub(known, "", options):
+        raise ValueError("an option that we do not know")
+    only = {"ipv4": 4, "ipv6": 6}.get(family or "")
+    leaked = "leaked" in options.split()
+    return f.Redistribute(instance, _PROTOCOLS[fields["protocol"]], only, route_map and route_map[1], leaked)
