@@ -11,7 +11,13 @@ from tests.support.site import EOS, summary
 
 
 def test_the_shared_cases_hold(shared):
-    command = [sys.executable, shared / "check-cases", shared / "cases/eos", shared / "corpus/eos"]
+    command = [
+        sys.executable,
+        shared / "check-cases",
+        shared / "cases/eos",
+        shared / "corpus/eos",
+        shared / "cases/linux",
+    ]
     fabctl = str(Path(sys.executable).with_name("fabctl"))
 
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"FABCTL": fabctl})

@@ -66,7 +66,8 @@ class Reach:
         self._speaks = Spread[Node, Hop](seeds, network.segments.forward)
         self._hears = Spread[Node, Hop](seeds, lambda node: backward.get(node, ()))
         self._hears_privately = Spread[Node, Hop](private, lambda node: backward.get(node, ()))
-        self._owners = {table: self._find_owners(table) for table in network.tables.all}
+        self._owners = {table: self._on_legs(table, self.speakers) for table in network.tables.all}
+        self._served = {table: self._on_legs(table, self.hearers) for table in network.tables.all}
         self.exits: dict[Exit, int] = {way_out: self._owners[way_out.table] for way_out in network.exits}
         self.delivers = {plane: Flows() for plane in PLANES}
         # The deliveries that end in a private network.
@@ -88,11 +89,11 @@ class Reach:
         """The parties whose packets the table gets first-hand."""
         return self._owners[table]
 
-    def _find_owners(self, table: Table) -> int:
+    def _on_legs(self, table: Table, parties_at: Callable[[Node], int]) -> int:
         owners = self.parties.named_tables.get(table, 0)
         for leg in table.legs:
             if leg.active:
-                owners |= self.speakers(leg.node)
+                owners |= parties_at(leg.node)
         return owners
 
     def _from(self, sender: int, node: Node) -> Path:
@@ -134,8 +135,8 @@ class Reach:
 
     def _whose(self, origin: Table | Leg) -> int:
         if isinstance(origin, Table):
-            return self._owners[origin]
-        return self.hearers(origin.node) or self._owners[self.network.tables.of(origin)]
+            return self._served[origin]
+        return self.hearers(origin.node) or self._served[self.network.tables.of(origin)]
 
     def _holdings(self) -> Iterator[tuple[int, list[Table], Table | View, Route]]:
         viewers: dict[View, list[Table]] = defaultdict(list)

@@ -12,6 +12,7 @@ from fabric.analysis.tables import Exit, Import, Recursive, Route, Table, Tables
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Span, exactly, or_longer
+from fabric.model.text import with_wildcards
 
 # The underlay is modelled as a whole: each of its tables is taken to learn the routes of all others.
 _UNDERLAY = "underlay"
@@ -28,7 +29,10 @@ def overlay_rewriters(switches: dict[str, Switch], tables: Tables) -> list[Route
         for each in neighbor.filters
         if each.kind == "route-map" and each.family not in ("ipv4", "ipv6")
     )
-    return [route_map for route_map in dict.fromkeys(found) if route_map and route_map.rewrites]
+    stated = (
+        tables.filters[name].route_map(x.route_map) for name, each in switches.items() for x in each.all(f.Rewriter)
+    )
+    return [route_map for route_map in dict.fromkeys((*found, *stated)) if route_map and route_map.rewrites]
 
 
 def _through(route: Route, *route_maps: RouteMap | None) -> list[Route]:
@@ -143,6 +147,11 @@ class Propagation:
         for static in switch.all(f.StaticRoute):
             if table := self._tables.get(switch, static.vrf):
                 self._seed_static(table, static)
+        for hole in switch.all(f.Fallthrough):
+            table, underlay = self._tables.get(switch, hole.vrf), self._tables.get(switch, f.DEFAULT_VRF)
+            if table and underlay:
+                route = Route(exactly(hole.prefix), "fallthrough", (underlay,), underlay, False)
+                table.routes[route] = (Hop("out of the VRF", switch.cite(hole)),)
         for fact in switch.all(f.Originate):
             if table := self._tables.get(switch, fact.vrf):
                 route = Route(exactly(fact.prefix), "bgp", (table,), table, fact.prefix in table.subnets)
@@ -220,8 +229,12 @@ class Propagation:
     def _pass_on(self, table: Table, route: Route, path: Path) -> None:
         for taker, leak in self._leaks.get(table, ()):
             hop = Hop("leaked", table.switch.cite(leak))
-            for each in _through(route, table.filters.route_map(leak.route_map)):
-                self._install(taker, each._replace(leaked=True, sure=False, preferred=False), (hop, *path))
+            taken = leak.family in (None, route.span.prefix.family)
+            for each in _through(route, table.filters.route_map(leak.route_map)) if taken else ():
+                leaked = each._replace(leaked=True, sure=False, preferred=False)
+                self._install(taker, leaked, (hop, *path))
+                if leak.announced:
+                    self._announce(taker, leaked._replace(targets=frozenset()), (hop, *path))
         for near, far in self._adjacent.get(table, ()):
             if route.via != (self._tables.of(far),):
                 lines = [leg.switch.cite(leg.interface, f.IgpAdjacency(leg.name)) for leg in (far, near)]
@@ -258,7 +271,7 @@ class Propagation:
             return
         self._published.add((overlay, route))
         takers = dict.fromkeys(
-            x for target in sorted(route.targets) for x in self._subscribed.get((overlay, target), ())
+            x for target in with_wildcards(route.targets) for x in self._subscribed.get((overlay, target), ())
         )
         for view, rule in takers:
             for each in _through(route, rule.route_map):

@@ -12,6 +12,7 @@ from fabric.analysis.switch import Lane, Node, Switch
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import Ip
+from fabric.model.text import with_wildcards
 
 
 class Edge(NamedTuple):
@@ -122,7 +123,8 @@ class Segments:
             further = vrf_targets[stretch.switch.name].get(stretch.mapping.vlan, {}) if stretch.exports else {}
             further = further | _rewritten(stretch.exports, rewriters)
             for target, sources in (further | stretch.exports).items():
-                announcers[target].append((stretch, sources, target in stretch.exports))
+                for taking in with_wildcards([target]):
+                    announcers[taking].append((stretch, sources, target in stretch.exports))
 
         junctions: set[Node] = set()
         for sender in self.stretches.values():

@@ -10,6 +10,7 @@ from fabric.analysis.switch import Leg, Switch
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import Ip, Prefix, Span
+from fabric.model.text import with_wildcards
 
 
 @dataclass(slots=True, eq=False)
@@ -110,7 +111,7 @@ class Table:
         return next(filter(None, (self.subnets.get(address.subnet(length)) for length in lengths)), None)
 
     def import_lines(self, route: Route) -> Sources:
-        matching = [x for x in self.targets if x.direction == "in" and x.value in route.targets]
+        matching = [x for x in self.targets if x.direction == "in" and x.value in with_wildcards(route.targets)]
         return self.switch.cite(*matching, *(x for x in self.target_filters if x.direction == "in"))
 
 

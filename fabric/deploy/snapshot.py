@@ -35,7 +35,7 @@ class Reading:
     def parse(self) -> Device:
         file = self.file or config_file(self.name)
         if self.capture and self.platform:
-            device = platforms.get(self.platform).parse(self.name, file, self.capture)
+            device = platforms.parser(self.platform).parse(self.name, file, self.capture)
         else:
             device = Device(self.name, self.platform, file)
         device.gaps[:0] = self.gaps
@@ -197,8 +197,8 @@ def _read_device(
     file = config.relative_to(folder).as_posix()
     text = decode(data.pop(file))
     platform = platform or platforms.detect(text)
-    if platform not in platforms.names():
-        known = ", ".join(platforms.names())
+    if platform not in platforms.readable():
+        known = ", ".join(platforms.readable())
         gaps.append(gap(name, "its platform is not one that fabctl reads", f"not recognised as any of: {known}", file))
         return Reading(name, None, None, tuple(gaps), twin, time, file)
     capture = Capture(text, {Path(each).name: decode(content) for each, content in data.items()})

@@ -103,9 +103,9 @@ def _switches(settings: schema.Fabric, document: yamlfile.Document, problems: li
     location: yamlfile.Location
     for name, device in settings.devices.items():
         platform = device.platform or settings.platform
-        if platform not in platforms.names():
+        if platform is None or not platforms.configurable(platform):
             location = ("platform",) if settings.platform and not device.platform else ("devices", name, "platform")
-            cause = f"unknown platform {platform!r}" if platform else f"{name} has no platform"
+            cause = f"fabctl cannot configure the platform {platform!r}" if platform else f"{name} has no platform"
             problems.append(
                 document.problem(location, cause, f"set platform to one of: {', '.join(platforms.names())}")
             )

@@ -17,9 +17,9 @@ _NAMES = ("acme", "globex", "initech", "umbrella", "hooli", "stark", "wayne", "w
 
 def create(folder: Path, platform: str, leaves: int | None, tenants: int | None) -> list[str]:
     """Write the inventory and return its tenants."""
-    if platform not in platforms.names():
+    if not platforms.configurable(platform):
         remedy = suggest(platform, platforms.names(), f"use one of: {', '.join(platforms.names())}")
-        raise InputError(Problem("--platform", None, f"unknown platform {platform!r}", remedy))
+        raise InputError(Problem("--platform", None, f"fabctl cannot configure the platform {platform!r}", remedy))
     if folder.exists() and (not folder.is_dir() or any(path.name != ".git" for path in folder.iterdir())):
         raise InputError(Problem(str(folder), None, "it is not an empty folder", "name a new or empty one"))
     tenants = tenants or 3

@@ -23,8 +23,8 @@ def findings(design: Design, devices: Iterable[Device]) -> Iterator[Finding]:
         present = claims.of(device.name, device.facts)
         absent: set[Subject] = set()
         # What a cut config lacks may lie beyond the cut.
-        if not device.gaps and device.platform and any(fact not in present for fact in wanted):
-            spell = platforms.get(device.platform).spell
+        if not device.gaps and any(fact not in present for fact in wanted):
+            spell = platforms.get(design.inventory.switches[device.name].platform).spell
             for fact, claim in claims.of(device.name, wanted).items():
                 if fact not in present:
                     lacking[claim.owner].append(device.absence(spell(fact)))

@@ -18,6 +18,10 @@ _PACKETS = {"l2": "frames", "ipv4": "IPv4 packets", "ipv6": "IPv6 packets"}
 _REMEDIES = {
     "copied by a mirror session": "end the mirror session, or send it to a port of the same tenant",
     "in the routing table, from outside": "keep the VRFs apart on the outside device that they both peer with",
+    "out of the VRF": (
+        "end the VRF's table in an unreachable default in both families, put the l3mdev rule before the others, "
+        "and set net.ipv4.udp_l3mdev_accept to 0"
+    ),
     "leaked": "remove the leak between the VRFs",
     "static route": "remove the static route, or point it at a next hop of the same tenant",
     "learned over BGP": "remove the BGP session between the VRFs, or filter it",

@@ -272,9 +272,20 @@ class StaticRoute(VrfFact):
 
 
 @dataclass(frozen=True, slots=True)
+class Fallthrough(VrfFact):
+    """Packets for the prefix may be handled by the underlay, though the VRF has no such route."""
+
+    prefix: Prefix
+
+
+@dataclass(frozen=True, slots=True)
 class LocalLeak(VrfFact):
+    """With `announced`, the VRF's BGP passes the routes on as its own."""
+
     source_vrf: str
     route_map: str | None
+    family: int | None = None
+    announced: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -316,6 +327,8 @@ class Distinguisher(InstanceFact):
 
 @dataclass(frozen=True, slots=True)
 class Target(InstanceFact):
+    """An import of `*:7` takes every target with the number 7."""
+
     direction: Direction
     value: str
     overlay: Overlay = "evpn"
@@ -335,6 +348,13 @@ class TargetFilter(InstanceFact):
 @dataclass(frozen=True, slots=True)
 class Reexport(Fact):
     """The device is a gateway: its VRFs announce what they import again, under their own targets."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rewriter(Fact):
+    """A route map that routes may pass on their way into the overlay. What it denies is not relied on."""
+
+    route_map: str
 
 
 class SessionFilter(NamedTuple):

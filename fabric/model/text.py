@@ -47,6 +47,11 @@ def canonical_target(text: str) -> str:
     return f"{parse_asn(administrator.removesuffix('L'))}:{int(number)}"
 
 
+def with_wildcards(targets: Iterable[str]) -> list[str]:
+    """Every import that takes a route with these targets."""
+    return sorted({each for target in targets for each in (target, f"*:{target.rpartition(':')[2]}")})
+
+
 @lru_cache(maxsize=65536)
 def natural(text: str) -> tuple[str, ...]:
     """A sort key that puts `leaf2` before `leaf10`."""

@@ -31,14 +31,21 @@ class Login:
     enable_password: str = field(repr=False)
 
 
-class Platform(Protocol):
-    """A platform is the object `PLATFORM` of a package in `fabric/platforms/`."""
-
-    transports: tuple[str, ...]
-    """The ways to connect; the first is the default."""
+class Parser(Protocol):
+    """The object `PARSER` of a package in `fabric/platforms/`. This is all that `audit` needs."""
 
     def recognises(self, config: str) -> bool:
         """Whether this text is a config of this platform."""
+
+    def parse(self, name: str, file: str, capture: Capture) -> Device:
+        """Account for every line of the capture. Bad text gives gaps and unparsed lines, never an error."""
+
+
+class Platform(Parser, Protocol):
+    """The object `PLATFORM` of such a package, if fabctl can configure its devices too."""
+
+    transports: tuple[str, ...]
+    """The ways to connect; the first is the default."""
 
     def port(self, name: str) -> Interface | None:
         """The port or bond that `name` means, in any usual spelling."""
@@ -51,9 +58,6 @@ class Platform(Protocol):
 
     def subinterface(self, port: str, tag: int) -> Interface:
         """The interface that routes one tag of a port."""
-
-    def parse(self, name: str, file: str, capture: Capture) -> Device:
-        """Account for every line of the capture. Bad text gives gaps and unparsed lines, never an error."""
 
     def scrub(self, config: str) -> str:
         """The config with its secrets removed, and its meaning and line numbers kept."""

@@ -34,13 +34,14 @@ class Filters:
         self.reader.visit(line.children, read, header)
 
     def read_prefix_rule(self, fields: Fields, source: Source, line: Line) -> None:
-        prefix = parse_prefix(fields["prefix"])
+        everything = fields["prefix"] == "any"
+        prefix = EVERYTHING[family_of(fields)] if everything else parse_prefix(fields["prefix"])
         if prefix.family != family_of(fields):
             raise ValueError("a prefix of the other family")
         words = fields["limits"].split()
         limits = {word: int(number) for word, number in zip(words[::2], words[1::2], strict=True)}
         shortest = limits.get("eq", limits.get("ge", prefix.length))
-        longest = limits.get("eq", limits.get("le", BITS[prefix.family] if limits else prefix.length))
+        longest = limits.get("eq", limits.get("le", BITS[prefix.family] if limits or everything else prefix.length))
         span = Span(prefix, max(shortest, prefix.length), min(longest, BITS[prefix.family]))
         sequence = self._sequence("prefix", prefix.family, fields["name"], fields)
         self.reader.add(f.PrefixRule(fields["name"], sequence, fields["action"] == "permit", span), source)

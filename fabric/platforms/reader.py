@@ -1,8 +1,8 @@
-"""What the parts of the EOS parser share: collecting facts, and accounting for every line."""
+"""What the parts of a parser share: collecting facts, and accounting for every line."""
 
 from collections.abc import Callable, Iterable
 
-from fabric.model.device import Device, Source
+from fabric.model.device import Device, Gap, Source
 from fabric.model.facts import Fact
 from fabric.platforms.grammar import HARMLESS, HARMLESS_SECTION, Line
 from fabric.platforms.secrets import before_secret
@@ -21,6 +21,14 @@ class Reader:
         self.device = device
         self._rows = rows
         self._slots: dict[object, Fact] = {}
+
+    def whole_sections(self, top: list[Line]) -> list[Line]:
+        """With no `end`, the last section may be incomplete, and half a port or half a filter would mislead."""
+        if any(line.text == "end" for line in top):
+            return top
+        last = f"it stops at line {max(line.number for line in top[-1].walk())}" if top else "it is empty"
+        self.device.gaps.append(Gap("the config is cut short", self.device.absence(f"no `end` line: {last}")))
+        return top[:-1]
 
     def add(self, fact: Fact, *sources: Source) -> None:
         facts = self.device.facts

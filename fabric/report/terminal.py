@@ -111,7 +111,16 @@ def _title(finding: Finding) -> str:
     )
     rule = paint(finding.rule, "warning" if finding.severity == "warning" else finding.verdict)
     notes = filter(None, (finding.plane, finding.severity if finding.severity == "warning" else None))
-    return "  ".join(filter(None, (rule, plain(" -> ".join(sides)), *(f"[{note}]" for note in notes))))
+    return "  ".join(
+        filter(
+            None,
+            (
+                rule,
+                plain((" -> " if finding.verdict == "fail" else " and ").join(sides)),
+                *(f"[{note}]" for note in notes),
+            ),
+        )
+    )
 
 
 def _findings(report: Report, full: bool) -> Iterator[list[str]]:

@@ -64,3 +64,4 @@ class Eos:
 
 
 PLATFORM: Platform = Eos()
+PARSER = PLATFORM

@@ -14,13 +14,10 @@ from fabric.platforms.reader import Fields, Reader
 
 def parse(name: str, file: str, capture: Capture) -> Device:
     device = Device(name, "eos", file)
-    top = tree.read(capture.config)
-    if not any(line.text == "end" for line in top):
-        # The last section may be incomplete, and half a port or half a filter would mislead.
-        last = f"it stops at line {max(line.number for line in top.pop().walk())}" if top else "it is empty"
-        device.gaps.append(Gap("the config is cut short", device.absence(f"no `end` line: {last}")))
+    reader = Reader(device, capture.config.split("\n"))
+    top = reader.whole_sections(tree.read(capture.config))
     tree.grammar().annotate(top, "top")
-    _Parser(Reader(device, capture.config.split("\n"))).run(top)
+    _Parser(reader).run(top)
     if not device.gaps and not any(isinstance(fact, f.BgpProcess) for fact in device.facts):
         mappings = (sources[0] for fact, sources in device.facts.items() if isinstance(fact, f.VrfVni))
         if dangling := next(mappings, None):

@@ -1,0 +1,145 @@
+"""FRR's running config: static routes, BGP, EVPN and OSPF."""
+
+from collections import defaultdict
+from functools import partial
+
+from fabric.model import facts as f
+from fabric.model.device import Source
+from fabric.model.ip import EVERYTHING, Ip, Prefix, parse_ip, parse_prefix
+from fabric.model.text import canonical_target, parse_asn
+from fabric.platforms.bgp import WAYS, Neighbors, announcement
+from fabric.platforms.grammar import Line
+from fabric.platforms.linux.links import Links
+from fabric.platforms.reader import Fields, Reader, family_of
+
+Targets = list[tuple[f.Direction, str, Source]]
+
+
+def static_route(vrf: str, fields: Fields) -> f.StaticRoute:
+    words = iter(fields["rest"].split())
+    prefix = parse_prefix(next(words))
+    next_hop: Ip | None = None
+    interface = egress = None
+    distance, discards, tracked = 1, False, False
+    for word in words:
+        if word == "vrf":
+            vrf = next(words, "")
+        elif word == "nexthop-vrf":
+            egress = next(words, "")
+        elif word == "tag":
+            next(words, "")
+        elif word.isdigit():
+            distance = int(word)
+        elif word.lower() in ("blackhole", "reject", "null0"):
+            discards = True
+        elif word == "bfd":
+            tracked = True
+        elif next_hop is None and (":" in word or word.count(".") == 3):
+            next_hop = parse_ip(word)
+        elif interface is None and word not in ("table", "label", "from", "color", "segments", "onlink"):
+            interface = word
+        elif word != "onlink":
+            raise ValueError(f"unknown word {word!r}")
+    route = f.StaticRoute(vrf, prefix, next_hop, interface, None if egress == vrf else egress, distance, tracked)
+    if prefix.family != family_of(fields) or route.discards != discards or "" in (vrf, egress):
+        raise ValueError("not a whole static route")
+    return route
+
+
+class Frr:
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self._neighbors = Neighbors(reader, str, communities={"standard", "extended"})
+        self.routed_vnis: dict[int, tuple[str, Source]] = {}
+        self._evpn: Source | None = None
+        self._targets: dict[str | int, Targets] = defaultdict(list)
+        self._imports: dict[tuple[str, str], list[tuple[str, Source]]] = defaultdict(list)
+        self._import_maps: dict[tuple[str, str], tuple[str, Source]] = {}
+        self._ospf_networks: list[tuple[str, Prefix, Source]] = []
+
+    def read(self, vrf: str, rule: str, fields: Fields, source: Source, line: Line) -> None:
+        add, visit = self.reader.add, self.reader.visit
+        match rule:
+            case "vrf":
+                add(f.Vrf(fields["name"]), source)
+                visit(line.children, partial(self.read, fields["name"]), source)
+            case "route":
+                add(static_route(vrf, fields), source)
+            case "vni":
+                self.routed_vnis[int(fields["vni"])] = vrf, source
+            case "interface":
+                adjacency = f.IgpAdjacency(fields["name"])
+                visit(line.children, lambda rule, fields, source, line: add(adjacency, source), source)
+            case "ospf":
+                visit(line.children, partial(self.read, fields.get("vrf", vrf)), source)
+            case "network":
+                self._ospf_networks.append((vrf, parse_prefix(fields["prefix"]), source))
+            case "bgp":
+                vrf = fields.get("vrf", vrf)
+                self._neighbors.local_as[vrf] = parse_asn(fields["asn"])
+                if vrf == f.DEFAULT_VRF:
+                    add(f.BgpProcess(self._neighbors.local_as[vrf]), source)
+                visit(line.children, partial(self._read_bgp, vrf, None), source)
+
+    def _read_bgp(self, vrf: str, family: str | None, rule: str, fields: Fields, source: Source, line: Line) -> None:
+        add, visit = self.reader.add, self.reader.visit
+        match rule:
+            case "family" | "evpn":
+                visit(line.children, partial(self._read_bgp, vrf, fields.get("family", "evpn")), source)
+            case "redistribute" | "network" | "aggregate":
+                add(announcement(vrf, family, rule, fields), source)
+            case "import":
+                self._imports[vrf, str(family)].append((fields["source"], source))
+            case "import_filter":
+                self._import_maps[vrf, str(family)] = fields["route_map"], source
+            case "all_vnis":
+                self._evpn = source
+            case "advertise":
+                # Every route of the VRF is taken to be advertised, so a map here matters only by what it sets.
+                if "route_map" in fields:
+                    add(f.Rewriter(fields["route_map"]), source)
+            case "export_default":
+                add(f.Originate(vrf, EVERYTHING[int(fields["family"][-1])]), source)
+            case "vni":
+                visit(line.children, partial(self._read_target, int(fields["vni"])), source)
+            case "target":
+                self._read_target(vrf, rule, fields, source, line)
+            case _:
+                self._neighbors.read(vrf, family, rule, fields, source)
+
+    def _read_target(self, owner: str | int, rule: str, fields: Fields, source: Source, line: Line) -> None:
+        for word in fields["values"].split():
+            value = (
+                word if word == "auto" else f"*:{int(word[2:])}" if word.startswith("*:") else canonical_target(word)
+            )
+            self._targets[owner] += ((way, value, source) for way in WAYS[fields["way"]])
+
+    def finish(self, links: Links) -> None:
+        self._neighbors.finish()
+        for (vrf, family), imports in self._imports.items():
+            route_map, *lines = self._import_maps.get((vrf, family), (None,))
+            for other, source in imports:
+                self.reader.add(f.LocalLeak(vrf, other, route_map, int(family[-1]), announced=True), source, *lines)
+        for vni, (vrf, source) in self.routed_vnis.items():
+            self.reader.add(f.VrfVni(vrf, vni), source)
+            self._add_targets(f.Subject("vrf", vrf), vni, self._targets.pop(vrf, []), source)
+        for owner, targets in self._targets.items():
+            for way, value, source in targets if isinstance(owner, str) else ():
+                self.reader.add(f.Target(f.Subject("vrf", str(owner)), way, value), source)
+        for vni, vlan in links.vlan_of_vni.items():
+            if self._evpn and vni not in self.routed_vnis:
+                self._add_targets(f.Subject("vlan", str(vlan)), vni, self._targets[vni], self._evpn)
+        for vrf, prefix, source in self._ospf_networks:
+            for link in links.links.values():
+                if links.vrf_of(link.name) == vrf and any(prefix.holds(each[0]) for each in link.addresses):
+                    self.reader.add(f.IgpAdjacency(link.name), source)
+
+    def _add_targets(self, instance: f.Subject, vni: int, written: Targets, fallback: Source) -> None:
+        """FRR shows an automatic import as `AS:VNI`, and matches any AS. A written target replaces it."""
+        asns = {asn & 0xFFFF for asn in self._neighbors.local_as.values()}
+        automatic = {"in": [f"*:{vni}"], "out": [f"{asn}:{vni}" for asn in sorted(asns)]}
+        self.reader.add(f.Distinguisher(instance, "auto"), fallback)
+        for way in WAYS["both"]:
+            for value, source in [(x[1], x[2]) for x in written if x[0] == way] or [("auto", fallback)]:
+                for each in automatic[way] if value == "auto" else [value]:
+                    self.reader.add(f.Target(instance, way, each), source)

@@ -1,0 +1,177 @@
+"""Linux switches: snapshots of a real kernel against the packets that it delivered, and edits of them."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+import fabric
+from tests.support.site import rules, run, summary
+
+TENANTS = {"r": "red", "b": "blue"}
+BOTH = ("ipv4", "ipv6")
+
+
+def test_every_delivered_packet_is_reported(shared):
+    unexplained = {}
+    for packets in sorted(shared.glob("cases/linux/*/packets.txt")):
+        delivered = {
+            ("leak", TENANTS[sender], TENANTS[receiver], f"ipv{family}")
+            for family, pairs in re.findall(r"^v(\d) .*LEAK:(.*)\|", packets.read_text(), re.MULTILINE)
+            for sender, receiver in re.findall(r"(\w)\d>(\w)\d", pairs)
+        }
+        leaks = {finding for finding in summary(fabric.audit(packets.parent)) if finding[0] == "leak"}
+        assert delivered <= leaks, packets
+        unexplained[packets.parent.name] = bool(leaks - delivered)
+
+    # FRR 8.4 keeps the sender's VNI, so these routes carry nothing. Other releases may use the route's own.
+    assert [name for name, alarm in unexplained.items() if alarm] == ["extra-route-target"]
+    assert len(unexplained) >= 7
+
+
+def test_configs_without_the_kernels_state_say_what_they_lack(shared):
+    report = fabric.audit(shared / "corpus/frr/suzieq-cumulus4-evpn")
+
+    assert (report.verdict, report.tenants) == ("unproven", ["evpn-vrf", "internet-vrf"])
+    assert {device.platform for device in report.devices} == {"linux"}
+    assert "needs `ip -d -j link` in link.json" in report.findings[0].evidence[0].text
+
+
+class Leaf:
+    """leaf1 of the clean snapshot. red has table 1001, VLAN 110 and swp11; blue has 1002 and VLAN 210."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def rows(self, file, change):
+        path = self.root / "show/leaf1" / file
+        rows = json.loads(path.read_text())
+        change(rows)
+        path.write_text(json.dumps(rows))
+
+    def add(self, file, **row):
+        self.rows(file, lambda rows: rows.append(row))
+
+    def link(self, name, kind, master=None, link=None, **data):
+        row = {"ifname": name, "flags": ["UP"], "linkinfo": {"info_kind": kind, "info_data": data}}
+        self.add("link.json", **row, **{key: value for key, value in (("master", master), ("link", link)) if value})
+
+    def update(self, file, name, change):
+        self.rows(file, lambda rows: change(next(row for row in rows if row["ifname"] == name)))
+
+    def text(self, file, old, new):
+        path = self.root / file
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new, 1))
+
+    def frr(self, old, new):
+        self.text("configs/leaf1.cfg", old, new)
+
+
+def leak(planes, sender="red", receiver="blue"):
+    return {("leak", sender, receiver, plane) for plane in planes}
+
+
+def underlay(planes, *senders):
+    return {("underlay", sender, "default", plane) for sender in senders for plane in planes}
+
+
+def veth_between_vrfs(leaf):
+    leaf.link("v0", "veth", "red", "v1")
+    leaf.link("v1", "veth", "blue", "v0")
+
+
+def no_ipv6_guard(leaf):
+    leaf.rows("route6.json", lambda rows: [row.update(table="9") for row in rows if row.get("type") == "7"])
+
+
+def tunnel(change):
+    return lambda leaf: leaf.update("link.json", "vni10110", lambda row: row["linkinfo"]["info_data"].update(change))
+
+
+UNPARSED, UNREADABLE = {("unparsed", None, None, None)}, {("unreadable", None, None, None)}
+RED_IMPORT = "route-target import 65000:50001"
+ALL = ("l2", *BOTH)
+EDITS = {
+    "a wildcard import": (lambda x: x.frr(RED_IMPORT, f"{RED_IMPORT} *:50002"), leak(BOTH)),
+    "an automatic import is the VRF's own VNI": (lambda x: x.frr(f"  {RED_IMPORT}\n", ""), set()),
+    "an L2 import": (lambda x: x.frr("import 65000:10110", "import 65000:10210"), leak(ALL)),
+    "a static route through another VRF": (
+        lambda x: x.frr(" vni 50001", " vni 50001\n ip route 10.2.0.0/16 10.2.10.11 nexthop-vrf blue"),
+        leak(["ipv4"]),
+    ),
+    "a VPN import": (lambda x: x.frr("  redistribute connected", "  import vpn"), UNPARSED),
+    "a route to another VRF's device": (
+        lambda x: x.add("route6.json", dst="default", dev="blue", table="1001"),
+        leak(["ipv6"]),
+    ),
+    "a route through another's tunnel": (
+        lambda x: x.add("route4.json", dst="10.2.0.0/16", gateway="10.255.0.2", dev="vlan4002", table="1001"),
+        leak(["ipv4"]),
+    ),
+    "one of several next hops": (
+        lambda x: x.add(
+            "route4.json", dst="10.2.0.0/16", table="1001", nexthops=[{"dev": "vlan110"}, {"dev": "vlan210"}]
+        ),
+        leak(["ipv4"]),
+    ),
+    "a route that throws": (
+        lambda x: x.add("route4.json", type="9", dst="10.255.0.0/16", table="1001"),
+        underlay(["ipv4"], "red"),
+    ),
+    "a route with an encapsulation": (
+        lambda x: x.add("route4.json", dst="10.9.0.0/16", dev="vlan110", encap="seg6", table="1001"),
+        UNPARSED,
+    ),
+    "a rule of its own": (lambda x: x.add("rule6.json", priority=10, src="all", iif="red", table="1002"), UNPARSED),
+    "the local rule first": (
+        lambda x: x.rows("rule4.json", lambda rows: rows.append({"priority": 0, "src": "all", "table": "255"})),
+        underlay(["ipv4"], "red", "blue"),
+    ),
+    "no guard in IPv6": (no_ipv6_guard, underlay(["ipv6"], "red", "blue")),
+    "udp_l3mdev_accept": (
+        lambda x: x.text("show/leaf1/sysctl.txt", "udp_l3mdev_accept = 0", "udp_l3mdev_accept = 1"),
+        underlay(["ipv4"], "red", "blue"),
+    ),
+    "a port in two tenants": (
+        lambda x: x.update("bridge-vlan.json", "swp11", lambda row: row["vlans"].append({"vlan": 209, "vlanEnd": 211})),
+        {("shared-port", "blue", "red", None)},
+    ),
+    "a veth pair between two VRFs": (veth_between_vrfs, leak(ALL) | leak(ALL, "blue", "red")),
+    "a tunnel that learns": (tunnel({"learning": True}), {("external", "*", None, None)}),
+    "one device for all VNIs": (tunnel({"external": True}), UNPARSED),
+    "a kind of device that is not modelled": (lambda x: x.link("gre1", "gre", "red"), UNPARSED),
+    "a file cut short": (lambda x: x.text("show/leaf1/route6.json", "}]", ""), UNREADABLE),
+    "no end to FRR's config": (lambda x: x.frr("\nend", ""), UNREADABLE),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_edits_of_a_clean_snapshot(shared, tmp_path, name):
+    root = shutil.copytree(shared / "cases/linux/clean", tmp_path / "lab", copy_function=shutil.copyfile)
+    edit, expected = EDITS[name]
+
+    edit(Leaf(root))
+
+    assert summary(fabric.audit(root)) == expected
+
+
+def test_a_leak_in_the_config_is_proved_without_the_kernels_state(tmp_path):
+    stanzas = "".join(
+        f"iface {vrf}\n  vrf-table auto\niface swp{n}\n  vrf {vrf}\n  address 10.{n}.0.1/24\n"
+        for n, vrf in enumerate(("red", "blue"), 1)
+    )
+    frr = "frr version 8.4\nrouter bgp 1 vrf red\n address-family ipv4 unicast\n  import vrf blue\nend\n"
+    (tmp_path / "leaf.cfg").write_text(stanzas + frr)
+
+    report = fabric.audit(tmp_path)
+
+    assert summary(report) == leak(["ipv4"]) | UNREADABLE
+    assert "unparsed" not in rules(report)
+
+
+def test_an_inventory_cannot_have_the_platform(tmp_path):
+    result = run("init", tmp_path, "--platform", "linux")
+
+    assert (result.exit_code, "cannot configure the platform" in result.stderr) == (2, True)
