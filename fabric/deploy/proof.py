@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from fabric.deploy.scope import Refusal
-from fabric.judge import blindspots, connectivity, isolation
+from fabric.judge import blindspots, faults, isolation
 from fabric.judge.findings import Finding, Matrix
 from fabric.judge.verdict import Judgement
 
@@ -49,7 +49,7 @@ def cut_off(before: Judgement, after: Judgement, exempt: Collection[str], given:
             unmet[fault] = detail
         elif new and had and fault.owner not in exempt:
             lost[fault] = detail
-    for lead, faults, remedy in (
+    for lead, found, remedy in (
         ("cut off", lost, "name that tenant too, or mend its drift first"),
         (
             "not connect",
@@ -57,7 +57,7 @@ def cut_off(before: Judgement, after: Judgement, exempt: Collection[str], given:
             "the cause is outside this push: check the EVPN sessions, the anycast MAC and the bonds",
         ),
     ):
-        for finding in connectivity.findings(faults):
+        for finding in faults.findings(found):
             both = " ".join(f"--tenant {name}" for name in sorted(finding.parties))
             fix = f"push both sides together: `{both}`" if len(finding.parties) > 1 else remedy
             yield Refusal(f"This would {lead} {finding.message}", fix, finding.evidence)

@@ -1,12 +1,35 @@
-"""The size of a network's subnets, and the address of each NIC in them."""
+"""Subnets from the pools, and the address of each NIC in them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import netaddr
 
 from fabric.errors import Problem
 from fabric.intent.inventory import Owner
 from fabric.intent.layout import GATEWAY, Layout
 from fabric.intent.lock import Key, Lock
-from fabric.model.ip import Ip, Prefix, parse_ip
+from fabric.model.ip import Ip, Prefix, parse_ip, parse_prefix
+
+
+class FreeSubnets:
+    """What is left of an address pool."""
+
+    def __init__(self, pool: Prefix, taken: Collection[str]) -> None:
+        self._pool, self._taken = pool, taken
+
+    @cached_property
+    def _free(self) -> netaddr.IPSet:
+        return netaddr.IPSet([str(self._pool)]) - netaddr.IPSet(list(self._taken))
+
+    def take(self, length: int) -> str | None:
+        """The lowest free subnet of this length."""
+        block = next((cidr for cidr in self._free.iter_cidrs() if cidr.prefixlen <= length), None)
+        if block is None:
+            return None
+        subnet = netaddr.IPNetwork(f"{block.network}/{length}")
+        self._free.remove(subnet)
+        return str(parse_prefix(str(subnet)))
 
 
 def automatic_length(layout: Layout, family: int) -> int:

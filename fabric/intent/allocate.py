@@ -62,6 +62,7 @@ class _Allocator:
         needs = [need for owner in read.owners.values() for need in self._needs(owner)]
         self.ledger = Ledger(stored, needs, self.pools.rest_days, today, problems)
         self.values = self.ledger.values
+        self.subnets = {x: addressing.FreeSubnets(self.pools.addresses(x), self.ledger.prefixes()) for x in FAMILIES}
         for need in needs:
             if need.key not in self.values and need.key.kind in ("vni", "route-target", "rd", "index"):
                 self._number(need)
@@ -129,18 +130,13 @@ class _Allocator:
             used = [everywhere] if everywhere else []
         for device, unit in units.items():
             lacking = [key for key in unit if key not in self.values]
-            # MLAG peers must agree on the ID.
-            partners = [self.values[key] for key in unit if key in self.values]
-            fixed = (
-                partners[0]
-                if partners and (layout.kind == GATEWAY or first_free(lacking, partners) == partners[0])
-                else None
-            )
-            value = fixed if partners else first_free(lacking, used)
+            # MLAG peers must agree on the ID, and so must a gateway's ports on one switch.
+            agreed = next((self.values[key] for key in unit if key in self.values), None)
+            value = agreed or first_free(lacking, used)
+            if value is None or not all(self.ledger.is_unused(key, value) for key in lacking):
+                self._empty(owner, layout.location, "vlan", f"VLAN on {device}")
+                return
             for key in lacking:
-                if value is None:
-                    self._empty(owner, layout.location, "vlan", f"VLAN on {device}")
-                    return
                 self.ledger.give(key, value)
 
     def _addresses(self, owner: Owner, layout: Layout) -> None:
@@ -148,7 +144,7 @@ class _Allocator:
             key, asked = _prefix_key(owner, layout, family), layout.spec.subnet(family)
             if isinstance(asked, int) and key not in self.values:
                 length = asked or addressing.automatic_length(layout, family)
-                if value := self.ledger.fresh_prefix(self.pools.addresses(family), length):
+                if value := self.subnets[family].take(length):
                     self.ledger.give(key, value)
                 else:
                     self._empty(owner, layout.location, f"ipv{family}", f"/{length}")

@@ -1,6 +1,5 @@
 """Handing out IDs: a pin comes first, then what the lock holds, and only then something new."""
 
-from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
@@ -11,7 +10,6 @@ from fabric.intent import lock as lockfile
 from fabric.intent.inventory import Owner
 from fabric.intent.lock import Entry, Key, Lock
 from fabric.intent.yamlfile import Location
-from fabric.model.ip import BITS, Prefix, parse_prefix
 
 _UNIQUE = ("vrf", "vni", "route-target", "rd", "vlan", "tag", "index")
 
@@ -45,44 +43,37 @@ class Ledger:
         self._resting: dict[tuple[str, str], dict[str, tuple[Key, date]]] = defaultdict(dict)
         self._everywhere: dict[str, set[str]] = defaultdict(set)
         self._cursors: dict[object, Iterator[str]] = {}
-        self._blocks: dict[int, list[tuple[int, int]]] = {4: [], 6: []}
-        self._next_block: dict[tuple[int, int], int] = {}
-        resting = {
-            x: min(day, today) + timedelta(rest_days)
-            for x, day in lock.tombstones.items()
-            if (today - day).days < rest_days
-        }
-        for (key, value), until in resting.items():
-            self._resting[_space(key)][value] = key, until
-        for key, value in (*resting, *lock.entries()):
-            self._reserve(key, value)
-        # Asking again for what was just given up gets it back.
-        former = dict([*resting, *lock.retiring]) | lock.held
         self._needed = {need.key for need in needs}
-        for key, value in lock.entries():
-            if key.kind in _UNIQUE and key not in self._needed:
-                self._users[_space(key)].setdefault(value, key)
-        kept = [
-            (need, former[need.key]) for need in needs if need.key in former and need.pin in (None, former[need.key])
-        ]
-        for need, value in kept:
-            if need.key in lock.held or self._is_unused(need.key, value):
-                self._claim(need, value, locked=True)
-        for key, value in lock.entries():
-            if key.kind in _UNIQUE:
-                self._users[_space(key)].setdefault(value, key)
+        resting = {entry: day for entry, day in lock.tombstones.items() if (today - day).days < rest_days}
+        for (key, value), day in resting.items():
+            self._resting[_space(key)][value] = key, min(day, today) + timedelta(rest_days)
+        for key, value in (*resting, *lock.entries()):
+            self._everywhere[_space(key)[0]].add(value)
+
+        self._occupy(entry for entry in lock.entries() if entry.key not in self._needed)
+        self._keep(needs, lock.held)
+        # Asking again for what was just given up gets it back.
+        given_up = dict([*resting, *lock.retiring])
+        self._keep(needs, {key: value for key, value in given_up.items() if self.is_unused(key, value)})
+        self._occupy(lock.entries())
         for need in needs:
             if need.pin and need.key not in self.values:
                 self._claim(need, need.pin, locked=False)
 
-    def _is_unused(self, key: Key, value: str) -> bool:
+    def _occupy(self, entries: Iterable[Entry]) -> None:
+        for key, value in entries:
+            if key.kind in _UNIQUE:
+                self._users[_space(key)].setdefault(value, key)
+
+    def _keep(self, needs: list[Need], earlier: dict[Key, str]) -> None:
+        for need in needs:
+            if need.key in earlier and need.key not in self.values and need.pin in (None, earlier[need.key]):
+                self._claim(need, earlier[need.key], locked=True)
+
+    def is_unused(self, key: Key, value: str) -> bool:
+        """Whether nothing has the value, or only the same network."""
         user = self._users[_space(key)].get(value)
         return user is None or _use(user) == _use(key)
-
-    def _reserve(self, key: Key, value: str) -> None:
-        self._everywhere[_space(key)[0]].add(value)
-        if key.kind == "prefix":
-            self._block(parse_prefix(value))
 
     def _claim(self, need: Need, value: str, locked: bool) -> None:
         key = need.key
@@ -110,7 +101,7 @@ class Ledger:
 
     def give(self, key: Key, value: str) -> None:
         self.values[key] = value
-        self._reserve(key, value)
+        self._everywhere[_space(key)[0]].add(value)
         if key.kind in _UNIQUE:
             self._users[_space(key)][value] = key
 
@@ -122,27 +113,9 @@ class Ledger:
         cursor = self._cursors.setdefault(kind, iter(pool))
         return next((value for value in cursor if value not in self._everywhere[kind]), None)
 
-    def _block(self, prefix: Prefix) -> None:
-        blocks, first, last = self._blocks[prefix.family], prefix.first, prefix.last
-        index = bisect_left(blocks, (first, 0))
-        if index and blocks[index - 1][1] >= last:
-            return
-        while index < len(blocks) and blocks[index][0] <= last:
-            last = max(last, blocks.pop(index)[1])
-        insort(blocks, (first, last))
-
-    def fresh_prefix(self, pool: Prefix, length: int) -> str | None:
-        """The lowest subnet of the pool that overlaps nothing held, pinned or resting."""
-        size = 1 << BITS[pool.family] - length
-        blocks = self._blocks[pool.family]
-        first = self._next_block.get((pool.family, length), pool.first)
-        while first + size - 1 <= pool.last:
-            index = bisect_left(blocks, (first + size, 0))
-            if not index or blocks[index - 1][1] < first:
-                self._next_block[pool.family, length] = first
-                return str(Prefix(pool.family, first, length))
-            first = (blocks[index - 1][1] // size + 1) * size
-        return None
+    def prefixes(self) -> set[str]:
+        """All that are held, pinned, retiring or resting."""
+        return self._everywhere["prefix"]
 
     def lock(self) -> Lock:
         """Host addresses stay inside their owner's prefix, so they need neither clearing nor rest."""

@@ -7,7 +7,7 @@ from fabric.analysis.network import Network
 from fabric.analysis.parties import STRANGER, by_vrf_names
 from fabric.analysis.reach import Reach
 from fabric.intent.design import Design
-from fabric.judge import blindspots, conformance, connectivity, expect, isolation
+from fabric.judge import blindspots, conformance, connectivity, expect, faults, isolation
 from fabric.judge.findings import FAILING, Finding, Matrix, Report
 from fabric.model.device import Device
 from fabric.model.text import natural
@@ -36,7 +36,7 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
     """With `diff` off, nothing is compared with the compiler's output, and the analysis stands alone."""
     judgement = judge(design, devices)
     reach, matrices = judgement.reach, judgement.matrices
-    found = list(connectivity.findings(judgement.connectivity.faults))
+    found = list(faults.findings(judgement.connectivity.faults))
     drift = list(conformance.findings(design, devices)) if diff else []
     found += drift
     if only:

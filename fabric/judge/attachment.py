@@ -1,0 +1,110 @@
+"""Whether each NIC is in its network: on the right segment, with a gateway that works."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from fabric.analysis.network import Network as Fabric
+from fabric.analysis.spread import Hop, Spread
+from fabric.analysis.switch import Lane, Leg, Node, Switch
+from fabric.intent.design import Member, Network, Tenant
+from fabric.judge.faults import Detail, Faults, within
+from fabric.model import facts as f
+from fabric.model.device import Port, Source
+from fabric.model.ip import Ip
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class End:
+    """One port of a NIC, as the switch really has it, with its working gateway in each family."""
+
+    network: Network
+    member: Member
+    switch: Switch
+    lane: Lane
+    legs: dict[int, Leg]
+
+
+class Attachment:
+    def __init__(self, fabric: Fabric, faults: Faults) -> None:
+        self._fabric, self._faults = fabric, faults
+        self._legs: dict[Node, list[Leg]] = defaultdict(list)
+        for leg in (leg for table in fabric.tables.all for leg in table.legs if leg.active):
+            self._legs[leg.node].append(leg)
+
+    def check(self, tenant: Tenant) -> list[End]:
+        found = []
+        for network in tenant.networks:
+            ends = self._find_ends(tenant.name, network)
+            if not network.routed:
+                self._check_segment(tenant.name, network, ends)
+            for end in ends if network.has_gateway else ():
+                self._find_gateways(tenant.name, end)
+            found += ends
+        return found
+
+    def _find_ends(self, tenant: str, network: Network) -> list[End]:
+        ends = []
+        kind = "wire" if network.routed else "vlan"
+        for member, cable in ((x, cable) for x in network.members for cable in x.nic.cables):
+            switch = self._fabric.switches.get(cable.device)
+            # A device that was not read whole is reported as that, and not as lacking things.
+            if switch is None or switch.device.gaps:
+                continue
+            tag, carrier = network.vlans[cable.device] if network.tagged else None, cable.carrier.name
+            lanes = switch.lanes[carrier] if carrier in switch.carriers(cable.port) else []
+            if lane := next((x for x in lanes if x.sure and x.tag == tag and x.node.kind == kind), None):
+                ends.append(End(network, member, switch, lane, {}))
+            else:
+                fault = within(tenant, "l2", f"{member.nic.label} on {cable.end} is not in {network.name}")
+                self._faults[fault] = Detail(tuple(_port_lines(switch, cable.end, carrier)))
+        return ends
+
+    def _check_segment(self, tenant: str, network: Network, ends: list[End]) -> None:
+        by_node = {end.lane.node: end for end in ends}
+        senders = {1 << index: node for index, node in enumerate(by_node)}
+        seeds = ((node, bit, Hop("", ())) for bit, node in senders.items())
+        reached = Spread[Node, Hop](seeds, self._fabric.segments.surely_forward).reached
+        for node, end in by_node.items():
+            if reached[node].bit_count() < len(senders):
+                origins = (f"{x.device} VLAN {x.key}" for bit, x in senders.items() if not reached[node] & bit)
+                stretch = self._fabric.segments.stretches.get(node)
+                lines = end.lane.sources + end.switch.cite(stretch.mapping if stretch else None)
+                fault = within(tenant, "l2", f"{network.name} in VLAN {node.key} of {node.device} gets no frames")
+                self._faults[fault] = Detail(lines, frozenset(origins))
+            for mlag in end.switch.all(f.Mlag):
+                if not any(lane.node == node for lane in end.switch.lanes.get(mlag.peer_link, ())):
+                    fault = within(tenant, "l2", f"the MLAG peer link of {node.device} does not carry {network.name}")
+                    self._faults[fault] = Detail(tuple(_port_lines(end.switch, Port(node.device, mlag.peer_link))))
+            for leg in self._legs.get(node, ()) if not network.has_gateway else ():
+                what = f"{network.name} must stay unrouted, and has a gateway on {node.device}"
+                self._faults[within(tenant, None, what, "policy")] = Detail(leg.sources)
+
+    def _find_gateways(self, tenant: str, end: End) -> None:
+        network = end.network
+        for family, address in end.member.addresses.items():
+            gateway, length = network.gateway(address), network.subnet_length(family)
+            leg = next((x for x in self._legs.get(end.lane.node, ()) if _serves(x, gateway, length)), None)
+            if leg and (table := self._fabric.tables.of(leg)).declared and family in table.forwards:
+                end.legs[family] = leg
+            else:
+                what = f"{network.name} has no working gateway {gateway}/{length} on {end.switch.name}"
+                self._faults[within(tenant, f"ipv{family}", what)] = Detail(leg.sources if leg else end.lane.sources)
+
+
+def _serves(leg: Leg, gateway: Ip, length: int) -> bool:
+    for each in leg.addresses:
+        if each.address == gateway and each.length == length:
+            if each.kind == "own":
+                return True
+            # An anycast gateway answers with the shared MAC, and in IPv6 from a link-local address.
+            linked = gateway.family == 4 or f.IpEnabled(leg.name, 6) in leg.switch.device.facts
+            return linked and bool(leg.switch.all(f.AnycastMac))
+    return False
+
+
+def _port_lines(switch: Switch, port: Port, carrier: str | None = None) -> list[Source]:
+    names = {port.name, carrier}
+    facts = [switch.interfaces.get(name or "") for name in sorted(names, key=str)]
+    modes = (*switch.all(f.Shutdown), *switch.all(f.Switchport), *switch.all(f.RoutedPort))
+    lines = switch.cite(*facts, *(fact for fact in modes if fact.interface in names))
+    return list(lines) or [switch.device.absence(f"no interface {port.name}")]

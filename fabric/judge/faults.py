@@ -1,0 +1,59 @@
+"""What the intent connects and the fabric does not."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fabric.judge.findings import MOST_EVIDENCE, Finding, quote
+from fabric.model.device import Source
+from fabric.model.text import counted, listed
+
+
+class Fault(NamedTuple):
+    """`owner` is who loses by it. `sender` and `receiver` differ where a service is involved."""
+
+    owner: str
+    sender: str
+    receiver: str
+    plane: str | None
+    what: str
+    rule: str = "missing"
+
+
+class Detail(NamedTuple):
+    sources: tuple[Source, ...]
+    # The switches from which it fails, where it does not fail from all.
+    origins: frozenset[str] = frozenset()
+
+
+Faults = dict[Fault, Detail]
+
+
+def within(tenant: str, plane: str | None, what: str, rule: str = "missing") -> Fault:
+    return Fault(tenant, tenant, tenant, plane, what, rule)
+
+
+def findings(faults: Faults) -> Iterator[Finding]:
+    grouped: dict[tuple[str, str, str, str | None], list[Fault]] = defaultdict(list)
+    for fault in faults:
+        grouped[fault.rule, fault.sender, fault.receiver, fault.plane].append(fault)
+    for (rule, sender, receiver, plane), group in grouped.items():
+        first, more = _describe(group[0], faults[group[0]]), len(group) - 1
+        evidence = tuple(
+            x for fault in group[:8] for x in quote(faults[fault].sources, _describe(fault, faults[fault]))
+        )
+        rest = f", and {counted(more, 'more fault')}" if more else ""
+        subject = sender if sender == receiver else f"{sender} to {receiver}"
+        yield Finding(
+            rule,
+            f"{subject}: {first}{rest}.",
+            f"run `fabctl push --tenant {group[0].owner}`; if it has nothing to change, look at the underlay",
+            evidence[:MOST_EVIDENCE],
+            plane,
+            sender,
+            receiver,
+        )
+
+
+def _describe(fault: Fault, detail: Detail) -> str:
+    return fault.what + (f" from {listed(detail.origins, 4)}" if detail.origins else "")
