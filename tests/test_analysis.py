@@ -134,6 +134,13 @@ LAYER_2 = {
         },
         {("shared-port", "blue", "red", None)},
     ),
+    "one Ethernet segment in two tenants": (
+        {
+            leaf: f"interface Port-Channel1 > switchport access vlan {vlan}; evpn ethernet-segment > identifier 0:1"
+            for leaf, vlan in (("leaf1", 10), ("leaf2", 20))
+        },
+        {("shared-port", "blue", "red", None)},
+    ),
     "a translated tag": (
         {"leaf1": "interface Ethernet1 > switchport vlan translation 99 20"},
         {("shared-port", "blue", "red", None)},
@@ -291,12 +298,23 @@ HUB = [
     "router bgp 65001 > vrf hub > route-target import evpn 1:1; route-target import evpn 2:2",
 ]
 HUB_DEFAULT = [*HUB, "ipv6 route vrf hub ::/0 Null0", "router bgp 65001 > vrf hub > redistribute static"]
+RECURSIVE = [
+    "router bgp 65001 > vrf hub > route-target import evpn 2:2",
+    "ip route vrf red 10.9.0.0/16 egress-vrf hub 10.3.0.9",
+    "ip route vrf red 10.2.0.0/24 10.9.9.9",
+]
+HUB_HOLDS_BLUE = leak(BOTH, "hub", "blue") | leak(V4, "red", "hub")
 FORWARDING = {
     "a hub does not pass on what it imports": ({"tenants": THREE, "leaf1": HUB}, HUB_SHARED),
     "a default through the hub turns back": ({"tenants": THREE, "leaf1": HUB_DEFAULT}, HUB_SHARED | joined(V6)),
     "a longer discard route stops one direction": (
         {"tenants": THREE, "leaf1": [*HUB_DEFAULT, "ipv6 route vrf red fd00:2::/32 Null0"]},
         HUB_SHARED | leak(V6, "blue", "red"),
+    ),
+    "a next hop is resolved through the hub": ({"tenants": THREE, "leaf1": RECURSIVE}, HUB_HOLDS_BLUE | leak(V4)),
+    "a next hop is resolved by a longer route": (
+        {"tenants": THREE, "leaf1": RECURSIVE, "leaf2": routed("Ethernet8", "red", "10.9.9.1/24")},
+        HUB_HOLDS_BLUE,
     ),
     "an ACL for one family": (
         {

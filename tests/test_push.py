@@ -243,6 +243,13 @@ def test_an_id_that_someone_else_uses_is_not_taken(cloud, theirs):
     assert "already uses a VLAN or VRF" in refusal(cloud, "new")
 
 
+def test_a_vni_that_someone_else_uses_on_another_leaf_is_not_taken(cloud):
+    cloud.configure("leaf3", "vlan 900", "interface Vxlan1", "vxlan vlan 900 vni 777")
+    cloud.write("tenants/new.yaml", "hosts: gpu10\nvni: 777\n")
+
+    assert "On leaf3, someone else uses a VNI" in refusal(cloud, "new")
+
+
 @pytest.mark.parametrize("host", ["gpu01", "gpu10"])
 def test_a_wrong_cabling_row_does_not_take_an_uplink(cloud, host):
     cloud.configure("leaf1", "interface Ethernet48", "no switchport", "ip address 192.0.2.0/31")

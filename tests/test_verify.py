@@ -147,6 +147,48 @@ def test_one_tenants_view_has_its_own_findings_and_every_blind_spot(cloud):
     assert summary(cloud.verify("initech")) == {("unparsed", None, None, None)}
 
 
+def test_who_reaches_the_underlay_concerns_every_tenant(demo):
+    demo.configure("leaf1", "ip route vrf globex 198.18.0.0/24 egress-vrf default 100.64.0.1")
+
+    assert summary(demo.verify("initech")) == {("underlay", "globex", "default", "ipv4")}
+    assert "would widen an open path" in demo.plan("acme").refusals[0].cause
+
+
+def test_someone_elses_vrf_matters_once_it_reaches_the_underlay(cloud):
+    port = ["interface Ethernet40", "no switchport", "vrf legacy", "ip address 192.0.2.0/31"]
+    cloud.configure("leaf1", "vrf instance legacy", "ip routing vrf legacy", *port)
+    assert cloud.verify().verdict == "pass"
+
+    cloud.configure("leaf1", "ip route vrf legacy 0.0.0.0/0 egress-vrf default 100.64.0.1")
+    assert summary(cloud.verify("acme")) == {("external", "default", None, None)}
+
+
+@pytest.mark.parametrize(("port", "verdict"), [("Ethernet40", "unproven"), ("Ethernet1", "fail")])
+def test_a_mirror_of_an_uplink_has_every_tenants_packets(cloud, port, verdict):
+    mirror = ["monitor session m source Ethernet49", f"monitor session m destination {port}"]
+    cloud.configure("leaf1", "interface Ethernet40", "exit", *mirror)
+
+    assert cloud.verify("initech").verdict == verdict
+
+
+def test_a_bond_must_be_one_across_its_pair(enterprise):
+    enterprise.configure("front2", "interface Port-Channel1", "no mlag 1")
+
+    assert "not one bond" in enterprise.verify().findings[0].message
+
+
+def test_a_switch_that_shares_a_tunnel_endpoint_must_be_the_mlag_peer(cloud):
+    cloud.configure("leaf3", "interface Loopback1", "ip address 198.18.0.4/32")
+
+    assert "leaf2 shares its tunnel endpoint with leaf3" in str(cloud.verify("acme").findings)
+
+
+def test_a_session_into_another_evpn_domain_does_not_connect_a_tenant(cloud):
+    cloud.configure("leaf2", "router bgp 65102", "address-family evpn", "neighbor OVERLAY domain remote")
+
+    assert "leaf2 exchanges no EVPN routes" in cloud.verify("acme").findings[0].message
+
+
 def test_a_vouched_line_is_listed_in_every_report(cloud):
     cloud.edit(".fabctl/twins/spine1.cfg", "ip routing", "ip routing\nteleport enable\nteleport enable now")
     cloud.append("fabric.yaml", "vouch:\n  - {pattern: teleport enable, reason: a lab toy}\n")

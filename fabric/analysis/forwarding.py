@@ -66,13 +66,17 @@ class Forwarding:
                     if route.span.longest >= floor and (route.sure or not sure):
                         yield from self._follow(at, route, start, end)
         elif isinstance(at, Recursive) and not sure:
-            holders: list[Table | View] = [at.table, at.table.view] if at.table.view else [at.table]
-            for holder in holders:
-                # An IPv4 route may have an IPv6 next hop.
-                fib = self._fib(holder) if at.next_hop.family == self.family else Fib(holder.routes, at.next_hop.family)
-                for _, _, piece in fib.within(at.next_hop.value, at.next_hop.value):
-                    for route in piece.routes:
-                        yield from self._follow(holder, route, first, last)
+            for holder, route in self._resolve(at):
+                yield from self._follow(holder, route, first, last)
+
+    def _resolve(self, recursive: Recursive) -> list[Choice]:
+        table, (family, value) = recursive
+        holders: list[Table | View] = [table, table.view] if table.view else [table]
+        # An IPv4 route may have an IPv6 next hop.
+        fibs = {x: self._fib(x) if family == self.family else Fib(x.routes, family) for x in holders}
+        pieces = [(holder, piece) for holder, fib in fibs.items() for _, _, piece in fib.within(value, value)]
+        floor = max((piece.best.span.longest for _, piece in pieces if piece.best), default=0)
+        return [Choice(holder, x) for holder, piece in pieces for x in piece.routes if x.span.longest >= floor]
 
     def _look_up(self, table: Table, first: int, last: int, sure: bool) -> Step:
         view = table.view if table.tunnels or not sure else None

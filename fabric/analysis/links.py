@@ -37,6 +37,23 @@ def find_links(switches: dict[str, Switch], cabled: Iterable[tuple[Port, Port]],
     return list(links.values())
 
 
+def shared_bonds(switches: dict[str, Switch], links: list[Link]) -> list[list[Port]]:
+    """The bonds, on several switches, that are one to whatever is plugged into them."""
+    pair = {
+        end.device: min(link.one.device, link.other.device)
+        for link in links
+        if link.mlag
+        for end in (link.one, link.other)
+    }
+    found: dict[tuple[str, str], list[Port]] = defaultdict(list)
+    for name, switch in switches.items():
+        for bond in switch.all(f.SharedBond):
+            # An identity that is derived from LACP says nothing by itself.
+            if not bond.identity.startswith("auto"):
+                found[pair.get(name, name) if bond.mlag else "", bond.identity].append(Port(name, bond.interface))
+    return list(found.values())
+
+
 def _lldp(switches: dict[str, Switch]) -> Iterator[tuple[Port, Port, str | None]]:
     """Each port, the neighbour that it sees, and which switch of the snapshot that is, if any."""
     names = {name: name for name in switches}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fabric.analysis.forwarding import Forwarding
-from fabric.analysis.links import find_links, outsiders
+from fabric.analysis.links import find_links, outsiders, shared_bonds
 from fabric.analysis.live import LiveTables
 from fabric.analysis.peers import Peers
 from fabric.analysis.routes import Propagation, overlay_rewriters
@@ -23,6 +23,7 @@ class Network:
         edge = {*host_ports, *(port for ports in self.outsiders.values() for port in ports)}
         self.links = find_links(switches, cables, edge)
         self.linked = {end for link in self.links if not link.claimed for end in (link.one, link.other)}
+        self.shared_bonds = shared_bonds(switches, self.links)
         self.tables = tables = Tables(switches)
         rewriters = overlay_rewriters(switches, tables)
         self.segments = Segments(switches, self.links, rewriters)

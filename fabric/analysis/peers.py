@@ -186,7 +186,7 @@ class Peers:
         self._answered.add(other)
         if not (one.table.underlay and other.table.underlay):
             self.sessions[one, other] = self.sessions[other, one] = None
-        agree = one.accepts(other) and other.accepts(one)
+        agree = all(x.accepts(y) and not x.neighbor.between_domains for x, y in ((one, other), (other, one)))
         if agree and all("evpn" in x.neighbor.families and x.neighbor.sends_targets for x in (one, other)):
             self._evpn.join(one.table.switch.name, other.table.switch.name)
 

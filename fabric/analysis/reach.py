@@ -6,7 +6,7 @@ from functools import partial
 
 from fabric.analysis.forwarding import Packets, Why, describe, explain
 from fabric.analysis.network import Network
-from fabric.analysis.parties import Parties
+from fabric.analysis.parties import STRANGER, UNDERLAY, Parties
 from fabric.analysis.policy import whole_family
 from fabric.analysis.spread import Hop, Path, Spread, bits
 from fabric.analysis.switch import Leg, Node
@@ -107,9 +107,14 @@ class Reach:
         return (*self._from(sender, node), last)
 
     def _route(self, family: int) -> None:
-        legs = (leg for table in self.network.tables.all for leg in table.legs if leg.active)
-        everywhere = whole_family(family)
-        sent = self.network.forwarding[family].send((leg, self.speakers(leg.node), everywhere) for leg in legs)
+        stranger, underlay = self.parties.bit[STRANGER], self.parties.bit[UNDERLAY]
+        # An unknown port that is in the underlay already, such as an uplink, is part of it.
+        sent = self.network.forwarding[family].send(
+            (leg, self.speakers(leg.node) & ~(stranger if owners & underlay else 0), whole_family(family))
+            for table, owners in self._owners.items()
+            for leg in table.legs
+            if leg.active
+        )
         delivers, intrudes = self.delivers[f"ipv{family}"], self.intrudes[f"ipv{family}"]
         for packets, senders in sent.reached.items():
             at = packets.at

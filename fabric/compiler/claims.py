@@ -13,7 +13,7 @@ from fabric.model.device import Facts, Port
 # Parked ports and the ports of gateways belong to no tenant.
 FABRIC = ""
 # These stay with the underlay even on a tenant's port.
-_NOT_OURS = (f.BondMember, f.Mirror, f.Caveat)
+_NOT_OURS = (f.BondMember, f.SharedBond, f.Mirror, f.Caveat)
 
 
 class Claim(NamedTuple):

@@ -1,7 +1,7 @@
 """Why a device that has to change must not."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fabric.deploy.scope import Refusal, Scope
 from fabric.judge.blindspots import not_vouched
@@ -31,6 +31,18 @@ def find(scope: Scope, device: Device, final: Facts) -> Iterator[Refusal]:
     yield from _ports(scope, device)
     yield from _taken_ids(scope, device, final)
     yield from _distinguishers(device, final)
+
+
+def foreign_users(scope: Scope, devices: Iterable[Device], given: set[str]) -> Iterator[Refusal]:
+    """Others' use of a VNI or a target counts on any device, whether or not that changes."""
+    for device in devices if given else ():
+        intrusions = scope.claims.intrusions(device.facts, scope.claims.of(device.name, device.facts))
+        if used := [x for x in intrusions if x[1] in given and isinstance(x[0], f.VlanVni | f.VrfVni | f.Target)]:
+            yield Refusal(
+                f"On {device.name}, someone else uses a VNI or route target of {listed({x[1] for x in used})}.",
+                "pin another, or leave it out of the pool; or remove these lines, if they are wrong",
+                quote(source for fact, _ in used for source in device.facts[fact]),
+            )
 
 
 def _ports(scope: Scope, device: Device) -> Iterator[Refusal]:

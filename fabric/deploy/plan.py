@@ -65,6 +65,7 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None)
     losing: set[str] = set()
     for reading in readings if not plan.refusals else ():
         plan.refusals.extend(_plan_device(plan, scope, reading, losing))
+    plan.refusals.extend(obstacles.foreign_users(scope, devices.values(), plan.given))
     plan.refusals.extend(scope.undecided_users(devices.values(), losing & scope.owners))
     state, after = dict(devices), plan.before
     for number, stage in enumerate(plan.stages):
@@ -112,7 +113,9 @@ def _plan_device(plan: Plan, scope: Scope, reading: Reading, losing: set[str]) -
         after.neighbors = device.neighbors
         if surprises := differences(after, wanted, device):
             cause = f"The commands for {device.name} would not leave it as the intent says."
-            yield Refusal(cause, "remove by hand what is quoted, or what depends on it", quote(surprises))
+            yield Refusal(
+                cause, "take by hand what is quoted out of the tenant's VRF, VLANs or ports", quote(surprises)
+            )
             return
         stage[device.name] = Step(commands, device, after, config, predicted)
         device, config = after, predicted
@@ -128,6 +131,6 @@ def differences(device: Device, wanted: Facts, earlier: Device) -> list[Source]:
     found = [source for fact in extra for source in device.facts[fact]]
     spell = platforms.get(device.platform or "").spell
     for fact in (fact for fact in wanted if fact not in device.facts):
-        text = " / ".join(x.text for x in earlier.facts[fact]) if fact in earlier.facts else spell(fact)
+        text = " / ".join((*lines[0].parents, lines[0].text)) if (lines := earlier.facts.get(fact)) else spell(fact)
         found.append(device.absence(f"lacks: {text}"))
     return found[:MOST_EVIDENCE]

@@ -26,7 +26,7 @@ def opened(before: Judgement, after: Judgement, given: Collection[str]) -> Itera
         new[plane] = Matrix(shared, leaks.without(old.leaks), holds.without(old.holds).without(old.leaks))
         widened[plane] = Matrix(
             shared,
-            leaks.without(new[plane].leaks).involving(growing),
+            isolation.concerning(leaks.without(new[plane].leaks), growing, plane),
             holds.without(new[plane].holds).without(leaks).involving(growing),
         )
     yield from (_refusal("This would open a path", x) for x in isolation.findings(after.reach, new))
@@ -54,7 +54,7 @@ def cut_off(before: Judgement, after: Judgement, exempt: Collection[str], given:
         (
             "not connect",
             unmet,
-            "the cause is outside this push: check the EVPN sessions, the anycast MAC and the bonds",
+            "the cause is outside this push: check the EVPN sessions, the anycast MAC, the bonds and mlag_peer",
         ),
     ):
         for finding in faults.findings(found):

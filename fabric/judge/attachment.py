@@ -7,6 +7,7 @@ from fabric.analysis.network import Network as Fabric
 from fabric.analysis.spread import Hop, Spread
 from fabric.analysis.switch import Lane, Leg, Node, Switch
 from fabric.intent.design import Member, Network, Tenant
+from fabric.intent.layout import GATEWAY
 from fabric.judge.faults import Detail, Faults, within
 from fabric.model import facts as f
 from fabric.model.device import Port, Source
@@ -30,6 +31,11 @@ class Attachment:
         self._legs: dict[Node, list[Leg]] = defaultdict(list)
         for leg in (leg for table in fabric.tables.all for leg in table.legs if leg.active):
             self._legs[leg.node].append(leg)
+        self._bond_of = {port: number for number, ports in enumerate(fabric.shared_bonds) for port in ports}
+        self._at_vtep: dict[Ip, list[Switch]] = defaultdict(list)
+        for switch in fabric.switches.values():
+            for address in switch.vteps:
+                self._at_vtep[address].append(switch)
 
     def check(self, tenant: Tenant) -> list[End]:
         found = []
@@ -39,8 +45,25 @@ class Attachment:
                 self._check_segment(tenant.name, network, ends)
             for end in ends if network.has_gateway else ():
                 self._find_gateways(tenant.name, end)
+            self._check_pairs(tenant.name, network, ends)
             found += ends
         return found
+
+    def _check_pairs(self, tenant: str, network: Network, ends: list[End]) -> None:
+        """Switches that share a tunnel endpoint each get the other's traffic, and must agree on their bonds."""
+        behind_one = network.routed and network.kind != GATEWAY
+        for switch in dict.fromkeys(end.switch for end in ends):
+            for peer in (peer for address in switch.vteps for peer in self._at_vtep[address]):
+                if peer is not switch and (peer.name not in network.devices or behind_one):
+                    what = f"{switch.name} shares its tunnel endpoint with {peer.name}, which is not its mlag_peer"
+                    self._faults[within(tenant, "l2", what)] = Detail(peer.cite(*peer.all(f.VtepSource)))
+        attached = {(end.member.nic.label, end.switch.name) for end in ends}
+        for end in ends:
+            nic = end.member.nic
+            bonds = {self._bond_of.get(port, port) for port in nic.carriers if (nic.label, port.device) in attached}
+            if len(bonds) > 1:
+                fault = within(tenant, "l2", f"the ports of {nic.label} are not one bond across their switches")
+                self._faults[fault] = Detail(end.lane.sources)
 
     def _find_ends(self, tenant: str, network: Network) -> list[End]:
         ends = []

@@ -9,6 +9,7 @@ from operator import or_
 
 from fabric.analysis.parties import STRANGER, UNDERLAY
 from fabric.analysis.reach import Reach
+from fabric.analysis.segments import tap
 from fabric.analysis.spread import bits
 from fabric.analysis.switch import Switch
 from fabric.analysis.tables import Exit
@@ -150,8 +151,9 @@ def shared_ports(reach: Reach) -> Iterator[Finding]:
         for port in x.lanes
         if len(x.lanes[port]) > 1 or port in x.bond_of
     ]
+    plugs += (ports for ports in (*network.outsiders.values(), *network.shared_bonds) if len(ports) > 1)
     by_users: dict[int, list[Sources]] = defaultdict(list)
-    for plug in (*plugs, *(ports for ports in network.outsiders.values() if len(ports) > 1)):
+    for plug in plugs:
         ends = (Port(x.device, name) for x in plug for name in network.switches[x.device].carriers(x.name))
         lanes = [lane for x in ends if x not in network.linked for lane in network.switches[x.device].lanes[x.name]]
         masks = {mask for lane in lanes if (mask := reach.speakers(lane.node) & ~parties.bit[STRANGER])}
@@ -195,6 +197,13 @@ def caveats(reach: Reach) -> Iterator[Finding]:
         noted[f.Caveat("A route map is used and not defined, and was taken to permit everything.")] += _undefined(
             switch
         )
+        for mirror in switch.all(f.Mirror):
+            node = tap(switch, mirror.interface)
+            if reach.speakers(node) & reach.parties.bit[UNDERLAY] and reach.hearers(node) & reach.parties.bit[STRANGER]:
+                message = (
+                    "A mirror copies the underlay, with every tenant's tunnels, to a port that we know nothing of."
+                )
+                noted[f.Caveat(message, blind=True)].append(switch.cite(mirror))
         for collector in switch.all(f.Collector):
             table = network.tables.get(switch, collector.vrf)
             if table and reach.owners(table) & reach.parties.tenants:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
-from itertools import starmap
+from itertools import islice, starmap
 from operator import or_
 
 from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY
@@ -29,6 +29,7 @@ _REMEDIES = {
     "imported": "give each VRF a route target that no other imports or exports",
     "in the routing table": "find what installed the route, as no config line on the path does, and remove it",
 }
+_MOST_EXAMPLES = 3
 _BRIDGED = "give each its own VLAN, VNI and route target, and keep each port in its owner's VLANs and VRF"
 
 
@@ -39,20 +40,32 @@ def matrices(reach: Reach, sharing: Iterable[tuple[str, str]]) -> dict[str, Matr
     for one, other in sharing:
         allowed[parties.bit[one]] |= parties.bit[other]
         allowed[parties.bit[other]] |= parties.bit[one]
-    stranger = parties.bit[STRANGER]
+    stranger, underlay = parties.bit[STRANGER], parties.bit[UNDERLAY]
 
-    def relation(flows: Flows) -> Relation:
+    def relation(flows: Flows, kept: dict[int, int]) -> Relation:
         # Ports that the cabling does not know matter only where they meet a tenant.
         found = Relation(parties, flows.senders_to_each())
-        return found.without(found.involving(stranger).apart_from(parties.tenants))
+        return found.without(found.involving(stranger).apart_from(parties.tenants).without(Relation(parties, kept)))
 
     found = {}
     for plane in PLANES:
         permitted = Relation(parties, {} if plane == "l2" else allowed)
-        delivered = relation(reach.delivers[plane])
-        leaks = delivered.without(permitted.without(relation(reach.intrudes[plane])))
-        found[plane] = Matrix(delivered.without(leaks), leaks, relation(reach.holds[plane]).without(permitted))
+        # Or where they are routed into the underlay from another VRF.
+        delivered = relation(reach.delivers[plane], {} if plane == "l2" else {underlay: stranger})
+        leaks = delivered.without(permitted.without(relation(reach.intrudes[plane], {})))
+        found[plane] = Matrix(delivered.without(leaks), leaks, relation(reach.holds[plane], {}).without(permitted))
     return found
+
+
+def concerning(relation: Relation, tenants: int, plane: str) -> Relation:
+    """The pairs that bear on some tenants. Who can send to the underlay, or hears it, is in every VNI."""
+    if not tenants:
+        return Relation(relation.parties, {})
+    underlay = relation.parties.bit[UNDERLAY]
+    if plane == "l2":
+        return relation.involving(tenants | underlay)
+    kept = relation.involving(tenants).senders | {underlay: relation.senders.get(underlay, 0)}
+    return Relation(relation.parties, kept)
 
 
 def findings(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
@@ -99,10 +112,16 @@ def _report(rule: str, plane: str, relation: Relation, *witnesses: Flows) -> Ite
         if joined <= MOST_PAIRED:
             yield from starmap(finding, inside.pairs())
             continue
-        example = finding(*next(inside.pairs()))
+        # Receivers that are reached by other senders may have other causes, so each kind gets a path.
+        kinds = {senders if senders.bit_count() < joined - 1 else 0: to for to, senders in inside.senders.items()}
+        examples = [
+            finding(parties.name(1 << inside.senders[to].bit_length() - 1), parties.name(to))
+            for to in islice(kinds.values(), _MOST_EXAMPLES)
+        ]
         yield replace(
-            example,
-            message=f"One cause joins {counted(joined, 'tenant')}. For example, {example.message}",
+            examples[0],
+            message=f"{counted(joined, 'tenant')} are joined. For example: {' '.join(x.message for x in examples)}",
+            evidence=tuple(item for example in examples for item in example.evidence),
             sender=MANY,
             receiver=MANY,
             senders=tuple(parties.names(reduce(or_, inside.senders.values()))),
@@ -134,12 +153,13 @@ def _strangers(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
                 for sender in bits(senders):
                     witnesses.setdefault((sender | receiver) & ~stranger, (flows, sender, receiver))
     names = parties.names(sum(witnesses))
+    words = ["the underlay, and so with any VNI" if name == UNDERLAY else name for name in names]
     many = len(names) > MOST_PAIRED
-    for name in names[: 1 if many else None]:
+    for name, word in zip(names[: 1 if many else None], words, strict=False):
         flows, sender, receiver = witnesses[parties.bit[name]]
         yield Finding(
             "external",
-            f"A port that is not accounted for can exchange traffic with {listed(names) if many else name}.",
+            f"A port that is not accounted for can exchange traffic with {listed(names) if many else word}.",
             "add the port to cabling.csv, as a host's or as a link to another switch, or take it off the path",
             quote_path(flows.path(sender, receiver)),
             sender=MANY if many else name,

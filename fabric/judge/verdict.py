@@ -40,9 +40,10 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
     drift = list(conformance.findings(design, devices)) if diff else []
     found += drift
     if only:
-        mask = sum(reach.parties.bit.get(name, 0) for name in set(only))
-        stranger = reach.parties.bit[STRANGER]
-        matrices = {plane: Matrix(*(x.involving(mask | stranger) for x in each)) for plane, each in matrices.items()}
+        mask = sum(reach.parties.bit.get(name, 0) for name in {*only, STRANGER})
+        matrices = {
+            plane: Matrix(*(isolation.concerning(x, mask, plane) for x in each)) for plane, each in matrices.items()
+        }
         found = [finding for finding in found if not finding.parties.isdisjoint(only)]
     vouches = vouches_of(design)
     found += (_with_culprit(finding, drift) for finding in _common(reach, matrices, devices, vouches))

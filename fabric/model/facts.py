@@ -150,6 +150,14 @@ class BondMember(InterfaceSetting):
 
 
 @dataclass(frozen=True, slots=True)
+class SharedBond(InterfaceFact):
+    """Bonds with one `identity` are one bond to the host: on MLAG peers, or on any switches."""
+
+    identity: str
+    mlag: bool
+
+
+@dataclass(frozen=True, slots=True)
 class InVrf(InterfaceSetting):
     vrf: str
 
@@ -382,6 +390,8 @@ class Neighbor(VrfFact):
     sends_default: bool = False
     sends_targets: bool = True
     sends_communities: bool = True
+    # The session leads into another EVPN domain, and carries only what this gateway has itself.
+    between_domains: bool = False
 
 
 # Filters

@@ -40,6 +40,7 @@ class _Peer:
     shutdown: bool | None = None
     communities: set[str] | None = None
     sends_default: bool = False
+    between_domains: bool = False
     active: dict[str, bool] = field(default_factory=dict)
     filters: dict[tuple[str | None, str, str], f.SessionFilter] = field(default_factory=dict)
 
@@ -112,6 +113,7 @@ class Neighbors:
             local_as=next((each.local_as for each in chain if each.local_as), self.local_as.get(vrf)),
             filters=tuple(filters.values()),
             sends_default=any(each.sends_default for each in chain),
+            between_domains=any(each.between_domains for each in chain),
             sends_targets="extended" in communities,
             sends_communities="standard" in communities,
         )
@@ -138,6 +140,8 @@ def _read_peer(peer: _Peer, family: str | None, rule: str, fields: Fields, sourc
             peer.communities = set() if fields["no"] else kinds or {"standard", "extended"}
         case "peer_default":
             peer.sends_default = True
+        case "peer_domain":
+            peer.between_domains = True
         case "activate":
             peer.active[family or "ipv4"] = not fields["no"]
         case "peer_filter":

@@ -89,7 +89,7 @@ def _matrices(report: Report) -> Iterator[str]:
         block.append("".join(f"{number:{step}}" for number in range(1, len(names) + 1)) + pad)
         for sender in names:
             # With a scope, pairs of others were not judged.
-            judged = (x if not report.scope or {sender, x} & set(report.scope) else None for x in names)
+            judged = (x if not report.scope or {sender, x} & {*report.scope} or x == UNDERLAY else None for x in names)
             cells = [_cell(matrix, sender, receiver) if receiver else " " for receiver in judged]
             used.update(cells)
             block.append("".join(lead + (paint(x, "fail") if x in "Xr" else x) for x in cells) + pad)

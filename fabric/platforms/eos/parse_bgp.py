@@ -46,6 +46,9 @@ class Bgp:
                 self._read_instance(instance, rule, fields, source, line)
             case "gateway" | "reexport":
                 add(f.Reexport(), source)
+            case "peer_domain":
+                add(f.Reexport(), source)
+                self._neighbors.read(vrf, family, rule, fields, source)
             case "redistribute" | "network" | "aggregate":
                 add(announcement(vrf, family, rule, fields), source)
             case "export_default":

@@ -140,7 +140,9 @@ class Interfaces:
             case "encapsulation" | "client":
                 draft.tag = _vlan(fields["tag"])
                 add(f.Encapsulation(name, draft.tag), source)
-            case "encapsulation_rules":
+            case "shared_bond":
+                add(f.SharedBond(name, fields.get("number") or fields["identity"], "number" in fields), source)
+            case "encapsulation_rules" | "segment":
                 self.reader.visit(line.children, partial(self._read, draft), source)
             case "bridged":
                 draft.bridged = _vlan(fields["vlan"]), source
