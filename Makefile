@@ -9,7 +9,7 @@ demo: $(READY)
 	@scripts/demo.sh
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

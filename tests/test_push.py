@@ -1,5 +1,6 @@
 """Plans and pushes on twins."""
 
+import contextlib
 import fcntl
 import json
 
@@ -325,6 +326,21 @@ def test_a_tenant_cannot_come_before_its_service(fresh_enterprise):
     fresh_enterprise.push("research")
 
     assert fresh_enterprise.verify("research").verdict == "pass"
+
+
+def test_an_interrupt_undoes_the_push(cloud):
+    before = cloud.configs()
+    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
+    cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04-07]")
+
+    @contextlib.contextmanager
+    def progress(label, count):
+        if label == "Stage 2, confirming":
+            raise KeyboardInterrupt
+        yield lambda: None
+
+    assert fabric.push(cloud.plan("acme", "globex"), progress=progress).status == "undone"
+    assert cloud.configs() == before
 
 
 def test_two_pushes_from_one_folder_exclude_each_other(demo):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fabric.analysis.forwarding import Forwarding
 from fabric.analysis.links import find_links, outsiders, shared_bonds
 from fabric.analysis.live import LiveTables
+from fabric.analysis.origins import Origins
 from fabric.analysis.peers import Peers
 from fabric.analysis.routes import Propagation, overlay_rewriters
 from fabric.analysis.segments import Segments
@@ -28,9 +29,10 @@ class Network:
         rewriters = overlay_rewriters(switches, tables)
         self.segments = Segments(switches, self.links, rewriters)
         self.peers = Peers(switches, tables, self.segments, edge, self.linked)
-        propagation = Propagation(switches, tables, self.segments, self.peers, rewriters)
+        origins = Origins(switches, tables, self.peers)
+        Propagation(switches, tables, self.segments, self.peers, rewriters).run(origins)
         self.live = LiveTables(switches, tables, self.peers)
-        self.exits = [*propagation.exits, *self.live.exits]
+        self.exits = [*origins.exits, *self.live.exits]
         # EVPN peers and VTEPs that the snapshot lacks. They can join any tenants.
         self.overlay_exits = [*self.peers.overlay_exits, *self.segments.outside, *self.live.unknown_vteps.values()]
         self.forwarding = {family: Forwarding(tables, family) for family in FAMILIES}

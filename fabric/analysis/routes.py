@@ -3,15 +3,16 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 
+from fabric.analysis.origins import Origins
 from fabric.analysis.peers import OVERLAYS, Peers, Speaker
-from fabric.analysis.policy import Offer, RouteMap, Targets
+from fabric.analysis.policy import RouteMap, Targets
 from fabric.analysis.segments import Segments
 from fabric.analysis.spread import Hop, Path
 from fabric.analysis.switch import Leg, Switch
-from fabric.analysis.tables import Exit, Import, Recursive, Route, Table, Tables, View
+from fabric.analysis.tables import Import, Route, Table, Tables, View, through
 from fabric.model import facts as f
 from fabric.model.device import Sources
-from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Span, exactly, or_longer
+from fabric.model.ip import EVERYTHING, FAMILIES, exactly
 from fabric.model.text import with_wildcards
 
 # The underlay is modelled as a whole: each of its tables is taken to learn the routes of all others.
@@ -35,33 +36,11 @@ def overlay_rewriters(switches: dict[str, Switch], tables: Tables) -> list[Route
     return [route_map for route_map in dict.fromkeys((*found, *stated)) if route_map and route_map.rewrites]
 
 
-def _through(route: Route, *route_maps: RouteMap | None) -> list[Route]:
-    routes = [route]
-    for route_map in filter(None, route_maps):
-        routes = [
-            each._replace(span=out.span or each.span, communities=out.communities, targets=out.targets, sure=out.sure)
-            for each in routes
-            for out in route_map.run(Offer(each.span, each.communities, each.targets, each.sure))
-        ]
-    return routes
-
-
-def _session_filters(table: Table, neighbor: f.Neighbor, family: int, direction: str) -> list[RouteMap | None]:
-    """A filter under the address family replaces one of its kind on the neighbour."""
-    applying = [x for x in neighbor.filters if x.direction == direction and x.family in (None, f"ipv{family}")]
-    chosen = {each.kind: each.name for each in sorted(applying, key=lambda each: each.family is not None)}
-    return [
-        table.filters.route_map(name) if kind == "route-map" else table.filters.prefix_list(name)
-        for kind, name in chosen.items()
-    ]
-
-
 class Propagation:
     def __init__(
         self, switches: dict[str, Switch], tables: Tables, segments: Segments, peers: Peers, rewriters: list[RouteMap]
     ) -> None:
-        self._tables, self._peers, self._rewriters = tables, peers, rewriters
-        self.exits: list[Exit] = [way_out for way_out, _ in peers.announcing]
+        self._tables, self._segments, self._peers, self._rewriters = tables, segments, peers, rewriters
         self._work: deque[tuple[Callable[[Table, Route, Path], None], Table, Route, Path]] = deque()
         self._in_bgp: set[tuple[Table, Route]] = set()
         self._published: set[tuple[str, Route]] = set()
@@ -78,11 +57,10 @@ class Propagation:
         )
         self._wire(switches)
         self._share_views()
-        for table in tables.all:
-            self._seed_connected(table, segments)
-        for switch in switches.values():
-            self._seed_configured(switch)
-        self._seed_sessions()
+
+    def run(self, origins: Origins) -> None:
+        """Fill the tables and their views."""
+        self._seed(origins)
         while self._work:
             step, table, route, path = self._work.popleft()
             step(table, route, path)
@@ -125,84 +103,27 @@ class Propagation:
         overlays = {target.overlay for target in table.targets}
         return bool(overlays and table.switch.all(f.Reexport)) or ("evpn" in overlays and len(overlays) > 1)
 
-    def _seed_connected(self, table: Table, segments: Segments) -> None:
-        announces_hosts = [rule for rule in self._redistributes.get(table, ()) if rule.protocol == "hosts"]
-        for leg in (leg for leg in table.legs if leg.up):
-            stretch = segments.stretches.get(leg.node)
-            for subnet, address in leg.subnets():
-                path = (Hop("connected", leg.sources + table.switch.cite(address)),)
-                self._install(table, Route(exactly(subnet), "connected", (leg,), leg, True), path)
-                length = BITS[subnet.family]
-                hosts = Route(Span(subnet, length, length), "hosts", (table,), leg, False)
-                if announces_hosts:
-                    self._redistribute(table, hosts, path)
-                if stretch and stretch.exports and table.vni:
-                    # A type 2 route has the targets of the VLAN and of the VRF, and no export map sees it.
-                    own = [each.targets for each, _ in self._exports[table] if each.overlay == "evpn"]
-                    lines = sum(stretch.exports.values(), _export_lines(table, "evpn"))
-                    route = hosts._replace(protocol="bgp", targets=frozenset(stretch.exports).union(*own))
-                    self._publish("evpn", route, (Hop("exported as host routes", lines), *path))
-
-    def _seed_configured(self, switch: Switch) -> None:
-        for static in switch.all(f.StaticRoute):
-            if table := self._tables.get(switch, static.vrf):
-                self._seed_static(table, static)
-        for hole in switch.all(f.Fallthrough):
-            table, underlay = self._tables.get(switch, hole.vrf), self._tables.get(switch, f.DEFAULT_VRF)
-            if table and underlay:
-                route = Route(exactly(hole.prefix), "fallthrough", (underlay,), underlay, False)
-                table.routes[route] = (Hop("out of the VRF", switch.cite(hole)),)
-        for fact in switch.all(f.Originate):
-            if table := self._tables.get(switch, fact.vrf):
-                route = Route(exactly(fact.prefix), "bgp", (table,), table, fact.prefix in table.subnets)
-                for each in _through(route, table.filters.route_map(fact.route_map)):
-                    self._announce(table, each, (Hop("announced", switch.cite(fact)),))
-        for learned in switch.all(f.LearnedAddress):
-            leg = switch.legs.get(learned.interface)
-            if leg and leg.up and not self._tables.of(leg).only_manages(leg):
-                self.exits.append(way_out := Exit(self._tables.of(leg), leg, leg.sources + switch.cite(learned)))
-                route = Route(or_longer(EVERYTHING[learned.family]), "connected", (leg, way_out), leg, False)
-                self._install(way_out.table, route, (Hop("learned from outside", way_out.sources),))
-
-    def _seed_static(self, table: Table, static: f.StaticRoute) -> None:
-        switch = table.switch
-        egress = self._tables.get(switch, static.egress_vrf) if static.egress_vrf else table
-        leg = switch.legs.get(static.interface) if static.interface else None
-        if egress is None or (static.interface and not (leg and leg.up)):
-            return
-        # The next hop may hand a packet straight back, so the egress VRF's own routes count too.
-        via: list[Table | Leg | Exit | Recursive] = [egress] if egress is not table else []
-        if not static.discards:
-            leg = leg or (egress.leg_toward(static.next_hop) if static.next_hop else None)
-            routers = self._peers.routers_at(egress, leg, static.next_hop) if static.next_hop else []
-            via += [leg] if leg else [Recursive(egress, static.next_hop)] if static.next_hop else []
-            via += routers or (self._peers.lookalikes_at(leg, static.next_hop) if leg and static.next_hop else [])
-            # With no next hop, a VLAN's route is for its hosts, and a port's for whatever is behind it.
-            onward = static.next_hop or (leg and leg.interface.kind not in ("loopback", "svi"))
-            if onward and not routers and not table.only_manages(leg):
-                self.exits.append(way_out := Exit(table, leg, switch.cite(static)))
-                via.append(way_out)
-        reachable = static.discards or (leg is not None and _on_link(leg, static))
-        origin = self._tables.of(leg) if leg else egress
-        route = Route(exactly(static.prefix), "static", tuple(via), origin, reachable and not static.tracked)
-        self._install(
-            table, route._replace(preferred=static.distance == 1), (Hop("static route", switch.cite(static)),)
-        )
-
-    def _seed_sessions(self) -> None:
-        for way_out, neighbor in self._peers.announcing:
-            table, path = way_out.table, (Hop("learned from outside", way_out.sources),)
-            for family in FAMILIES:
-                route = Route(or_longer(EVERYTHING[family]), "igp", (way_out,), table, False, communities=None)
-                if neighbor is None:
-                    self._install(table, route, path)
-                elif f"ipv{family}" in neighbor.families:
-                    for each in _through(route, *_session_filters(table, neighbor, family, "in")):
-                        self._install(table, each._replace(protocol="bgp"), path)
+    def _seed(self, origins: Origins) -> None:
+        for table, route, path in origins.installed:
+            self._install(table, route, path)
+        for table, route, path in origins.announced:
+            self._announce(table, route, path)
+        for table, route, path in origins.hosts:
+            self._redistribute(table, route, path)
+            self._export_hosts(table, route, path)
         for sender, receiver in self._peers.sessions:
             for family in FAMILIES if sender.neighbor.sends_default else ():
                 default = Route(exactly(EVERYTHING[family]), "bgp", (sender.table,), sender.table, False, None)
                 self._receive(sender, receiver, default, ())
+
+    def _export_hosts(self, table: Table, route: Route, path: Path) -> None:
+        """A type 2 route has the targets of the VLAN and of the VRF, and no export map sees it."""
+        stretch = self._segments.stretches.get(route.origin.node) if isinstance(route.origin, Leg) else None
+        if stretch and stretch.exports and table.vni:
+            own = [each.targets for each, _ in self._exports[table] if each.overlay == "evpn"]
+            lines = sum(stretch.exports.values(), _export_lines(table, "evpn"))
+            exported = route._replace(protocol="bgp", targets=frozenset(stretch.exports).union(*own))
+            self._publish("evpn", exported, (Hop("exported as host routes", lines), *path))
 
     def _install(self, table: Table, route: Route, path: Path) -> None:
         if route not in table.routes:
@@ -230,7 +151,7 @@ class Propagation:
         for taker, leak in self._leaks.get(table, ()):
             hop = Hop("leaked", table.switch.cite(leak))
             taken = leak.family in (None, route.span.prefix.family)
-            for each in _through(route, table.filters.route_map(leak.route_map)) if taken else ():
+            for each in through(route, table.filters.route_map(leak.route_map)) if taken else ():
                 leaked = each._replace(leaked=True, sure=False, preferred=False)
                 self._install(taker, leaked, (hop, *path))
                 if leak.announced:
@@ -246,7 +167,7 @@ class Propagation:
             applies = rule.protocol == route.protocol and rule.family in (None, route.span.prefix.family)
             if applies and (rule.leaked or not route.leaked):
                 hop = Hop("redistributed", table.switch.cite(rule))
-                for each in _through(route, table.filters.route_map(rule.route_map)):
+                for each in through(route, table.filters.route_map(rule.route_map)):
                     self._announce(table, each, (hop, *path))
 
     def _announce(self, table: Table, route: Route, path: Path) -> None:
@@ -263,7 +184,7 @@ class Propagation:
             if route.span.prefix.family in _CARRIES[overlay] and not known:
                 sure = route.sure and table.tunnels
                 exported = Route(route.span, "bgp", (table,), route.origin, sure, route.communities, targets)
-                for each in _through(exported, route_map):
+                for each in through(exported, route_map):
                     self._publish(overlay, each, (hop, *path))
 
     def _publish(self, overlay: str, route: Route, path: Path) -> None:
@@ -274,12 +195,12 @@ class Propagation:
             x for target in with_wildcards(route.targets) for x in self._subscribed.get((overlay, target), ())
         )
         for view, rule in takers:
-            for each in _through(route, rule.route_map):
+            for each in through(route, rule.route_map):
                 if each not in view.routes:
                     view.routes[each] = path
                     self._work += ((self._imported, x, each, path) for x in view.relays if each.via != (x,))
         for rewriter in self._rewriters if overlay != _UNDERLAY else ():
-            for each in _through(route, rewriter):
+            for each in through(route, rewriter):
                 if each.targets != route.targets or each.communities != route.communities:
                     communities = route.communities if each.communities == route.communities else None
                     self._publish(overlay, each._replace(sure=False, communities=communities), path)
@@ -293,7 +214,7 @@ class Propagation:
             # MLAG peers import the same routes, and would export them with the targets that they have.
             redundant = imported and peer.view is table.view and self._adds_no_target(peer, route)
             if route.via != (peer,) and not redundant:
-                for each in _through(route, *_session_filters(table, sender.neighbor, family, "out")):
+                for each in through(route, *table.session_filters(sender.neighbor, family, "out")):
                     self._receive(sender, receiver, each, path)
 
     def _adds_no_target(self, table: Table, route: Route) -> bool:
@@ -307,12 +228,8 @@ class Propagation:
         # Communities may or may not be sent, so a route that has some arrives with any.
         communities = None if route.communities else route.communities
         learned = Route(route.span, "bgp", (sender.table,), route.origin, False, communities)
-        for each in _through(learned, *_session_filters(receiver.table, receiver.neighbor, family, "in")):
+        for each in through(learned, *receiver.table.session_filters(receiver.neighbor, family, "in")):
             self._install(receiver.table, each, (hop, *path))
-
-
-def _on_link(leg: Leg, static: f.StaticRoute) -> bool:
-    return static.next_hop is None or any(subnet.holds(static.next_hop) for subnet, _ in leg.subnets())
 
 
 def _targets(table: Table, direction: f.Direction) -> tuple[Import, ...]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fabric.analysis.policy import Filters, RouteMap, Targets
+from fabric.analysis.policy import Filters, Offer, RouteMap, Targets
 from fabric.analysis.spread import Path
 from fabric.analysis.switch import Leg, Switch
 from fabric.model import facts as f
@@ -41,6 +41,17 @@ class Route(NamedTuple):
     leaked: bool = False
     # A static route that beats a learned one of the same length.
     preferred: bool = False
+
+
+def through(route: Route, *route_maps: RouteMap | None) -> list[Route]:
+    routes = [route]
+    for route_map in filter(None, route_maps):
+        routes = [
+            each._replace(span=out.span or each.span, communities=out.communities, targets=out.targets, sure=out.sure)
+            for each in routes
+            for out in route_map.run(Offer(each.span, each.communities, each.targets, each.sure))
+        ]
+    return routes
 
 
 # Each route with how it got there, in the order in which a packet would meet the lines.
@@ -109,6 +120,15 @@ class Table:
     def leg_toward(self, address: Ip) -> Leg | None:
         lengths = sorted((length for family, length in self._lengths if family == address.family), reverse=True)
         return next(filter(None, (self.subnets.get(address.subnet(length)) for length in lengths)), None)
+
+    def session_filters(self, neighbor: f.Neighbor, family: int, direction: f.Direction) -> list[RouteMap | None]:
+        """A filter under the address family replaces one of its kind on the neighbour."""
+        applying = [x for x in neighbor.filters if x.direction == direction and x.family in (None, f"ipv{family}")]
+        chosen = {each.kind: each.name for each in sorted(applying, key=lambda each: each.family is not None)}
+        return [
+            self.filters.route_map(name) if kind == "route-map" else self.filters.prefix_list(name)
+            for kind, name in chosen.items()
+        ]
 
     def import_lines(self, route: Route) -> Sources:
         matching = [x for x in self.targets if x.direction == "in" and x.value in with_wildcards(route.targets)]
