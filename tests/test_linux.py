@@ -90,7 +90,32 @@ def tunnel(change):
     return lambda leaf: leaf.update("link.json", "vni10110", lambda row: row["linkinfo"]["info_data"].update(change))
 
 
+def handoffs(leaf):
+    leaf.link("swp31", "veth", "red")
+    leaf.link("swp32", "veth", "blue")
+
+
+def advertised_defaults(leaf):
+    handoffs(leaf)
+    for port, table in (("swp31", "1001"), ("swp32", "1002")):
+        leaf.add("route6.json", dst="default", gateway="fe80::1", dev=port, table=table)
+
+
+def sessions_beside_a_strict_default_instance(leaf):
+    leaf.frr("router bgp 65101\n", "router bgp 65101\n no bgp default ipv4-unicast\n")
+    for number, vrf in enumerate(("red", "blue"), 1):
+        leaf.frr(f"65101 vrf {vrf}\n", f"65101 vrf {vrf}\n neighbor 10.{number}.10.99 remote-as 1\n")
+
+
+def stray_vlan(leaf):
+    for port in ("swp11", "swp21"):
+        leaf.update("bridge-vlan.json", port, lambda row: row["vlans"].append({"vlan": 999}))
+
+
+OUTSIDE = {("external", "red", "blue", None), ("external", "blue", "red", None)}
 UNPARSED, UNREADABLE = {("unparsed", None, None, None)}, {("unreadable", None, None, None)}
+# Without its links, the leaf is a VTEP that the others name and we lack.
+NO_LINKS = UNREADABLE | {("external", "*", None, None)}
 RED_IMPORT = "route-target import 65000:50001"
 ALL = ("l2", *BOTH)
 EDITS = {
@@ -142,6 +167,20 @@ EDITS = {
     "a tunnel that learns": (tunnel({"learning": True}), {("external", "*", None, None)}),
     "one device for all VNIs": (tunnel({"external": True}), UNPARSED),
     "a kind of device that is not modelled": (lambda x: x.link("gre1", "gre", "red"), UNPARSED),
+    "a target of AS 0 is a wildcard": (lambda x: x.frr(RED_IMPORT, f"{RED_IMPORT} 0:50002"), leak(BOTH)),
+    "a static route with BFD": (
+        lambda x: x.frr(" vni 50001", " vni 50001\n ip route 10.2.0.0/16 10.2.10.11 nexthop-vrf blue bfd multi-hop"),
+        leak(["ipv4"]),
+    ),
+    "defaults from router advertisements": (advertised_defaults, OUTSIDE),
+    "a VRF does not inherit from the default instance": (sessions_beside_a_strict_default_instance, OUTSIDE),
+    "a VLAN of no tenant on two tenants' ports": (stray_vlan, {("shared-port", "blue", "red", None)}),
+    "a tunnel inside a VRF": (tunnel({"link": "blue"}), UNPARSED),
+    "two VRFs on one table": (lambda x: x.link("green", "vrf", table=1001), NO_LINKS),
+    "a prefix length out of range": (
+        lambda x: x.text("show/leaf1/addr.json", '"prefixlen":24', '"prefixlen":99'),
+        NO_LINKS,
+    ),
     "a file cut short": (lambda x: x.text("show/leaf1/route6.json", "}]", ""), UNREADABLE),
     "no end to FRR's config": (lambda x: x.frr("\nend", ""), UNREADABLE),
 }

@@ -82,11 +82,15 @@ class LiveTables:
                 return []
             return [(Recursive(resolver, hop.next_hop) if hop.next_hop else resolver, resolver)]
         egress = self._tables.of(leg)
-        if hop.next_hop is None or table.only_manages(leg):
-            return [(leg, leg)]
-        routers = self._peers.routers_at(egress, leg, hop.next_hop)
-        # A link-local next hop belongs to an unnumbered session, which the config accounts for.
-        if routers or hop.next_hop.link_local:
+        if hop.next_hop is None:
+            # A route onto a port, for more than its own subnet, is for whatever is behind it.
+            direct = leg.interface.kind in ("svi", "loopback") or any(x.covers(live.prefix) for x, _ in leg.subnets())
+            if direct or table.underlay:
+                return [(leg, leg)]
+        elif routers := self._peers.routers_at(egress, leg, hop.next_hop):
             return [(leg, egress), *((router, router) for router in routers)]
+        # In the underlay, a link-local next hop belongs to an unnumbered session, which the config accounts for.
+        if table.only_manages(leg) or (table.underlay and hop.next_hop and hop.next_hop.link_local):
+            return [(leg, leg)]
         self.from_outside.append(FromOutside(table, live.prefix, live.source))
         return [(leg, egress), (self._exits.setdefault((table, leg), Exit(table, leg, (live.source,))), table)]

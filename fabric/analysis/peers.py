@@ -61,8 +61,12 @@ class Peers:
     def routers_at(self, table: Table, leg: Leg | None, address: Ip) -> list[Table]:
         """The tables that may own a next hop: on the leg's segment, or else in a VRF of the same name."""
         legs = self._on_segment.get((self._segments.segment(leg.node), address), []) if leg else []
-        if not legs and not address.link_local and not (leg and self._faces_edge(leg)):
-            legs = [each for each in self._owners.get(address, ()) if each.vrf == table.vrf]
+        if not legs and not (leg and self._faces_edge(leg)):
+            owners = (each for each in self._owners.get(address, ()) if each.vrf == table.vrf)
+            # Many interfaces of one switch, and all anycast gateways, may share a link-local address.
+            legs = [
+                x for x in owners if not address.link_local or (x.switch is not table.switch and x.node.kind == "wire")
+            ]
         return list(dict.fromkeys(map(self._tables.of, legs)))
 
     def lookalikes_at(self, leg: Leg, address: Ip) -> list[Table]:

@@ -11,7 +11,7 @@ from fabric.analysis.parties import STRANGER, UNDERLAY
 from fabric.analysis.reach import Reach
 from fabric.analysis.segments import tap
 from fabric.analysis.spread import bits
-from fabric.analysis.switch import Switch
+from fabric.analysis.switch import Node, Switch
 from fabric.analysis.tables import Exit
 from fabric.judge.findings import MANY, MOST_EVIDENCE, MOST_PAIRED, Finding, Vouched, quote
 from fabric.model import facts as f
@@ -151,7 +151,14 @@ def shared_ports(reach: Reach) -> Iterator[Finding]:
         for port in x.lanes
         if len(x.lanes[port]) > 1 or port in x.bond_of
     ]
-    plugs += (ports for ports in (*network.outsiders.values(), *network.shared_bonds) if len(ports) > 1)
+    # A VLAN that is no tenant's still joins the hosts that are in it.
+    ownerless: dict[Node, list[Port]] = defaultdict(list)
+    for name, switch in network.switches.items():
+        for port, lanes in switch.lanes.items():
+            for lane in (lane for lane in lanes if len(lanes) > 1 and not reach.speakers(lane.node)):
+                ownerless[network.segments.segment(lane.node)].append(Port(name, port))
+    groups = (*network.outsiders.values(), *network.shared_bonds, *ownerless.values())
+    plugs += (ports for ports in groups if len(ports) > 1)
     by_users: dict[int, list[Sources]] = defaultdict(list)
     for plug in plugs:
         ends = (Port(x.device, name) for x in plug for name in network.switches[x.device].carriers(x.name))
@@ -163,7 +170,7 @@ def shared_ports(reach: Reach) -> Iterator[Finding]:
         names = parties.names(users)
         yield Finding(
             "shared-port",
-            f"{counted(len(ports), 'edge port carries', 'edge ports carry')} {listed(names)}. "
+            f"{listed(names)} meet at the edge, in {counted(len(ports), 'place')}. "
             "Whatever is plugged in decides whether they stay apart.",
             "use `fabctl verify`, which knows each port's owner; or add LLDP output if it leads to a switch",
             quote(_some(ports)),

@@ -66,5 +66,5 @@ def listed(names: Iterable[str], most: int = 6) -> str:
     return " and ".join(filter(None, (", ".join(ordered[:-1]), *ordered[-1:])))
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun if number == 1 else noun + 's'}"

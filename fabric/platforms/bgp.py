@@ -46,8 +46,13 @@ class _Peer:
 
 
 class Neighbors:
-    def __init__(self, reader: Reader, interface_name: Callable[[str], str], communities: set[str]) -> None:
-        """`communities` are the kinds that the platform sends unless it is told otherwise."""
+    def __init__(
+        self, reader: Reader, interface_name: Callable[[str], str], communities: set[str], shared_groups: bool
+    ) -> None:
+        """`communities` are the kinds that the platform sends unless it is told otherwise. With
+        `shared_groups`, a VRF uses the peer groups of the default VRF, and is shut down with it.
+        """
+        self._shared = (f.DEFAULT_VRF,) if shared_groups else ()
         self.reader, self._interface_name, self._communities = reader, interface_name, communities
         self.local_as: dict[str, int] = {}
         self._peers: dict[tuple[str, str], _Peer] = defaultdict(_Peer)
@@ -88,16 +93,18 @@ class Neighbors:
 
     def finish(self) -> None:
         for (vrf, _), peer in self._peers.items():
-            if peer.identity and not self._shut & {vrf, f.DEFAULT_VRF}:
+            if peer.identity and not self._shut & {vrf, *self._shared}:
                 self._finish_neighbor(peer.identity, peer)
 
     def _finish_neighbor(self, identity: f.Neighbor, peer: _Peer) -> None:
         vrf = identity.vrf
-        scopes = dict.fromkeys((vrf, f.DEFAULT_VRF))
+        scopes = dict.fromkeys((vrf, *self._shared))
         chain = [peer, *filter(None, (self._peers.get((scope, peer.group or "")) for scope in scopes))]
         if next((each.shutdown for each in chain if each.shutdown is not None), False):
             return
-        active = {"ipv4": True, **self._default_families[f.DEFAULT_VRF], **self._default_families[vrf]}
+        # Platforms differ on whether a VRF inherits these, so it inherits only what is on.
+        inherited = {family: True for family, on in self._default_families[f.DEFAULT_VRF].items() if on}
+        active = {"ipv4": True, **inherited, **self._default_families[vrf]}
         filters: dict[tuple[str | None, str, str], f.SessionFilter] = {}
         for each in reversed(chain):
             active |= each.active
@@ -166,7 +173,9 @@ def _redistribute(instance: f.Subject, family: str | None, fields: Fields) -> f.
         raise ValueError("routes from a source that no config shows")
     options = fields["options"]
     route_map = re.search(r" route-map (\S+)", options)
-    known = r" (?:route-map \S+|include|leaked|match|internal|external|nssa-external|[12]|level-[12-]+)(?= |$)"
+    known = (
+        r" (?:route-map \S+|metric \d+|include|leaked|match|internal|external|nssa-external|[12]|level-[12-]+)(?= |$)"
+    )
     if re.sub(known, "", options):
         raise ValueError("an option that we do not know")
     only = {"ipv4": 4, "ipv6": 6}.get(family or "")

@@ -13,11 +13,9 @@ from fabric.platforms.filters import Filters
 from fabric.platforms.grammar import Grammar, Line
 from fabric.platforms.linux.frr import Frr
 from fabric.platforms.linux.ifupdown import Stanzas
-from fabric.platforms.linux.kernel import COMMANDS, Kernel
+from fabric.platforms.linux.kernel import COMMANDS, MALFORMED, Kernel
 from fabric.platforms.linux.links import Links
 from fabric.platforms.reader import Fields, Reader
-
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 @cache
@@ -80,7 +78,7 @@ def _read_kernel(reader: Reader, show: dict[str, str], routed_vnis: set[int]) ->
     try:
         links = Links(reader, kernel.links())
         kernel.routing(links, routed_vnis)
-    except _MALFORMED as error:
+    except MALFORMED as error:
         reason = f"no {error}" if isinstance(error, KeyError) else str(error)
         gap("the kernel's state cannot be read", kernel.file, reason[:200])
     return links

@@ -26,13 +26,13 @@ def static_route(vrf: str, fields: Fields) -> f.StaticRoute:
             vrf = next(words, "")
         elif word == "nexthop-vrf":
             egress = next(words, "")
-        elif word == "tag":
+        elif word in ("tag", "source", "profile"):
             next(words, "")
         elif word.isdigit():
             distance = int(word)
         elif word.lower() in ("blackhole", "reject", "null0"):
             discards = True
-        elif word == "bfd":
+        elif word in ("bfd", "multi-hop"):
             tracked = True
         elif next_hop is None and (":" in word or word.count(".") == 3):
             next_hop = parse_ip(word)
@@ -49,7 +49,7 @@ def static_route(vrf: str, fields: Fields) -> f.StaticRoute:
 class Frr:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
-        self._neighbors = Neighbors(reader, str, communities={"standard", "extended"})
+        self._neighbors = Neighbors(reader, str, communities={"standard", "extended"}, shared_groups=False)
         self.routed_vnis: dict[int, tuple[str, Source]] = {}
         self._evpn: Source | None = None
         self._targets: dict[str | int, Targets] = defaultdict(list)
@@ -113,6 +113,9 @@ class Frr:
                 word if word == "auto" else f"*:{int(word[2:])}" if word.startswith("*:") else canonical_target(word)
             )
             self._targets[owner] += ((way, value, source) for way in WAYS[fields["way"]])
+            # FRR keeps a wildcard as AS 0, so the two are one.
+            if value.startswith("0:") and "in" in WAYS[fields["way"]]:
+                self._targets[owner].append(("in", f"*{value[1:]}", source))
 
     def finish(self, links: Links) -> None:
         self._neighbors.finish()

@@ -7,7 +7,7 @@ from typing import Any
 
 from fabric.model import facts as f
 from fabric.model.device import LiveHop, LiveRoute, Source
-from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Ip, Prefix, parse_ip, parse_prefix
+from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Ip, Prefix, parse_address, parse_ip, parse_prefix
 from fabric.model.text import format_numbers
 from fabric.platforms.linux.links import Link, Links
 from fabric.platforms.reader import Reader
@@ -32,14 +32,15 @@ _ROUTE_KEYS = {
     *("nhid", "dev", "gateway", "via", "nexthops", "weight", "error"),
 }
 _V4_MAPPED = 0xFFFF
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Kernel:
-    """Malformed output raises ValueError, KeyError, TypeError or AttributeError."""
+    """Malformed output raises one of MALFORMED."""
 
     def __init__(self, reader: Reader, show: dict[str, str]) -> None:
         self.reader, self._show = reader, show
-        self._vrfs = {_MAIN: f.DEFAULT_VRF}
+        self._vrfs = {_MAIN: f.DEFAULT_VRF, _DEFAULT: f.DEFAULT_VRF}
         self.file = ""
 
     def _source(self, text: str) -> Source:
@@ -57,7 +58,7 @@ class Kernel:
         links = {str(row["ifname"]): self._link(row) for row in self._load("link.json")}
         for row in self._load("addr.json"):
             for entry in row["addr_info"]:
-                address, length = parse_ip(entry["local"]), int(entry["prefixlen"])
+                address, length = parse_address(f"{entry['local']}/{entry['prefixlen']}")
                 source = self._source(f"{row['ifname']} has {address}/{length}")
                 links[row["ifname"]].addresses.append((address, length, source))
         for row in self._load("bridge-vlan.json"):
@@ -79,9 +80,13 @@ class Kernel:
         source = self._source(said + (f", master {row['master']}" if "master" in row else ""))
         link = Link(row["ifname"], source, kind, "UP" in row["flags"], row.get("master"), row.get("link"), number)
         link.vlan_aware = bool(data.get("vlan_filtering"))
-        if kind == "vrf":
-            self._vrfs[str(data["table"])] = link.name
+        if "xdp" in row or data.get("vlan_protocol", data.get("protocol", "802.1Q")) != "802.1Q":
+            link.kind = f"{kind} with {'XDP' if 'xdp' in row else 'stacked VLANs'}"
+        elif kind == "vrf":
+            if self._vrfs.setdefault(str(data["table"]), link.name) != link.name:
+                raise ValueError(f"VRF {link.name} shares the table {data['table']}")
         elif kind == "vxlan":
+            link.parent = data.get("link")
             local = data.get("local") or data.get("local6")
             link.local = parse_ip(local) if local else None
             link.floods += (parse_ip(data[key]) for key in ("remote", "remote6") if key in data)
@@ -107,7 +112,9 @@ class Kernel:
         if setting is None:
             raise ValueError("net.ipv4.udp_l3mdev_accept is not listed")
         if int(setting[1]):
-            self._open(vrfs, vteps, f"{setting[0]}: VXLAN that is sent to a VRF's own address is accepted")
+            self._open(
+                vrfs, vteps or [EVERYTHING[4]], f"{setting[0]}: VXLAN that is sent to a VRF's own address is accepted"
+            )
 
     def _open(self, vrfs: list[str], prefixes: list[Prefix], cause: str) -> None:
         for vrf, prefix in product(vrfs, prefixes):
@@ -117,12 +124,15 @@ class Kernel:
         """Returns the VRFs that end in a default which discards."""
         closed = set()
         for row in self._load(f"route{family}.json"):
-            vrf, kind = self._vrfs.get(row.get("table", _MAIN)), row.get("type", _UNICAST)
+            table, kind = str(row.get("table", _MAIN)), str(row.get("type", _UNICAST))
+            if not (table + kind).isdigit():
+                raise ValueError("tables and types have names; print their numbers with `ip -N`")
+            vrf = self._vrfs.get(table)
             # A table of no VRF is reached only by a rule, and such a rule is reported.
             if vrf is None or kind in _FOR_THE_SWITCH:
                 continue
             prefix = EVERYTHING[family] if row["dst"] == "default" else parse_prefix(row["dst"])
-            paths = row.get("nexthops", [row]) if kind == _UNICAST else []
+            paths = row.get("nexthops") or [row] if kind == _UNICAST else []
             words = [f"{key} {path[key]}" for path in paths[:1] for key in ("gateway", "dev") if key in path]
             source = self._source(" ".join([f"VRF {vrf}:", *["throw"] * (kind == _THROW), row["dst"], *words]))
             if kind not in (_UNICAST, _THROW, *_DISCARDING) or any(x.keys() - _ROUTE_KEYS for x in (row, *paths)):

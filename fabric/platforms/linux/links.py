@@ -9,6 +9,7 @@ from fabric.platforms.reader import Reader
 
 # A bridge that ignores VLANs is one segment, and gets a number that no VLAN has.
 _FIRST_PLAIN_BRIDGE = 5000
+_MANAGEMENT_VRFS = ("mgmt", "management")
 
 
 @dataclass(slots=True)
@@ -77,8 +78,10 @@ class Links:
 
     def _interface(self, link: Link) -> f.Interface:
         name, parent = link.name, self.links.get(link.parent or "")
+        if link.kind == "vlan" and not (link.number and link.number <= 4094):
+            raise ValueError("a VLAN device with no usable tag")
         if link.kind in ("port", "veth"):
-            manages = name == "eth0" and link.master in (None, "mgmt")
+            manages = name.startswith("eth") if link.master in _MANAGEMENT_VRFS else name == "eth0" and not link.master
             return f.Interface(name, "management" if manages else "port")
         if link.kind == "bond":
             return f.Interface(name, "bond")
@@ -93,6 +96,8 @@ class Links:
         if link.kind == "bridge" and (name in self._plain or name == self._aware):
             # The bridge is itself an interface, in the VLAN that it has untagged.
             untagged = self._plain.get(name) or link.pvid
+            if link.vlan_aware and link.master:
+                raise ValueError("a VLAN-aware bridge inside a VRF takes frames with a second tag")
             if any(bare and vlan != untagged for vlan, bare in link.vlans.items()):
                 raise ValueError("a bridge with more than one untagged VLAN of its own")
             return f.Interface(name, "svi", vlan=untagged) if untagged else f.Interface(name, "loopback")
@@ -141,6 +146,8 @@ class Links:
     def _add_tunnel(self, link: Link, bridge: Link | None) -> None:
         if not link.number or bridge is None or bridge.kind != "bridge":
             raise ValueError("only a VXLAN device with one VNI, inside a bridge, is modelled")
+        if link.parent and (link.parent not in self.links or self.vrf_of(link.parent) != f.DEFAULT_VRF):
+            raise ValueError("a tunnel that runs inside a VRF")
         _, vlans = self._vlans(link, bridge)
         if len(vlans) > 1 or link.number in self.vlan_of_vni or not set(vlans).isdisjoint(self.vlan_of_vni.values()):
             raise ValueError("a VNI and a VLAN that are not one to one")
