@@ -112,6 +112,12 @@ def stray_vlan(leaf):
         leaf.update("bridge-vlan.json", port, lambda row: row["vlans"].append({"vlan": 999}))
 
 
+def every_spare_vlan(leaf):
+    spare = [{"vlan": low, "vlanEnd": high} for low, high in ((2, 109), (111, 209), (211, 4000), (4003, 4094))]
+    for port in ("swp11", "swp21"):
+        leaf.update("bridge-vlan.json", port, lambda row: row["vlans"].extend(spare))
+
+
 OUTSIDE = {("external", "red", "blue", None), ("external", "blue", "red", None)}
 UNPARSED, UNREADABLE = {("unparsed", None, None, None)}, {("unreadable", None, None, None)}
 # Without its links, the leaf is a VTEP that the others name and we lack.
@@ -194,6 +200,16 @@ def test_edits_of_a_clean_snapshot(shared, tmp_path, name):
     edit(Leaf(root))
 
     assert summary(fabric.audit(root)) == expected
+
+
+def test_ports_that_share_every_spare_vlan_meet_in_one_place(shared, tmp_path):
+    root = shutil.copytree(shared / "cases/linux/clean", tmp_path / "lab", copy_function=shutil.copyfile)
+    every_spare_vlan(Leaf(root))
+
+    report = fabric.audit(root)
+
+    assert summary(report) == {("shared-port", "blue", "red", None)}
+    assert "in 1 place." in report.findings[0].message
 
 
 def test_a_leak_in_the_config_is_proved_without_the_kernels_state(tmp_path):

@@ -157,8 +157,9 @@ def shared_ports(reach: Reach) -> Iterator[Finding]:
         for port, lanes in switch.lanes.items():
             for lane in (lane for lane in lanes if len(lanes) > 1 and not reach.speakers(lane.node)):
                 ownerless[network.segments.segment(lane.node)].append(Port(name, port))
-    groups = (*network.outsiders.values(), *network.shared_bonds, *ownerless.values())
-    plugs += (ports for ports in groups if len(ports) > 1)
+    # Ports that have many such VLANs in common are one place.
+    groups = (*network.outsiders.values(), *network.shared_bonds, *dict.fromkeys(map(tuple, ownerless.values())))
+    plugs += (list(ports) for ports in groups if len(ports) > 1)
     by_users: dict[int, list[Sources]] = defaultdict(list)
     for plug in plugs:
         ends = (Port(x.device, name) for x in plug for name in network.switches[x.device].carriers(x.name))

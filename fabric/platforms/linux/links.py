@@ -140,7 +140,7 @@ class Links:
                 self.reader.add(f.ExtraVlan(link.name, None, vlan), *sources)
         else:
             raise ValueError(f"a {link.kind} device inside a bridge is not modelled")
-        for vlan in vlans if len(vlans) < 4000 else ():
+        for vlan in vlans:
             self.reader.add(f.Vlan(vlan), *sources)
 
     def _add_tunnel(self, link: Link, bridge: Link | None) -> None:
