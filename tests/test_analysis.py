@@ -484,6 +484,7 @@ TABLES = {
     ),
     "an interface that the config lacks": (table("red", "10.9.0.0/24", interface="Vlan99"), UNREADABLE),
     "a hop of an unknown kind": (table("red", "10.9.0.0/24", tunnelDescriptor="x"), UNREADABLE),
+    "an infinite VNI": (table("red", "10.9.0.0/24", vtepAddr="192.0.2.2", vni=float("inf")), UNREADABLE),
     "JSON cut short": ({"show_ip_route_vrf_all_json.txt": '{"vrfs": {"red"'}, UNREADABLE),
     "an empty file": ({"show_ip_route_vrf_all.txt": ""}, UNREADABLE),
     "text": (

@@ -10,6 +10,12 @@ from fabric.platforms.secrets import before_secret
 Fields = dict[str, str]
 # Takes a line's rule, its fields, its place and the line itself. ValueError means "not understood".
 Handler = Callable[[str, Fields, Source, Line], None]
+# What reading `show` output of an unexpected shape raises.
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+def why_malformed(error: Exception) -> str:
+    return (f"no {error}" if isinstance(error, KeyError) else str(error))[:200]
 
 
 def family_of(fields: Fields) -> int:

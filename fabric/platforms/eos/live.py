@@ -9,6 +9,7 @@ from typing import Any
 from fabric.model.device import Device, Gap, LiveHop, LiveRoute, Port, Source
 from fabric.model.ip import parse_ip, parse_prefix
 from fabric.platforms.eos import names, tree
+from fabric.platforms.reader import MALFORMED, why_malformed
 
 # What `collect` asks for. Batfish names its files in the same way.
 COMMANDS = {
@@ -36,9 +37,8 @@ def parse(device: Device, show: dict[str, str]) -> None:
                 for seen in json.loads(text)["lldpNeighbors"]:
                     neighbor = Port(str(seen["neighborDevice"]), str(seen["neighborPort"]))
                     device.neighbors.append((str(seen["port"]), neighbor))
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            reason = f"no {error}" if isinstance(error, KeyError) else str(error)
-            device.gaps.append(Gap("live state cannot be read", Source(device.name, file, None, reason[:200])))
+        except MALFORMED as error:
+            device.gaps.append(Gap("live state cannot be read", Source(device.name, file, None, why_malformed(error))))
 
 
 def _interface(name: str | None) -> str | None:

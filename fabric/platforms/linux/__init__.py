@@ -13,9 +13,9 @@ from fabric.platforms.filters import Filters
 from fabric.platforms.grammar import Grammar, Line
 from fabric.platforms.linux.frr import Frr
 from fabric.platforms.linux.ifupdown import Stanzas
-from fabric.platforms.linux.kernel import COMMANDS, MALFORMED, Kernel
+from fabric.platforms.linux.kernel import COMMANDS, Kernel
 from fabric.platforms.linux.links import Links
-from fabric.platforms.reader import Fields, Reader
+from fabric.platforms.reader import MALFORMED, Fields, Reader, why_malformed
 
 
 @cache
@@ -79,8 +79,7 @@ def _read_kernel(reader: Reader, show: dict[str, str], routed_vnis: set[int]) ->
         links = Links(reader, kernel.links())
         kernel.routing(links, routed_vnis)
     except MALFORMED as error:
-        reason = f"no {error}" if isinstance(error, KeyError) else str(error)
-        gap("the kernel's state cannot be read", kernel.file, reason[:200])
+        gap("the kernel's state cannot be read", kernel.file, why_malformed(error))
     return links
 
 

@@ -32,11 +32,10 @@ _ROUTE_KEYS = {
     *("nhid", "dev", "gateway", "via", "nexthops", "weight", "error"),
 }
 _V4_MAPPED = 0xFFFF
-MALFORMED = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Kernel:
-    """Malformed output raises one of MALFORMED."""
+    """Malformed output raises one of `reader.MALFORMED`."""
 
     def __init__(self, reader: Reader, show: dict[str, str]) -> None:
         self.reader, self._show = reader, show
