@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 from fabric.analysis.forwarding import Packets, Why, describe, explain
 from fabric.analysis.network import Network
@@ -151,9 +152,7 @@ class Reach:
                 if table.view:
                     viewers[table.view].append(table)
         for view, tables in viewers.items():
-            owners = 0
-            for table in tables:
-                owners |= self._owners[table]
+            owners = reduce(or_, (self._owners[table] for table in tables))
             yield from ((owners, tables, view, route) for route in view.routes)
 
     def _find_foreign_routes(self) -> None:
@@ -169,11 +168,11 @@ class Reach:
     def _find_routes_from_outside(self) -> None:
         """Another party's subnet that arrives through an exit shows that the two meet out there."""
         arrived = self.network.live.from_outside
-        with_exits = 0
-        for owners in self.exits.values() if arrived else ():
-            with_exits |= owners
+        if not arrived:
+            return
+        with_exits = reduce(or_, self.exits.values(), 0)
         connected: dict[Prefix, list[Leg]] = defaultdict(list)
-        for table in self.network.tables.all if arrived else ():
+        for table in self.network.tables.all:
             for subnet, leg in table.subnets.items():
                 connected[subnet].append(leg)
         for table, prefix, source in arrived:

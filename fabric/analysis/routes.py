@@ -89,7 +89,7 @@ class Propagation:
             if table.underlay:
                 imports += (Import(_UNDERLAY, frozenset([_UNDERLAY]), None),)
             if imports and imports not in views:
-                views[imports] = View(imports)
+                views[imports] = View()
                 for each in imports:
                     for target in each.targets:
                         self._subscribed[each.overlay, target].append((views[imports], each))

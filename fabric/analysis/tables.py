@@ -68,7 +68,6 @@ class Import(NamedTuple):
 class View:
     """What a set of imports brings in. Tables that import alike share one, which keeps the cost linear."""
 
-    imports: tuple[Import, ...]
     routes: Routes = field(default_factory=dict)
     # The tables that pass on what they import.
     relays: list["Table"] = field(default_factory=list)
@@ -131,7 +130,8 @@ class Table:
         ]
 
     def import_lines(self, route: Route) -> Sources:
-        matching = [x for x in self.targets if x.direction == "in" and x.value in with_wildcards(route.targets)]
+        taking = with_wildcards(route.targets)
+        matching = [x for x in self.targets if x.direction == "in" and x.value in taking]
         return self.switch.cite(*matching, *(x for x in self.target_filters if x.direction == "in"))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from fabric.errors import InputError
+from fabric.model.text import counted
 
 if TYPE_CHECKING:
     from fabric.judge.findings import Report
@@ -22,7 +23,6 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            from fabric.model.text import counted
             from fabric.report.style import plain
 
             for problem in error.problems[:MOST_PROBLEMS]:
@@ -39,7 +39,7 @@ class Commands(click.Group):
 def progress(label: str, count: int) -> Iterator[Callable[[], None]]:
     bar: Any = click.progressbar(length=count, label=label.ljust(22), file=sys.stderr, show_pos=True, show_eta=False)
     if not sys.stderr.isatty():
-        click.echo(f"{label}: {count} {'device' if count == 1 else 'devices'}", err=True)
+        click.echo(f"{label}: {counted(count, 'device')}", err=True)
         yield lambda: None
         return
     with bar:
