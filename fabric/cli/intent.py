@@ -1,0 +1,84 @@
+"""The commands that touch no device."""
+
+import csv
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+import fabric
+from fabric.cli.options import FOLDER, tenants_option
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+@click.option("--platform", help="The switches' platform.")
+@click.option("--leaves", type=click.IntRange(1, 16384), help="Leaves, each with 32 GPU ports and up to 8 tenants.")
+@click.option("--tenants", type=click.IntRange(1, 16384), help="Tenants.  [default: 3]")
+def init(folder: Path, platform: str | None, leaves: int | None, tenants: int | None) -> None:
+    """Write a working inventory on twins, with nothing pushed yet."""
+    from fabric import platforms
+    from fabric.intent import starter
+    from fabric.model.text import listed
+
+    names = starter.create(folder, platform or platforms.DEFAULT, leaves, tenants)
+    click.echo(f"Wrote {folder}, with {listed(names)} on twins. Next:")
+    click.echo(f"  cd {shlex.quote(str(folder))} && fabctl push --all && fabctl verify")
+
+
+@click.command()
+@click.pass_obj
+def validate(inventory: Path | None) -> None:
+    """Report every error in the intent. Touches no device."""
+    from fabric.intent import tenancy
+    from fabric.model.text import counted, listed
+
+    design = fabric.load(inventory)
+    for *_, problem in tenancy.concerns(design.inventory):
+        click.echo(f"{problem.file}:{problem.line}: warning: {problem.cause}\n  fix: {problem.remedy}", err=True)
+    services = sum(tenant.is_service for tenant in design.tenants.values())
+    devices = design.inventory.devices
+    hosts = design.inventory.cabling.hosts.keys() - design.inventory.managers.keys()
+    counts = {"tenant": len(design.tenants) - services, "service": services, "host": len(hosts), "device": len(devices)}
+    click.echo(f"The intent is valid: {', '.join(counted(n, noun) for noun, n in counts.items())}.")
+    if design.departed:
+        click.echo(f"The lock still holds {listed(design.departed)}, whose file is gone. A push by name removes it.")
+
+
+@click.command()
+@click.option("--out", type=FOLDER, required=True, metavar="DIR", help="Where to write <device>.cfg.")
+@click.pass_obj
+def render(inventory: Path | None, out: Path) -> None:
+    """Write each device's config, offline.
+
+    A real switch gets its tenant layer alone; a twin gets its day-0 underlay too.
+    """
+    from fabric.compiler import configs
+    from fabric.files import write_text
+    from fabric.model.text import counted, listed
+
+    design = fabric.load(inventory)
+    rendered = configs.render(design)
+    for name, config in rendered.items():
+        write_text(out / f"{name}.cfg", config)
+    for path, text in (others := configs.host_files(design)).items():
+        write_text(out / path, text)
+    also = f", and {counted(len(others), 'file')} for GPU servers," if others else ""
+    click.echo(f"Wrote {counted(len(rendered), 'config')}{also} to {out}.")
+    if provisional := design.provisional:
+        click.echo(f"The IDs of {listed(provisional)} are provisional until a push writes them to allocations.lock.")
+
+
+@click.command()
+@tenants_option
+@click.pass_obj
+def addresses(inventory: Path | None, tenants: tuple[str, ...]) -> None:
+    """Print each NIC's addresses as CSV, to configure hosts and gateways from."""
+    from fabric.report import addressing
+
+    design = fabric.load(inventory)
+    rows = addressing.rows(design, tenants)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    if design.provisional & set(tenants or design.tenants):
+        click.echo("Some of these are provisional until a push writes them to allocations.lock.", err=True)
