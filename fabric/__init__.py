@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from fabric.errors import InputError
 
 if TYPE_CHECKING:
-    from fabric.api import audit, load, plan, push, verify
+    from fabric.api import audit, load, plan, push, recover, rollback, verify
 
-__all__ = ["InputError", "audit", "load", "plan", "push", "verify"]
+__all__ = ["InputError", "audit", "load", "plan", "push", "recover", "rollback", "verify"]
 
 
 def __getattr__(name: str) -> object:

@@ -7,11 +7,12 @@ from pathlib import Path
 from fabric.deploy import plan as planning
 from fabric.deploy import push as pushing
 from fabric.deploy import snapshot as snapshots
+from fabric.deploy import undo
 from fabric.deploy.connect import Connector
 from fabric.deploy.parallel import Progress, silent
 from fabric.deploy.plan import Plan
-from fabric.deploy.push import Outcome
-from fabric.deploy.scope import check_names
+from fabric.deploy.scope import Refusal, check_names
+from fabric.deploy.work import Outcome
 from fabric.errors import InputError, Problem
 from fabric.intent import allocate, inventory, values
 from fabric.intent.design import Design
@@ -25,16 +26,32 @@ def _names(tenants: Collection[str]) -> list[str]:
     return [tenants] if isinstance(tenants, str) else list(dict.fromkeys(tenants))
 
 
+def _read(design: Design, snapshot: Folder | None, progress: Progress) -> list[snapshots.Reading]:
+    if snapshot is None:
+        return Connector(design.inventory).collect(progress)
+    return snapshots.read(Path(snapshot), {name: device.platform for name, device in design.inventory.devices.items()})
+
+
 def load(folder: Folder | None = None) -> Design:
     """Read and check an inventory, and allocate what it lacks, in memory. Raises InputError."""
     return allocate.load(inventory.locate(Path(folder) if folder else None))
 
 
-def plan(design: Design, tenants: Collection[str] | None = None, *, progress: Progress = silent) -> Plan:
-    """Read the devices and work out the change for some tenants, or with None for all. Changes nothing."""
+def plan(
+    design: Design,
+    tenants: Collection[str] | None = None,
+    *,
+    remove: bool = False,
+    snapshot: Folder | None = None,
+    progress: Progress = silent,
+) -> Plan:
+    """Read the devices, or a snapshot, and work out the change for some tenants, or with None for all.
+
+    Changes nothing. `remove` agrees to the removal of those named whose file is gone.
+    """
     names = None if tenants is None else _names(tenants)
     check_names(design, names or ())
-    return planning.make(design, Connector(design.inventory).collect(progress), names)
+    return planning.make(design, _read(design, snapshot, progress), names, remove)
 
 
 def push(plan: Plan, *, progress: Progress = silent) -> Outcome:
@@ -42,16 +59,22 @@ def push(plan: Plan, *, progress: Progress = silent) -> Outcome:
     return pushing.push(plan, progress)
 
 
+def recover(design: Design, *, progress: Progress = silent) -> list[Refusal]:
+    """End the commits that a half-done push left open, so that a new plan can finish it. Returns what failed."""
+    return pushing.recover(design.inventory, progress)
+
+
+def rollback(design: Design, *, progress: Progress = silent) -> Outcome:
+    """Undo the push that is half done, without asking. Raises InputError if there is none."""
+    return undo.rollback(design.inventory, progress)
+
+
 def verify(
     design: Design, tenants: Collection[str] = (), *, snapshot: Folder | None = None, progress: Progress = silent
 ) -> Report:
     """The verdict on the devices, or on a snapshot. With tenants: what involves them, and every blind spot."""
     check_names(design, _names(tenants))
-    if snapshot is None:
-        readings = Connector(design.inventory).collect(progress)
-    else:
-        expected = {name: device.platform for name, device in design.inventory.devices.items()}
-        readings = snapshots.read(Path(snapshot), expected)
+    readings = _read(design, snapshot, progress)
     return verdict.verify(design, [reading.parse() for reading in readings], _names(tenants))
 
 

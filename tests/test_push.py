@@ -17,9 +17,8 @@ def commands(plan, stage, device):
 
 
 def refusal(site, *tenants):
-    before = site.configs()
-    stored = lock.read(site.root)
-    outcome = fabric.push(site.plan(*tenants))
+    plan, before, stored = site.plan(*tenants), site.configs(), lock.read(site.root)
+    outcome = fabric.push(plan)
     assert outcome.status == "refused"
     assert (site.configs(), lock.read(site.root)) == (before, stored)
     return " ".join(f"{each.cause} {each.remedy}" for each in outcome.reasons)
@@ -280,7 +279,7 @@ def test_a_new_leaf_reaches_the_twins(cloud):
 
 def test_a_deleted_file_removes_its_tenant_only_by_name(cloud):
     (cloud.root / "tenants/globex.yaml").unlink()
-    assert "--all never removes a tenant" in refusal(cloud)
+    assert "Only --remove removes a tenant" in refusal(cloud)
     assert "drift" in rules(cloud.verify())
 
     cloud.push("globex")
@@ -352,7 +351,7 @@ def test_two_pushes_from_one_folder_exclude_each_other(demo):
     assert (result.exit_code, "another push runs" in result.stderr) == (2, True)
 
 
-def test_the_lock_is_written_before_the_first_device(fresh_enterprise, monkeypatch):
+def test_nothing_is_sent_before_the_journal_and_the_lock_are_written(fresh_enterprise, monkeypatch):
     before = fresh_enterprise.configs()
     plan = fresh_enterprise.plan()
 
@@ -360,7 +359,7 @@ def test_the_lock_is_written_before_the_first_device(fresh_enterprise, monkeypat
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(fabric.InputError, match=r"allocations\.lock.*No space left"):
+    with pytest.raises(fabric.InputError, match="No space left"):
         fabric.push(plan)
 
     assert fresh_enterprise.configs() == before

@@ -19,12 +19,12 @@ class Link(NamedTuple):
     claimed: bool = False
 
 
-def find_links(switches: dict[str, Switch], cabled: Iterable[tuple[Port, Port]], edge: set[Port]) -> list[Link]:
+def find_links(switches: dict[str, Switch], cabled: Iterable[tuple[Port, Port] | Link], edge: set[Port]) -> list[Link]:
     """Links between interfaces that have lanes, so a bond stands for its members."""
     links: dict[frozenset[Port], Link] = {}
     for link in _peer_links(switches):
         links[frozenset(link[:2])] = link
-    for one, other, _, claimed in (*starmap(Link, cabled), *_seen_by_lldp(switches)):
+    for one, other, _, claimed in (*starmap(Link, cabled), *seen_by_lldp(switches)):
         if one.device in switches and other.device in switches:
             for near in switches[one.device].carriers(one.name):
                 for far in switches[other.device].carriers(other.name):
@@ -72,7 +72,7 @@ def outsiders(switches: dict[str, Switch]) -> dict[str, list[Port]]:
     return found
 
 
-def _seen_by_lldp(switches: dict[str, Switch]) -> Iterator[Link]:
+def seen_by_lldp(switches: dict[str, Switch]) -> Iterator[Link]:
     sightings = {(here, Port(switch, seen.name)): None for here, seen, switch in _lldp(switches) if switch}
     for here, there in sightings:
         # A host can claim any name, so the switch that it names must agree, if it was asked.

@@ -1,9 +1,9 @@
 """The Ethernet fabric as a whole, before anyone says which port is whose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fabric.analysis.forwarding import Forwarding
-from fabric.analysis.links import find_links, outsiders, shared_bonds
+from fabric.analysis.links import Link, find_links, outsiders, shared_bonds
 from fabric.analysis.live import LiveTables
 from fabric.analysis.origins import Origins
 from fabric.analysis.peers import Peers
@@ -17,8 +17,13 @@ from fabric.model.ip import FAMILIES
 
 class Network:
     def __init__(
-        self, devices: Iterable[Device], cables: Iterable[tuple[Port, Port]] = (), host_ports: Iterable[Port] = ()
+        self,
+        devices: Iterable[Device],
+        cables: Iterable[tuple[Port, Port] | Link] = (),
+        host_ports: Iterable[Port] = (),
+        others: Mapping[str, str] | None = None,
     ) -> None:
+        """In an envelope, `others` names the other copy of each switch that is there twice."""
         self.switches = switches = {device.name: Switch(device) for device in devices}
         self.outsiders = outsiders(switches)
         edge = {*host_ports, *(port for ports in self.outsiders.values() for port in ports)}
@@ -28,7 +33,7 @@ class Network:
         self.tables = tables = Tables(switches)
         rewriters = overlay_rewriters(switches, tables)
         self.segments = Segments(switches, self.links, rewriters)
-        self.peers = Peers(switches, tables, self.segments, edge, self.linked)
+        self.peers = Peers(switches, tables, self.segments, edge, self.linked, others or {})
         origins = Origins(switches, tables, self.peers)
         Propagation(switches, tables, self.segments, self.peers, rewriters).run(origins)
         self.live = LiveTables(switches, tables, self.peers)

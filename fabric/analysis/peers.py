@@ -1,7 +1,7 @@
 """Who is at the other end of a BGP session, an IGP adjacency or a next hop; or that nobody we see is."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,11 +38,17 @@ class Speaker(NamedTuple):
 
 class Peers:
     def __init__(
-        self, switches: dict[str, Switch], tables: Tables, segments: Segments, edge: set[Port], linked: set[Port]
+        self,
+        switches: dict[str, Switch],
+        tables: Tables,
+        segments: Segments,
+        edge: set[Port],
+        linked: set[Port],
+        others: Mapping[str, str],
     ) -> None:
         """`linked` ports are known to lead to a switch of the snapshot, and `edge` ports to something else."""
         self._switches, self._tables, self._segments = switches, tables, segments
-        self._edge, self._linked = edge, linked
+        self._edge, self._linked, self._others = edge, linked, others
         # Sessions between the underlay's own tables are left out: it is modelled as a whole.
         self.sessions: dict[tuple[Speaker, Speaker], None] = {}
         self.adjacencies: list[tuple[Leg, Leg]] = []
@@ -63,13 +69,19 @@ class Peers:
     def routers_at(self, table: Table, leg: Leg | None, address: Ip) -> list[Table]:
         """The tables that may own a next hop: on the leg's segment, or else in a VRF of the same name."""
         legs = self._on_segment.get((self._segments.segment(leg.node), address), []) if leg else []
-        if not legs and not (leg and self._faces_edge(leg)):
+        if not self._surely(legs) and not (leg and self._faces_edge(leg)):
             owners = (each for each in self._owners.get(address, ()) if each.vrf == table.vrf)
             # Many interfaces of one switch, and all anycast gateways, may share a link-local address.
-            legs = [
+            legs = legs + [
                 x for x in owners if not address.link_local or (x.switch is not table.switch and x.node.kind == "wire")
             ]
-        return list(dict.fromkeys(map(self._tables.of, legs)))
+        lookalikes = self.lookalikes_at(leg, address) if leg and legs and not self._surely(legs) else []
+        return list(dict.fromkeys((*map(self._tables.of, legs), *lookalikes)))
+
+    def _surely(self, found: Iterable[Leg | Table]) -> bool:
+        """Whether one of them is there in every mix. If not, what stands in for them counts too."""
+        names = {each.switch.name for each in found}
+        return any(self._others.get(name, name) in names for name in names)
 
     def lookalikes_at(self, leg: Leg, address: Ip) -> list[Table]:
         """Tables of other VRFs that have this address in the leg's own subnet: a cable that we do not know of."""
@@ -147,11 +159,11 @@ class Peers:
         adjacent = self._on_segment.get((self._segments.segment(leg.node), address), []) if leg else []
         near = [each for each in self.routers_at(table, leg, address) if each is not table]
         peers = [peer for each in near for peer in self._answering(each, speaker)]
-        if not peers and not adjacent:
+        if not self._surely(x.table for x in peers) and not self._surely(adjacent):
             # A session between VRFs, over a loop cable or a link that we do not know of.
             others = dict.fromkeys(map(self._tables.of, self._owners.get(address, ())))
             answering = (peer for each in others if each is not table for peer in self._answering(each, speaker))
-            peers = [peer for peer in answering if peer.accepts(speaker) and speaker.accepts(peer)]
+            peers += [peer for peer in answering if peer.accepts(speaker) and speaker.accepts(peer)]
         for peer in peers:
             self._connect(speaker, peer)
         if near and not peers and (adjacent or table.underlay):
@@ -163,9 +175,9 @@ class Peers:
 
     def _resolve_unnumbered(self, speaker: Speaker, leg: Leg) -> bool:
         peers = [x for x in self._unnumbered[self._segments.segment(leg.node)] if x.table is not speaker.table]
-        if not peers and speaker.neighbor.address:
+        if not self._surely(x.table for x in peers) and speaker.neighbor.address:
             owners = dict.fromkeys(map(self._tables.of, self._owners.get(speaker.neighbor.address, ())))
-            peers = [x for each in owners if each is not speaker.table for x in self._answering(each, speaker)]
+            peers += [x for each in owners if each is not speaker.table for x in self._answering(each, speaker)]
         for peer in peers:
             self._connect(speaker, peer)
         if not peers and self._faces_edge(leg):

@@ -1,51 +1,127 @@
-"""The commands that change devices."""
+"""The commands that plan a change, make it, undo it and list it."""
 
+import json
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 import fabric
 from fabric.cli.console import EXIT, progress
-from fabric.cli.options import tenants_option
+from fabric.cli.options import FOLDER, tenants_option
+from fabric.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from fabric.deploy.plan import Plan
+    from fabric.intent.design import Design
+
+FILE = click.Path(path_type=Path, dir_okay=False)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Change real devices without asking.")
+remove_option = click.option("--remove", is_flag=True, help="Remove the named tenants whose file is gone.")
+
+
+def say(lines: Iterable[str], err: bool = False) -> None:
+    for line in lines:
+        click.echo(line, err=err)
+
+
+def announce_half_done(inventory: Path | None) -> None:
+    """Before any command that has an inventory. What is wrong with that, the command itself says."""
+    from fabric.intent.location import locate
+
+    with suppress(InputError):
+        root = locate(inventory)
+        if not any(root.glob(".fabctl/journal/*.open")):
+            return
+        from fabric.deploy import journal
+        from fabric.report import history
+
+        try:
+            for each in journal.unfinished(root):
+                say(history.half_done(each, journal.is_busy(root)), err=True)
+        except InputError as error:
+            click.echo(f"A change may be half done, and its journal cannot be read: {error}", err=True)
 
 
 @click.command()
 @tenants_option
+@remove_option
+@click.option("--snapshot", type=FOLDER, metavar="DIR", help="Read this snapshot instead of the devices.")
+@click.option("--out", type=FILE, metavar="FILE", help="Save the plan, for review and for `push --plan`.")
 @click.pass_obj
-def plan(inventory: Path | None, tenants: tuple[str, ...]) -> None:
+def plan(
+    inventory: Path | None, tenants: tuple[str, ...], remove: bool, snapshot: Path | None, out: Path | None
+) -> None:
     """Show the commands for each device, and what becomes reachable or unreachable."""
+    from fabric.deploy import saved
     from fabric.report import changes
 
-    made = fabric.plan(fabric.load(inventory), tenants or None, progress=progress)
-    click.echo("\n".join(changes.plan_lines(made, commands=True)))
+    made = fabric.plan(fabric.load(inventory), tenants or None, remove=remove, snapshot=snapshot, progress=progress)
+    say(changes.plan_lines(made, commands=True))
+    if out and not made.refusals:
+        saved.write(out, made)
+        click.echo(f"Saved to {out}. `fabctl push --plan` applies just this, or nothing.")
     sys.exit(EXIT["fail" if made.refusals else "pass"])
 
 
 @click.command()
 @tenants_option
 @click.option("--all", "everything", is_flag=True, help="Every tenant and service, and the ports of none.")
-@click.option("--yes", "-y", is_flag=True, help="Change real devices without asking.")
+@click.option("--plan", "file", type=FILE, metavar="FILE", help="Apply exactly what `plan --out` saved.")
+@remove_option
+@yes_option
 @click.pass_obj
-def push(inventory: Path | None, tenants: tuple[str, ...], everything: bool, yes: bool) -> None:
+def push(
+    inventory: Path | None, tenants: tuple[str, ...], everything: bool, file: Path | None, remove: bool, yes: bool
+) -> None:
     """Plan, prove, apply, read back, verify and confirm."""
+    from fabric.deploy import saved
+
+    if everything + bool(tenants) + bool(file) != 1 or (remove and not tenants):
+        raise click.UsageError("Give either --tenant NAME or --all, or --plan FILE. --remove goes with --tenant.")
+    reviewed = saved.read(file) if file else None
+    names = reviewed.tenants if reviewed else list(tenants) or None
+    made = fresh_plan(fabric.load(inventory), names, bool(reviewed.removes) if reviewed else remove)
+    if reviewed and not made.refusals:
+        made = replace(made, refusals=list(saved.departures(reviewed, made)))
+    carry_out(made, yes, reviewed.name if reviewed else "")
+
+
+def fresh_plan(design: "Design", names: list[str] | None, remove: bool = False) -> "Plan":
+    from fabric.deploy.scope import check_names
+    from fabric.report import changes
+
+    check_names(design, names or ())
+    if found := fabric.recover(design, progress=progress):
+        say(changes.refused(found))
+        sys.exit(EXIT["fail"])
+    return fabric.plan(design, names, remove=remove, progress=progress)
+
+
+def carry_out(made: "Plan", yes: bool, saved_as: str = "") -> None:
+    from fabric.deploy import push as pushing
+    from fabric.intent import allocate, lock
     from fabric.judge import verdict
     from fabric.report import changes, terminal
 
-    if everything == bool(tenants):
-        raise click.UsageError("Give either --tenant NAME or --all.")
-    made = fabric.plan(fabric.load(inventory), tenants or None, progress=progress)
     asks = not yes and not made.refusals and any(not made.devices[name].twin for name in made.changed)
-    click.echo("\n".join(changes.plan_lines(made, commands=asks)))
+    say(changes.plan_lines(made, commands=asks))
     if made.refusals or (asks and not _agreed()):
         sys.exit(EXIT["fail"])
-    outcome = fabric.push(made, progress=progress)
-    for line in changes.outcome_lines(made, outcome):
-        click.echo(line)
+    outcome = pushing.push(made, progress, recheck=asks, saved_as=saved_as)
+    say(changes.outcome_lines(made, outcome))
     if not outcome.ok:
         sys.exit(EXIT["fail"])
-    report = verdict.verify(fabric.load(inventory), outcome.devices, [x for x in tenants if x in made.design.tenants])
+    design = allocate.again(made.design.written, lock.read(made.design.inventory.root))
+    named = [] if "" in made.owners else sorted(made.owners & design.tenants.keys())
+    report = verdict.verify(design, outcome.devices, named)
     click.echo(next(terminal.headline(report)))
+    if outcome.remains or made.withheld:
+        sys.exit(EXIT["fail"])
     if report.verdict != "pass":
         click.echo("The push itself is complete. `fabctl verify` shows each finding.")
 
@@ -56,5 +132,46 @@ def _agreed() -> bool:
             return True
     except click.Abort:
         click.echo(err=True)
-    click.echo("Nothing was sent. To push without a prompt, add --yes.", err=True)
+    click.echo("Nothing was sent. To go on without a prompt, add --yes.", err=True)
     return False
+
+
+@click.command()
+@yes_option
+@click.pass_obj
+def rollback(inventory: Path | None, yes: bool) -> None:
+    """Undo the push that is half done, back to what was running before it."""
+    from fabric.deploy import journal
+    from fabric.report import changes
+
+    design = fabric.load(inventory)
+    begun, devices = journal.unfinished_push(design.inventory.root), design.inventory.devices
+    real = begun and any(name in devices and not devices[name].twin for name in begun.had("commit"))
+    if real and not yes and not _agreed():
+        sys.exit(EXIT["fail"])
+    outcome = fabric.rollback(design, progress=progress)
+    say(changes.rollback_lines(outcome))
+    sys.exit(EXIT["pass" if outcome.status == "undone" and not outcome.remains else "fail"])
+
+
+@click.command()
+@click.argument("number", type=int, required=False)
+@tenants_option
+@click.option("--json", "as_json", is_flag=True, help="Print the changes as JSON.")
+@click.pass_obj
+def history(inventory: Path | None, number: int | None, tenants: tuple[str, ...], as_json: bool) -> None:
+    """List who changed what from this folder. With a NUMBER, show that change's commands."""
+    from fabric.deploy import journal
+    from fabric.intent.location import locate
+    from fabric.report import history as shown
+
+    found = [x for x in journal.history(locate(inventory)) if number in (None, x.number)]
+    if number is not None and not found:
+        raise InputError(Problem("NUMBER", None, f"there is no change {number}", "list them with `fabctl history`"))
+    found = [each for each in found if not tenants or not each.owners.isdisjoint(tenants)]
+    if as_json:
+        click.echo(json.dumps(shown.to_json(found), indent=1))
+    elif found:
+        say(line for each in found for line in shown.lines(each, commands=number is not None))
+    else:
+        click.echo(f"No change{' of those tenants' * bool(tenants)} was made from this folder.")

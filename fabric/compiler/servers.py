@@ -24,8 +24,8 @@ def compile_servers(design: Design) -> dict[str, Facts]:
         lists = imex.peer_lists(design, design.tenants[name]) if whole else {}
         for server in whole:
             layers[server.name] += _group(server, tuple(range(server.gpus)), owner.confidential)
-            for link in inventory.cabling.trays.get(server.name, ())[:1]:
-                layers[server.name] += map(ImexPeer, lists.get(link.domain, {}).values())
+            if (links := inventory.cabling.trays.get(server.name)) and server.name not in inventory.set_apart:
+                layers[server.name] += map(ImexPeer, lists.get(links[0].domain, {}).values())
     return {name: dict.fromkeys(facts, ()) for name, facts in layers.items()}
 
 

@@ -5,11 +5,13 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from fabric import platforms
 from fabric.compiler.configs import day0
+from fabric.deploy.journal import STATE
 from fabric.deploy.parallel import Progress, on_each
 from fabric.deploy.snapshot import Reading, gap
 from fabric.errors import InputError, Problem
@@ -22,7 +24,6 @@ from fabric.platforms.base import Login
 if TYPE_CHECKING:
     from napalm.base import NetworkDriver
 
-STATE = ".fabctl"
 # Start-up configs that twins boot from instead of their day-0 config.
 SEEDS = "twins"
 
@@ -122,9 +123,12 @@ class Connector:
         return Reading(name, device.platform, Capture(config, show), (), device.twin, _now())
 
     def visit(self, name: str) -> Reading:
-        """Read a device in a session of its own."""
+        """Read a device in a session of its own. What a timer may still take back proves nothing."""
         with self.session(name) as driver:
-            return self.read(name, driver)
+            waiting = driver.has_pending_commit()
+            reading = self.read(name, driver)
+        cause = "a commit on it waits for its confirmation", "its timer may still revert what was read"
+        return replace(reading, gaps=(gap(name, *cause),)) if waiting else reading
 
     def collect(self, progress: Progress, names: Collection[str] | None = None) -> list[Reading]:
         devices = self.inventory.devices if names is None else {name: self.inventory.devices[name] for name in names}

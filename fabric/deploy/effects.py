@@ -84,7 +84,7 @@ def _leaving(scope: Scope) -> dict[tuple[str, str | None], set[str]]:
     hosts: dict[tuple[str, str | None], set[str]] = defaultdict(set)
     for key, host in scope.design.lock.retiring:
         if key.kind == "port" and key.owner in scope.owners and key not in scope.design.lock.held:
-            hosts[key.owner, takers.get(key.name)].add(host)
+            hosts[key.owner, None if host in scope.design.unsanitised else takers.get(key.name)].add(host)
     return hosts
 
 
@@ -98,7 +98,7 @@ def losses(scope: Scope, before: Judgement, after: Judgement) -> Iterator[str]:
             released[key.owner].append(gpu_text(key))
     yield from (f"{name}: GPUs on {listed(gpus)}" for name, gpus in released.items())
     for key, prefix in scope.design.lock.retiring:
-        if key.kind == "prefix" and key.owner in scope.owners:
+        if key.kind == "prefix" and key.owner in scope.owners - scope.design.departed:
             yield f"{key.owner}: {prefix} of {key.name.split(' ')[0]}; a host that stays needs a new address"
     yield from (line for name in sorted(scope.owners) for line in _policy(before, after, name, "policy"))
     # Held against the new intent, a host that has yet to leave looks like a leak. It is listed above.

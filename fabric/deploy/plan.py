@@ -1,45 +1,37 @@
 """A plan: the commands of both stages for each device, tried on the twin and proved before any is sent."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from fabric import platforms
-from fabric.deploy import effects, gpus, obstacles, proof, subnets
+from fabric.compiler.claims import FABRIC
+from fabric.deploy import effects, gpus, journal, obstacles, proof, steps, subnets, taken
 from fabric.deploy.scope import Refusal, Scope
 from fabric.deploy.snapshot import Reading
 from fabric.deploy.stages import after_taking
+from fabric.deploy.steps import Stage, Step
+from fabric.intent import custody
 from fabric.intent.design import Design
-from fabric.judge.findings import MOST_EVIDENCE, quote
+from fabric.judge.findings import quote
 from fabric.judge.verdict import Judgement, judge
 from fabric.model import facts as f
-from fabric.model.device import Capture, Device, Facts, Source, of_kind
+from fabric.model.device import Device, Facts, of_kind
+from fabric.model.text import listed
 from fabric.platforms import partitions
-from fabric.platforms.base import RejectedCommand
 
 STAGES = ("take away", "give")
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
-    """One device in one stage, with its state before and as the twin predicts it after."""
-
-    commands: list[str]
-    before: Device
-    after: Device
-    # These hold the device's secrets, and stay in memory.
-    config_before: str = field(repr=False)
-    config_after: str = field(repr=False)
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Plan:
     design: Design = field(repr=False)
     # Whose config may change. The empty name stands for the ports of no tenant.
     owners: set[str]
     devices: dict[str, Device] = field(repr=False)
     before: Judgement = field(repr=False)
-    stages: tuple[dict[str, Step], dict[str, Step]]
+    readings: dict[str, Reading] = field(repr=False)
+    stages: tuple[Stage, Stage]
     given: set[str]
     refusals: list[Refusal]
     gains: list[str]
@@ -48,6 +40,21 @@ class Plan:
     @property
     def changed(self) -> list[str]:
         return [name for name in self.devices if any(name in stage for stage in self.stages)]
+
+    @property
+    def removed(self) -> set[str]:
+        return self.owners & self.design.departed
+
+    @property
+    def withheld(self) -> list[str]:
+        """The hosts that the owners ask for, and do not get until they are sanitised."""
+        written = self.design.written
+        return [host for host in self.design.unsanitised if not self.owners.isdisjoint(custody.users(written, host))]
+
+    @cached_property
+    def public_commands(self) -> list[dict[str, list[str]]]:
+        """For each stage and device, with no secrets."""
+        return [steps.public(stage) for stage in self.stages]
 
     def objections(self, stage: int, state: Judgement) -> list[Refusal]:
         """Why the state after a stage is not acceptable."""
@@ -67,17 +74,19 @@ class Plan:
 
     def watchers(self, stage: int) -> list[str]:
         """The managers that a stage leaves alone, on the fabrics that it changes."""
-        managers, steps = self.design.inventory.managers, self.stages[stage]
-        fabrics = {managers[name].fabric for name in steps if name in managers}
-        return [name for name, x in managers.items() if x.fabric in fabrics and name not in steps and not x.twin]
+        managers, changing = self.design.inventory.managers, self.stages[stage]
+        fabrics = {managers[name].fabric for name in changing if name in managers}
+        return [name for name, x in managers.items() if x.fabric in fabrics and name not in changing and not x.twin]
 
 
-def make(design: Design, readings: list[Reading], names: Collection[str] | None) -> Plan:
-    scope = Scope(design, names)
+def make(design: Design, readings: list[Reading], names: Collection[str] | None, remove: bool = False) -> Plan:
+    # A snapshot may have more.
+    readings = [reading for reading in readings if reading.name in design.inventory.devices]
     devices = {reading.name: reading.parse() for reading in readings}
-    plan = Plan(
-        design, scope.owners, devices, judge(design, devices.values()), ({}, {}), set(), list(scope.refusals()), [], []
-    )
+    design = taken.avoiding(design, devices.values())
+    scope = Scope(design, names)
+    before, refusals = judge(design, devices.values()), [*scope.refusals(remove), *_half_done(scope)]
+    plan = Plan(design, scope.owners, devices, before, {x.name: x for x in readings}, ({}, {}), set(), refusals, [], [])
     losing: set[str] = set()
     of_gpus = partial(_plan_gpus, plan, gpus.Targets(scope))
     planners = {"switch": partial(_plan_switch, plan, scope, losing), "manager": partial(_plan_manager, plan, scope)}
@@ -91,12 +100,26 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None)
         if stage and not plan.refusals:
             state |= {name: step.after for name, step in stage.items()}
             state |= {name: subnets.without_tables(state[name]) for name in plan.watchers(number)}
-            after = judge(design, state.values())
+            start, after = after, judge(design, state.values())
             plan.refusals.extend(plan.objections(number, after))
+            if not plan.refusals and not stage.keys().isdisjoint(design.inventory.switches):
+                given, apart = (plan.given, {}) if number else (set(), scope.changing_hands)
+                plan.refusals.extend(proof.in_any_order(design, start, after, given, apart))
     if not plan.refusals:
         plan.gains.extend(effects.gains(scope, plan.before, after))
         plan.losses.extend(effects.losses(scope, plan.before, after))
     return plan
+
+
+def _half_done(scope: Scope) -> Iterator[Refusal]:
+    """A host may be in neither tenant, or in one on some planes only, so nothing else goes first."""
+    design = scope.design
+    if begun := journal.unfinished_push(design.inventory.root):
+        names = begun.owners & (design.tenants.keys() | design.departed)
+        if not names <= scope.owners:
+            flags = "--all" if FABRIC in begun.owners else " ".join(f"--tenant {name}" for name in sorted(names))
+            cause = f"A push for {listed(names)} is half done."
+            yield Refusal(cause, f"finish it with `fabctl push {flags}`, or undo it with `fabctl rollback`")
 
 
 def _plan_switch(plan: Plan, scope: Scope, losing: set[str], reading: Reading) -> Iterator[Refusal]:
@@ -118,7 +141,7 @@ def _plan_switch(plan: Plan, scope: Scope, losing: set[str], reading: Reading) -
     between = after_taking(device.facts, final, parking_vlan)
     # A port may be parked only between the stages, and the VLAN for that then stays.
     final |= {fact: () for fact in between if fact == f.Vlan(parking_vlan)}
-    yield from _add_steps(plan, reading, [platform.settle(between), platform.settle(final)], platform.change)
+    yield from _add_steps(plan, reading, platform.settle(between), platform.settle(final))
 
 
 def _unreadable(device: Device) -> Refusal:
@@ -140,7 +163,7 @@ def _plan_manager(plan: Plan, scope: Scope, reading: Reading) -> Iterator[Refusa
         yield from found
         return
     plan.given.update(target.given)
-    yield from _add_steps(plan, reading, [target.between, target.final], lambda *x: partitions.change(*x[:2]))
+    yield from _add_steps(plan, reading, target.between, target.final)
     if behind and not any(device.name in stage for stage in plan.stages):
         config = reading.capture.config
         plan.stages[1][device.name] = Step([partitions.RELOAD], device, subnets.without_tables(device), config, config)
@@ -154,52 +177,8 @@ def _plan_gpus(plan: Plan, targets: gpus.Targets, reading: Reading) -> Iterator[
         return
     between, final, given, found = targets.of(device)
     plan.given.update(given)
-    yield from found or _add_steps(plan, reading, [between, final], platforms.commanded(reading.platform or "").change)
+    yield from found or _add_steps(plan, reading, between, final)
 
 
-def _add_steps(
-    plan: Plan, reading: Reading, states: list[Facts], change: Callable[[Facts, Facts, str], list[str]]
-) -> Iterator[Refusal]:
-    """The commands that lead to each state in turn, tried on the twin."""
-    device, config = plan.devices[reading.name], reading.capture.config if reading.capture else ""
-    platform = platforms.any_kind(reading.platform or "")
-    for stage, wanted in zip(plan.stages, states, strict=True):
-        if wanted.keys() == device.facts.keys():
-            continue
-        try:
-            commands = change(device.facts, wanted, config)
-            predicted = platform.apply(config, commands)
-        except RejectedCommand as error:
-            yield Refusal(f"{device.name} would refuse `{error}`.", error.remedy)
-            return
-        after = replace(reading, capture=Capture(predicted, modelled=True)).parse()
-        # What no config line states stays as it was read.
-        after.neighbors = device.neighbors
-        after.subnet = subnets.without_tables(device).subnet if device.subnet else None
-        if after.server and device.server:
-            after.server.accesses += (access for access in device.server.accesses if access.kind != "CDI device")
-        after.unparsed += (x for x in device.unparsed if x.line is None or x.file != device.file)
-        if surprises := differences(after, wanted, device):
-            cause = f"The commands for {device.name} would not leave it as the intent says."
-            of_a_switch = "take by hand what is quoted out of the tenant's VRF, VLANs or ports"
-            yield Refusal(
-                cause, of_a_switch if device.kind == "switch" else "mend by hand what is quoted", quote(surprises)
-            )
-            return
-        stage[device.name] = Step(commands, device, after, config, predicted)
-        device, config = after, predicted
-
-
-def differences(device: Device, wanted: Facts, earlier: Device) -> list[Source]:
-    """Where a device is not as wanted. A twin gets a port when it is first configured."""
-    extra = (
-        x
-        for x in device.facts
-        if x not in wanted and not (device.twin and isinstance(x, f.Interface) and x.kind == "port")
-    )
-    found = [source for fact in extra for source in device.facts[fact]]
-    spell = partitions.spell if device.subnet else platforms.commanded(device.platform or "").spell
-    for fact in (fact for fact in wanted if fact not in device.facts):
-        text = " / ".join((*lines[0].parents, lines[0].text)) if (lines := earlier.facts.get(fact)) else spell(fact)
-        found.append(device.absence(f"lacks: {text}"))
-    return found[:MOST_EVIDENCE]
+def _add_steps(plan: Plan, reading: Reading, between: Facts, final: Facts) -> Iterator[Refusal]:
+    return steps.add(reading, plan.devices[reading.name], [(plan.stages[0], between), (plan.stages[1], final)])

@@ -1,24 +1,32 @@
 """Promise 6: a state on the way reaches nothing beyond the state before and the intent, and costs no bystander."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
-from fabric.analysis.reach import PLANES
+from fabric.analysis.reach import PLANES, Reach
 from fabric.deploy.scope import Refusal
-from fabric.judge import blindspots, faults, isolation
+from fabric.intent.design import Design
+from fabric.judge import blindspots, expect, faults, isolation
 from fabric.judge.findings import Finding, Matrix
 from fabric.judge.verdict import Judgement
+from fabric.model.device import Port
 
 
 def _refusal(lead: str, finding: Finding) -> Refusal:
     return Refusal(f"{lead}: {finding.message}", finding.remedy, finding.evidence)
 
 
-def _doubts(judgement: Judgement) -> dict[object, Finding]:
+class Reached(NamedTuple):
+    reach: Reach
+    matrices: dict[str, Matrix]
+
+
+def _doubts(judgement: Judgement | Reached) -> dict[object, Finding]:
     found = (*blindspots.exits(judgement.reach), *blindspots.shared_vnis(judgement.reach))
     return {(finding.rule, frozenset(finding.parties)): finding for finding in found}
 
 
-def opened(before: Judgement, after: Judgement, given: Collection[str]) -> Iterator[Refusal]:
+def opened(before: Judgement | Reached, after: Judgement | Reached, given: Collection[str]) -> Iterator[Refusal]:
     """Paths that are new, and old ones that would now lead to more, as their tenant was given something."""
     growing = sum(after.reach.parties.bit.get(name, 0) for name in given)
     new, widened = {}, {}
@@ -34,6 +42,28 @@ def opened(before: Judgement, after: Judgement, given: Collection[str]) -> Itera
     yield from (_refusal("This would widen an open path", x) for x in isolation.findings(after.reach, widened))
     known = _doubts(before)
     yield from (_refusal("This might open a path", x) for key, x in _doubts(after).items() if key not in known)
+
+
+def any_mix(design: Design, start: Judgement, end: Judgement, apart: Mapping[Port, str]) -> Reached:
+    """All that Ethernet can deliver while each switch is in either state.
+
+    The other planes need no such thing: there each path runs through one device, so the two ends have them all.
+    """
+    return _reached(design, expect.reach_of_any_mix(design, start.reach.network, end.reach.network, apart))
+
+
+def _reached(design: Design, reach: Reach) -> Reached:
+    return Reached(reach, isolation.matrices(reach, expect.sharing(design), PLANES))
+
+
+def in_any_order(
+    design: Design, start: Judgement, end: Judgement, given: Collection[str], apart: Mapping[Port, str]
+) -> Iterator[Refusal]:
+    """A host that changes hands is a party of its own. As its taker's, it would excuse any path to its giver."""
+    before = _reached(design, expect.reach_in(design, start.reach.network, apart)) if apart else start
+    for cause, _, evidence in opened(before, any_mix(design, start, end, apart), given):
+        remedy = "first mend what is quoted, by hand or in a push of its own; lines may be of either state"
+        yield Refusal(f"While some switches have changed and others have not: {cause}", remedy, evidence)
 
 
 def left_open(between: Judgement, given: Collection[str]) -> Iterator[Refusal]:

@@ -75,14 +75,27 @@ class Scope:
             found += ((gpu_text(key), (key.owner, taker)) for taker in sorted(takers - {key.owner}))
         return found
 
-    def refusals(self) -> Iterator[Refusal]:
-        if self.everything and (departed := self.design.departed):
-            flags = " ".join(f"--tenant {name}" for name in sorted(departed))
+    @property
+    def changing_hands(self) -> dict[Port, str]:
+        """The ports that an owner gives up, each with a name that says where it goes."""
+        lock, found = self.design.lock, {}
+        for key, _ in (x for x in lock.retiring if x.key.kind == "port" and x.key not in lock.held):
+            port = Port(*key.name.split(" ")[:2])
+            taker = self.claims.moves.get(port, ("", "no tenant"))[1]
+            found[port] = f"a host that goes from {key.owner} to {taker}"
+        return found
+
+    def refusals(self, remove: bool) -> Iterator[Refusal]:
+        departed = self.design.departed if self.everything else self.design.departed & self.owners
+        if departed and (self.everything or not remove):
+            flags = " ".join(f"--tenant {name}" for name in sorted(departed if self.everything else self.owners))
             yield Refusal(
-                f"The lock holds {listed(departed)}, and the file is gone. --all never removes a tenant.",
-                f"restore the file, or remove the tenant on purpose with `fabctl push {flags}`",
+                f"The lock holds {listed(departed)}, and the file is gone. Only --remove removes a tenant.",
+                f"restore the file, or remove the tenant on purpose with `fabctl push {flags} --remove`",
             )
             return
+        if remove and not departed:
+            yield Refusal("--remove is for a tenant whose file is gone, and none is named.", "delete its file first")
         moves: dict[tuple[str, str], list[str]] = {}
         for what, (giver, taker) in self.moves:
             if (giver in self.owners) != (taker in self.owners):

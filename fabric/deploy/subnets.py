@@ -34,8 +34,8 @@ class Target:
         gaining = {fact.slot for fact in new if isinstance(fact, Member) and fact.full}
         closing = [fact for fact in new if isinstance(fact, Member) and fact.key == ib.DEFAULT_KEY]
         early = {fact for fact in gone if fact.slot not in gaining or _in_default(fact)}
-        self.between = _tidy({x: lines for x, lines in device.facts.items() if x not in early}, closing)
-        self.final = _tidy({x: lines for x, lines in device.facts.items() if x not in gone}, new)
+        self.between = tidy({x: lines for x, lines in device.facts.items() if x not in early}, closing)
+        self.final = tidy({x: lines for x, lines in device.facts.items() if x not in gone}, new)
 
     def _mine(self, facts: Facts) -> dict[Fact, Claim]:
         owners, staying = self._scope.owners, {fact.key for fact in self._layer if isinstance(fact, Member)}
@@ -134,7 +134,7 @@ def _in_default(fact: Fact) -> bool:
     return isinstance(fact, ib.PartitionFact) and fact.key == ib.DEFAULT_KEY
 
 
-def _tidy(kept: Facts, added: list[Fact] | list[Member]) -> Facts:
+def tidy(kept: Facts, added: list[Fact] | list[Member]) -> Facts:
     """A partition with no member is no more."""
     facts = kept | dict.fromkeys(added, ())
     keys = {fact.key for fact in facts if isinstance(fact, Member)}

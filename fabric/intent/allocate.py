@@ -1,18 +1,18 @@
 """From the inventory and its lock to a design in which everything has its ID."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date
 from itertools import chain, count
 from pathlib import Path
 
 from fabric import platforms
 from fabric.errors import InputError, Problem
-from fabric.intent import addressing, design, groups, inventory, rules, schema
+from fabric.intent import addressing, custody, design, groups, inventory, rules, schema
 from fabric.intent import lock as lockfile
 from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.layout import GATEWAY, Layout, lay_out
-from fabric.intent.ledger import Ledger, Need
+from fabric.intent.ledger import Ledger, Need, Taken
 from fabric.intent.lock import Key, Lock
 from fabric.model.ip import FAMILIES, Prefix, parse_ip, parse_prefix
 from fabric.model.subnet import guid_text, key_text
@@ -33,11 +33,28 @@ def load(root: Path, today: date | None = None) -> design.Design:
     read = inventory.read(root, problems)
     layouts = {name: lay_out(read, owner, problems) for name, owner in read.owners.items()}
     problems += rules.check(read, layouts)
-    allocator = _Allocator(read, layouts, stored, today or date.today(), problems)
+    return _allocate(read, layouts, stored, today or date.today(), problems, ())
+
+
+def again(read: Inventory, stored: Lock, taken: Collection[Taken] = ()) -> design.Design:
+    """For an inventory that has been loaded: with another lock, or around IDs that devices use."""
+    layouts = {name: lay_out(read, owner, []) for name, owner in read.owners.items()}
+    return _allocate(read, layouts, stored, date.today(), [], taken)
+
+
+def _allocate(
+    read: Inventory,
+    layouts: dict[str, list[Layout]],
+    stored: Lock,
+    today: date,
+    problems: list[Problem],
+    taken: Collection[Taken],
+) -> design.Design:
+    allocator = _Allocator(read, layouts, stored, today, problems, taken)
     if problems:
         raise InputError(*problems)
     tenants = {name: allocator.tenant(owner) for name, owner in read.owners.items()}
-    return design.Design(read, tenants, stored, allocator.ledger.lock())
+    return custody.withhold(design.Design(read, tenants, stored, allocator.ledger.lock()))
 
 
 def _evpn_needs(owner: Owner, name: str, spec: schema.Identifiers, location: Location) -> Iterator[Need]:
@@ -71,12 +88,18 @@ def _prefix_key(owner: Owner, layout: Layout, family: int) -> Key:
 
 class _Allocator:
     def __init__(
-        self, read: Inventory, layouts: dict[str, list[Layout]], stored: Lock, today: date, problems: list[Problem]
+        self,
+        read: Inventory,
+        layouts: dict[str, list[Layout]],
+        stored: Lock,
+        today: date,
+        problems: list[Problem],
+        taken: Collection[Taken],
     ) -> None:
         self.inventory, self.layouts, self.stored, self.problems = read, layouts, stored, problems
         self.pools = read.settings.pools
         needs = [need for owner in read.owners.values() for need in self._needs(owner)]
-        self.ledger = Ledger(stored, needs, self.pools.rest_days, today, problems)
+        self.ledger = Ledger(stored, needs, self.pools.rest_days, today, problems, taken)
         self.values = self.ledger.values
         self.subnets = {x: addressing.FreeSubnets(self.pools.addresses(x), self.ledger.prefixes()) for x in FAMILIES}
         for need in needs:

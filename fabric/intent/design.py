@@ -1,13 +1,13 @@
 """The intent with every ID and address filled in: what the compiler builds and `verify` expects."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fabric.intent.adapters import Hca
 from fabric.intent.cabling import Nic
 from fabric.intent.gpus import Link
 from fabric.intent.inventory import Inventory
-from fabric.intent.lock import Lock
+from fabric.intent.lock import Lock, Release
 from fabric.model.ip import BITS, Ip, Prefix
 from fabric.model.packets import ECHO, TCP, Flow, Interval, everything, icmp
 
@@ -141,6 +141,14 @@ class Design:
     # The lock as it is on disk, and as it would be with all of the intent allocated.
     stored: Lock
     lock: Lock
+    # The hosts that a tenant's file names, and that `inventory` and `tenants` leave out until they are sanitised.
+    unsanitised: dict[str, Release] = field(default_factory=dict)
+    before_withholding: Inventory | None = None
+
+    @property
+    def written(self) -> Inventory:
+        """The inventory as its files have it, with the hosts that are withheld."""
+        return self.before_withholding or self.inventory
 
     @property
     def departed(self) -> set[str]:

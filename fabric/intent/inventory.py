@@ -1,9 +1,8 @@
 """An inventory as it is written: its files, read and held against the schema."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -17,10 +16,11 @@ from fabric.intent.cabling import Nic
 from fabric.intent.checking import check
 from fabric.intent.endpoints import Domain, Endpoint, GpuHost, Manager, Switch
 from fabric.intent.gpus import Link
+from fabric.intent.location import FILE as FILE
+from fabric.intent.location import locate as locate
 from fabric.intent.shares import Share
 from fabric.model.text import natural
 
-FILE = "fabric.yaml"
 _Port = TypeVar("_Port", Nic, Hca, Link)
 
 
@@ -80,6 +80,8 @@ class Inventory:
     devices: dict[str, Endpoint]
     # Devices whose entry is there but refused.
     refused_devices: frozenset[str]
+    # Hosts whose ports count as no one's, or as another party's, whoever has the host.
+    set_apart: Mapping[str, str | None] = field(default_factory=dict)
 
     @cached_property
     def whole(self) -> dict[str, str]:
@@ -108,6 +110,10 @@ class Inventory:
                 tenants = {grouped.get(gpu) for gpu in port.gpus}
                 if len(tenants) == 1 and (tenant := tenants.pop()):
                     found[port.label] = tenant
+        for host, party in self.set_apart.items():
+            for port in self.cabling.ports_of(host):
+                found.pop(port.label, None)
+                found |= {port.label: party} if party else {}
         return found
 
     def _held(self, owner: Owner, ports: Mapping[str, list[_Port]]) -> list[_Port]:
@@ -128,19 +134,6 @@ class Inventory:
     def pkey_capacities(self) -> dict[str, int]:
         managers = sorted(self.managers.values(), key=lambda manager: -manager.pkey_capacity)
         return {manager.fabric: manager.pkey_capacity for manager in managers}
-
-
-def locate(given: Path | None = None) -> Path:
-    """The folder given, else that of FABCTL_INVENTORY, else the nearest one above that has a fabric.yaml."""
-    named = given or (Path(value) if (value := os.environ.get("FABCTL_INVENTORY")) else None)
-    if named and named.name == FILE and named.is_file():
-        return named.parent
-    for folder in [named] if named else [Path.cwd(), *Path.cwd().parents]:
-        if (folder / FILE).is_file():
-            return folder
-    where = "there" if named else "here or in any folder above"
-    remedy = "name an inventory with `fabctl -i DIR`, or make one with `fabctl init DIR`"
-    raise InputError(Problem(str(named or "."), None, f"there is no {FILE} {where}", remedy))
 
 
 def read(root: Path, problems: list[Problem]) -> Inventory:

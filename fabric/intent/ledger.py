@@ -1,7 +1,8 @@
 """Handing out IDs: a pin comes first, then what the lock holds, and only then something new."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -21,9 +22,17 @@ class Need(NamedTuple):
     location: Location
 
 
+# A kind of ID, the switch if it is a VLAN, and the value.
+Taken = tuple[str, str, str]
+
+
 def _space(key: Key) -> tuple[str, str]:
     """VLANs and tags are unique on one switch; all else in the whole fabric."""
     return ("vlan", key.name.split(" ")[1]) if key.kind in ("vlan", "tag") else (key.kind, "")
+
+
+def place(key: Key, value: str) -> Taken:
+    return *_space(key), value
 
 
 def _use(key: Key) -> tuple[str, str]:
@@ -38,7 +47,17 @@ def _describe(key: Key) -> str:
 
 
 class Ledger:
-    def __init__(self, lock: Lock, needs: list[Need], rest_days: int, today: date, problems: list[Problem]) -> None:
+    def __init__(
+        self,
+        lock: Lock,
+        needs: list[Need],
+        rest_days: int,
+        today: date,
+        problems: list[Problem],
+        taken: Collection[Taken],
+    ) -> None:
+        """What is `taken` is in use on a device, and is not handed out."""
+        self._taken = taken
         self.values: dict[Key, str] = {}
         self._lock, self._problems = lock, problems
         self._users: dict[tuple[str, str], dict[str, Key]] = defaultdict(dict)
@@ -51,11 +70,13 @@ class Ledger:
             self._resting[_space(key)][value] = key, min(day, today) + timedelta(rest_days)
         for key, value in (*resting, *lock.entries()):
             self._everywhere[_space(key)[0]].add(value)
+        for kind, _, value in taken:
+            self._everywhere[kind].add(value)
 
         self._occupy(entry for entry in lock.entries() if entry.key not in self._needed)
         self._keep(needs, lock.held)
         # Asking again for what was just given up gets it back.
-        given_up = dict([*resting, *lock.retiring])
+        given_up = dict([*(x for x in resting if place(*x) not in taken), *lock.retiring])
         self._keep(needs, {key: value for key, value in given_up.items() if self.is_unused(key, value)})
         self._occupy(lock.entries())
         for need in needs:
@@ -108,7 +129,8 @@ class Ledger:
             self._users[_space(key)][value] = key
 
     def is_free(self, key: Key, value: str) -> bool:
-        return value not in self._users[_space(key)] and value not in self._resting[_space(key)]
+        ours = value in self._users[_space(key)] or value in self._resting[_space(key)]
+        return not ours and place(key, value) not in self._taken
 
     def fresh(self, kind: str, pool: Iterable[str]) -> str | None:
         """The next value of a pool that nothing in the fabric has."""
@@ -122,4 +144,4 @@ class Ledger:
     def lock(self) -> Lock:
         """Host addresses stay inside their owner's prefix, so they need neither clearing nor rest."""
         retiring = (x for x in self._lock.entries() if self.values.get(x.key) != x.value and x.key.kind != "address")
-        return Lock(self.values, tuple(dict.fromkeys(Entry(*x) for x in retiring)), self._lock.tombstones)
+        return replace(self._lock, held=self.values, retiring=tuple(dict.fromkeys(Entry(*x) for x in retiring)))

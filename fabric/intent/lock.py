@@ -1,9 +1,9 @@
-"""`allocations.lock`: every ID that an owner holds, is giving up, or gave up."""
+"""`allocations.lock`: every ID that an owner holds, is giving up, or gave up; and the hosts that are kept back."""
 
 import json
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -58,12 +58,38 @@ class Entry(NamedTuple):
     value: str
 
 
+Chore = Literal["memory", "firmware", "drives"]
+CHORES: tuple[Chore, ...] = ("memory", "firmware", "drives")
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    by: str
+    time: str
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """A host that may still hold what a tenant left on it."""
+
+    tenant: str
+    ports: tuple[str, ...] = ()
+    sanitised: dict[Chore, Note] = field(default_factory=dict)
+
+    @property
+    def lacking(self) -> list[Chore]:
+        return [chore for chore in CHORES if chore not in self.sanitised]
+
+
 @dataclass(frozen=True, slots=True)
 class Lock:
     held: dict[Key, str] = field(default_factory=dict)
     # No longer wanted, and possibly still on a device: they stay their owner's until a push clears them.
     retiring: tuple[Entry, ...] = ()
     tombstones: dict[Entry, date] = field(default_factory=dict)
+    released: dict[str, Release] = field(default_factory=dict)
+    quarantined: dict[str, Note] = field(default_factory=dict)
 
     @property
     def owners(self) -> set[str]:
@@ -79,13 +105,14 @@ class Lock:
         retiring = [entry for entry in self.retiring if entry.key.owner not in owners]
         retiring += (entry for entry in newer.retiring if entry.key.owner in owners)
         tombstones = {entry: day for entry, day in self.tombstones.items() if held.get(entry.key) != entry.value}
-        return Lock(held, tuple(retiring), tombstones)
+        return replace(self, held=held, retiring=tuple(retiring), tombstones=tombstones)
 
     def release(self, owners: Collection[str], today: date) -> "Lock":
         """The devices are known to be clear of what these owners gave up."""
         freed = [entry for entry in self.retiring if entry.key.owner in owners]
         kept = tuple(entry for entry in self.retiring if entry.key.owner not in owners)
-        return Lock(self.held, kept, self.tombstones | {x: today for x in freed if x.key.kind not in ("port", "gpu")})
+        resting = {entry: today for entry in freed if entry.key.kind not in ("port", "gpu")}
+        return replace(self, retiring=kept, tombstones=self.tombstones | resting)
 
 
 class _Stored(BaseModel):
@@ -95,14 +122,18 @@ class _Stored(BaseModel):
     held: dict[str, dict[Kind, dict[str, str]]] = {}
     retiring: list[tuple[str, Kind, str, str]] = []
     tombstones: list[tuple[str, Kind, str, str, date]] = []
+    released: dict[str, Release] = {}
+    quarantined: dict[str, Note] = {}
 
 
 def read(root: Path) -> Lock:
-    if not (root / FILE).exists():
-        return Lock()
+    return parse(read_text(root / FILE, FILE)) if (root / FILE).exists() else Lock()
+
+
+def parse(text: str) -> Lock:
     remedy = "restore it from git; deleting it would move IDs that are in use"
     try:
-        data = json.loads(read_text(root / FILE, FILE), object_pairs_hook=_without_repeats)
+        data = json.loads(text, object_pairs_hook=_without_repeats)
         if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
             cause = f"format {data['format']} is not one that this release reads"
             raise InputError(Problem(FILE, None, cause, "upgrade fabctl"))
@@ -116,6 +147,8 @@ def read(root: Path) -> Lock:
             },
             tuple(Entry(Key(owner, kind, name), value) for owner, kind, name, value in stored.retiring),
             {Entry(Key(owner, kind, name), value): day for owner, kind, name, value, day in stored.tombstones},
+            stored.released,
+            stored.quarantined,
         )
         for entry in (*lock.entries(), *lock.tombstones):
             _check(entry)
@@ -174,6 +207,10 @@ def _check(entry: Entry) -> None:
 
 
 def write(root: Path, lock: Lock) -> None:
+    write_atomically(root / FILE, text_of(lock))
+
+
+def text_of(lock: Lock) -> str:
     held: dict[str, dict[str, dict[str, str]]] = {}
     for key in sorted(lock.held, key=lambda key: (natural(key.owner), key.kind, natural(key.name))):
         held.setdefault(key.owner, {}).setdefault(key.kind, {})[key.name] = lock.held[key]
@@ -183,4 +220,6 @@ def write(root: Path, lock: Lock) -> None:
         "retiring": sorted([*key, value] for key, value in lock.retiring),
         "tombstones": sorted([*key, value, day.isoformat()] for (key, value), day in lock.tombstones.items()),
     }
-    write_atomically(root / FILE, json.dumps(stored, indent=1) + "\n")
+    for name, hosts in (("released", lock.released), ("quarantined", lock.quarantined)):
+        stored |= {name: {host: asdict(hosts[host]) for host in sorted(hosts, key=natural)}} if hosts else {}
+    return json.dumps(stored, indent=1) + "\n"

@@ -87,7 +87,7 @@ class Racks:
         inventory = self._inventory
         owners = {inventory.whole[x.name] for x in trays if x.name in inventory.whole}
         lists = {name: imex.peer_lists(self._design, self._design.tenants[name]) for name in owners}
-        for device in (device for device in trays if device.name in inventory.whole):
+        for device in (x for x in trays if x.name in inventory.whole and x.name not in inventory.set_apart):
             owner, domain = inventory.whole[device.name], inventory.cabling.trays[device.name][0].domain
             if hosts := [
                 x for x, address in lists[owner].get(domain, {}).items() if ImexPeer(address) not in device.facts

@@ -1,8 +1,9 @@
 """The intent in the analysis's terms: who is in which port. It comes from the cabling, not the compiler."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from fabric.analysis.envelope import Envelope
 from fabric.analysis.network import Network
 from fabric.analysis.parties import UNASSIGNED, Occupant, by_ports
 from fabric.analysis.reach import Reach
@@ -13,6 +14,35 @@ from fabric.model.device import Device, Port, of_kind
 
 
 def reach_of(design: Design, devices: Iterable[Device]) -> Reach:
+    network = Network(of_kind(devices, "switch"), design.inventory.cabling.links, _host_ports(design))
+    return reach_in(design, network, {})
+
+
+def reach_in(design: Design, network: Network, apart: Mapping[Port, str]) -> Reach:
+    """`apart` gives some ports a party of their own."""
+    return Reach(network, by_ports(network, _parties(design, apart), *_occupants(design, apart)))
+
+
+def reach_of_any_mix(design: Design, old: Network, new: Network, apart: Mapping[Port, str]) -> Reach:
+    envelope = Envelope(old, new)
+    network = envelope.network(design.inventory.cabling.links, _host_ports(design))
+    ports, handoffs = _occupants(design, apart)
+    ports = {copy: occupant for port, occupant in ports.items() for copy in envelope.copies(port)}
+    handoffs = {(copy, tag): each for (port, tag), each in handoffs.items() for copy in envelope.copies(port)}
+    return Reach(network, by_ports(network, _parties(design, apart), ports, handoffs))
+
+
+def _parties(design: Design, apart: Mapping[Port, str]) -> list[str]:
+    return [*design.tenants, *sorted(set(apart.values()))]
+
+
+def _host_ports(design: Design) -> list[Port]:
+    return [cable.end for nic in design.inventory.cabling.nics() for cable in nic.cables]
+
+
+def _occupants(
+    design: Design, apart: Mapping[Port, str]
+) -> tuple[dict[Port, Occupant], dict[tuple[Port, int], Occupant]]:
     cabling = design.inventory.cabling
     holders = design.inventory.holders
     private: dict[Port, set[int | None]] = defaultdict(set)
@@ -28,12 +58,9 @@ def reach_of(design: Design, devices: Iterable[Device]) -> Reach:
     for nic in (nic for nic in cabling.nics() if nic.role != GATEWAY_ROLE):
         label = f"{nic.label} of {holders.get(nic.label, 'no tenant')}"
         for cable in nic.cables:
-            ports[cable.end] = Occupant(
-                holders.get(nic.label, UNASSIGNED), label, frozenset(private.get(cable.end, ()))
-            )
-    edge = [cable.end for nic in cabling.nics() for cable in nic.cables]
-    network = Network(of_kind(devices, "switch"), cabling.links, edge)
-    return Reach(network, by_ports(network, design.tenants, ports, handoffs))
+            party = (apart and apart.get(cable.carrier)) or holders.get(nic.label, UNASSIGNED)
+            ports[cable.end] = Occupant(party, label, frozenset(private.get(cable.end, ())))
+    return ports, handoffs
 
 
 def sharing(design: Design) -> list[tuple[str, str]]:

@@ -23,6 +23,7 @@ from fabric.judge import (
     planes,
     servers,
     subnets,
+    withheld,
 )
 from fabric.judge.findings import FAILING, Finding, Matrix, Report
 from fabric.model import nvlink, server
@@ -80,7 +81,11 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
     """With `diff` off, nothing is compared with the compiler's output, and the analysis stands alone."""
     judgement = judge(design, devices, reported=True)
     reach, matrices = judgement.reach, judgement.matrices
-    found = [*faults.findings(judgement.connectivity.faults), *judgement.connectivity.outages()]
+    found = [
+        *faults.findings(judgement.connectivity.faults),
+        *judgement.connectivity.outages(),
+        *withheld.findings(design),
+    ]
     drift = list(conformance.findings(design, devices)) if diff else []
     found += drift
     hosts, vouches = of_kind(devices, "server"), vouches_of(design)

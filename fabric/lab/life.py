@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from fabric import platforms
-from fabric.deploy.connect import STATE
+from fabric.deploy.journal import STATE
 from fabric.errors import InputError, Problem
 from fabric.files import read_text, write_atomically, write_text
 from fabric.intent import cabling, lock

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from fabric.model.device import Capture, Device, Facts, Kind
 from fabric.model.facts import Fact, Interface
@@ -49,6 +49,25 @@ class LabNode:
     # The default password of an image that takes no key from us.
     password: str | None = None
     username: str = "admin"
+
+
+@runtime_checkable
+class Resumable(Protocol):
+    """A driver that can end what a killed process left. Without this, its commit timer must run out."""
+
+    def name_commit(self, token: str) -> None:
+        """The next candidate and commit get this name, which is of letters and digits."""
+
+    def abandon(self, token: str) -> None:
+        """Drop the candidate of that name, or revert its commit, if either still waits."""
+
+
+@runtime_checkable
+class Saving(Protocol):
+    """A driver whose device can run a commit that it has not saved."""
+
+    def save(self) -> None:
+        """Make what runs the start-up config."""
 
 
 Feature = Literal["mlag", "multihoming", "service", "vrf", "vlan", "subinterface"]

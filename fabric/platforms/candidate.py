@@ -34,6 +34,7 @@ class CandidateDriver(NetworkDriver, ABC):
         self._commands: list[str] = []
         self._base = ""
         self._candidate: str | None = None
+        self._token = ""
         self._waiting: Commit | None = None
         self._confirmed: Commit | None = None
 
@@ -95,7 +96,8 @@ class CandidateDriver(NetworkDriver, ABC):
             raise NotImplementedError("a commit has no message here")
         if self._candidate is None:
             raise CommitError("nothing is loaded")
-        commit, commands = Commit(secrets.token_hex(8), self._base, self._candidate), self._commands
+        commit, commands = Commit(self._token or secrets.token_hex(8), self._base, self._candidate), self._commands
+        self._token = ""
         self._forget_candidate()
         earlier, self._waiting = self._waiting, commit
         try:

@@ -37,7 +37,7 @@ rm -f apply
 
 
 def abort(folder: str, token: str) -> str:
-    return f'{_locked(folder)}if [ "$held" = {token} ]; then undo; fi\n'
+    return f'{_locked(folder)}if [ "$held" = {shlex.quote(token)} ]; then undo; fi\n'
 
 
 def confirm(folder: str, token: str, saving: str) -> str:
@@ -51,9 +51,10 @@ rm -f pending undo
 
 def pending(folder: str) -> str:
     """If someone has killed the timer, this does its work."""
-    return f"""{_locked(folder)}
+    return f"""if [ -e {shlex.quote(folder)}/pending ]; then {_locked(folder)}
 if [ -n "$held" ] && [ "$(date +%s)" -gt $((due + 5)) ]; then undo; fi
 if [ -e pending ]; then echo pending; fi
+fi
 """
 
 
@@ -66,5 +67,11 @@ class TimedShellDriver(ShellDriver):
     def has_pending_commit(self) -> bool:
         return bool(self._shell.run(pending(self._folder)))
 
+    def name_commit(self, token: str) -> None:
+        self._token = token
+
+    def abandon(self, token: str) -> None:
+        self._shell.run(abort(self._folder, token))
+
     def _abort(self, commit: Commit) -> None:
-        self._shell.run(abort(self._folder, commit.token))
+        self.abandon(commit.token)

@@ -34,6 +34,7 @@ class TwinDriver(NetworkDriver):
         self._underlay, self._first_boot = underlay, first_boot
         self._candidate: str | None = None
         self._committed = False
+        self._token = ""
 
     def open(self) -> None:
         if not self._path.exists():
@@ -99,13 +100,21 @@ class TwinDriver(NetworkDriver):
             raise CommitError("nothing is loaded")
         state["previous"] = running
         if revert_in is not None:
-            state["deadline"] = self._clock() + revert_in
+            state |= {"deadline": self._clock() + revert_in, "token": self._token}
         self._committed = revert_in is not None
         self._save(self._candidate, state)
         self._candidate = None
 
     def has_pending_commit(self) -> bool:
         return "deadline" in self._load()[1]
+
+    def name_commit(self, token: str) -> None:
+        self._token = token
+
+    def abandon(self, token: str) -> None:
+        state = self._load()[1]
+        if "deadline" in state and state.get("token") == token:
+            self._revert(state)
 
     def confirm_commit(self) -> None:
         state = self._load()[1]

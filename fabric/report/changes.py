@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from fabric.deploy.plan import STAGES, Plan
-from fabric.deploy.push import Outcome
 from fabric.deploy.scope import Refusal
+from fabric.deploy.work import Outcome
+from fabric.intent import custody
 from fabric.judge.blindspots import not_vouched
 from fabric.judge.verdict import vouches_of
 from fabric.model.text import counted, listed
@@ -12,6 +13,7 @@ from fabric.report.style import paint, plain, quoted, wrapped
 
 MOST_REASONS = 10
 MOST_EFFECTS = 20
+_SANITISE = "`fabctl sanitised HOST --memory --firmware --drives`"
 
 
 def _devices(plan: Plan, names: list[str]) -> str:
@@ -31,20 +33,35 @@ def reasons(found: list[Refusal]) -> Iterator[str]:
         yield from ("", f"And {counted(len(found) - MOST_REASONS, 'more reason')}.")
 
 
+def refused(found: list[Refusal]) -> Iterator[str]:
+    yield f"{paint('REFUSED', 'fail')}  Nothing was sent to any device."
+    yield from reasons(found)
+
+
 def plan_lines(plan: Plan, commands: bool) -> Iterator[str]:
     if plan.refusals:
-        yield f"{paint('REFUSED', 'fail')}  Nothing was sent to any device."
-        yield from reasons(plan.refusals)
+        yield from refused(plan.refusals)
         return
-    if not plan.changed:
+    if plan.changed:
+        yield from _changes(plan, commands)
+    else:
         yield f"Nothing to change for {_owners(plan)} on {_devices(plan, list(plan.devices))}."
-        return
-    yield f"Plan for {_owners(plan)}: {_devices(plan, plan.changed)} to change."
-    for number, (title, steps) in enumerate(zip(STAGES, plan.stages, strict=True), 1):
-        total = counted(sum(len(step.commands) for step in steps.values()), "command")
+    if hosts := plan.withheld:
+        had = listed({plan.design.unsanitised[host].tenant for host in hosts})
+        yield plain(f"Kept parked until sanitised, as {had} had it last: {listed(hosts)}.")
+    written = plan.design.written
+    if hosts := [x for x in plan.design.lock.quarantined if custody.users(written, x) & plan.owners]:
+        yield plain(f"Kept in quarantine: {listed(hosts)}.")
+
+
+def _changes(plan: Plan, commands: bool) -> Iterator[str]:
+    removes = f" It removes {listed(plan.removed)}." if plan.removed else ""
+    yield f"Plan for {_owners(plan)}: {_devices(plan, plan.changed)} to change.{removes}"
+    for number, (title, steps) in enumerate(zip(STAGES, plan.public_commands, strict=True), 1):
+        total = counted(sum(map(len, steps.values())), "command")
         yield f"  Stage {number}, {title}: " + (f"{total} on {listed(steps)}" if steps else "nothing")
-        for name, step in steps.items() if commands else ():
-            yield from ("", paint(f"! {name}, stage {number}", "bold"), *map(plain, step.commands), "")
+        for name, lines in steps.items() if commands else ():
+            yield from ("", paint(f"! {name}, stage {number}", "bold"), *map(plain, lines), "")
     for title, effects in (("Becomes reachable", plan.gains), ("Becomes unreachable", plan.losses)):
         if effects:
             yield from (f"{title}:", *(f"  {effect}" for effect in effects[:MOST_EFFECTS]))
@@ -55,21 +72,57 @@ def plan_lines(plan: Plan, commands: bool) -> Iterator[str]:
         yield "No path opens, and no other tenant loses anything, on the devices that were read."
         yield f"Not read whole, and so not part of that proof: {listed(blind)}."
     else:
-        yield "Proved for both stages: no path opens, and no other tenant loses anything."
+        yield "Proved for both stages, in any order of devices: no path opens, and no other tenant loses anything."
     if provisional := plan.owners & plan.design.provisional:
         yield f"The IDs of {listed(provisional)} are provisional until a push writes them to allocations.lock."
 
 
 def outcome_lines(plan: Plan, outcome: Outcome) -> Iterator[str]:
+    if not outcome.ok:
+        yield from failure_lines(outcome, "The push failed")
+        return
     if outcome.status == "pushed":
         yield f"{paint('PUSHED', 'pass')}  {_devices(plan, plan.changed)} changed, read back and confirmed."
-    elif not outcome.ok:
-        yield {
-            "refused": f"{paint('REFUSED', 'fail')}  No device was changed.",
-            "undone": f"{paint('UNDONE', 'fail')}  The push failed, and every device is back as it was.",
-            "stuck": f"{paint('STUCK', 'fail')}  The push failed, and not all of it could be undone.",
-        }[outcome.status]
-        yield from reasons(outcome.reasons)
-    if outcome.left:
+    if outcome.remains:
+        yield f"{paint('NOT CLEAR', 'fail')}  The removal is not proved."
+        yield from reasons(outcome.remains)
+    elif plan.removed:
+        everywhere = _devices(plan, list(plan.devices))
+        yield f"{paint('REMOVED', 'pass')}  Nothing of {listed(plan.removed)} is left on any of {everywhere}."
+    if hosts := plan.withheld:
+        takers = sorted({name for host in hosts for name in custody.users(plan.design.written, host)})
+        yield f"{paint('HELD', 'fail')}  {listed(takers)} did not get {listed(hosts)}."
+        flags = " ".join(f"--tenant {name}" for name in takers)
+        yield from wrapped(f"Fix: sanitise each, record that with {_SANITISE}, and run `fabctl push {flags}`.")
+
+
+def failure_lines(outcome: Outcome, lead: str) -> Iterator[str]:
+    yield {
+        "refused": f"{paint('REFUSED', 'fail')}  No device was changed.",
+        "undone": f"{paint('UNDONE', 'fail')}  {lead}, and every device is back as it was.",
+        "stuck": f"{paint('STUCK', 'fail')}  {lead}, and the change is half done.",
+    }[outcome.status]
+    yield from reasons([*outcome.reasons, *outcome.remains])
+    if outcome.status == "stuck":
         yield from ("", *(plain(f"   {name}: {state}") for name, state in sorted(outcome.left.items())))
-        yield from ("", "Once these devices answer, run `fabctl verify`, then push again.")
+        yield from ("", "Once the cause is mended, the same push finishes the change, and `fabctl rollback` undoes it.")
+
+
+def rollback_lines(outcome: Outcome) -> Iterator[str]:
+    if outcome.status != "undone":
+        yield from failure_lines(outcome, "The rollback failed")
+        return
+    yield f"{paint('UNDONE', 'pass')}  Every device runs what it ran before the push, and the lock is as it was."
+    yield from reasons(outcome.remains)
+    yield "The intent still asks for the change: restore its files, or push again."
+
+
+def quarantine_lines(hosts: list[str], outcome: Outcome) -> Iterator[str]:
+    twins = " (twins)" if all(device.twin for device in outcome.devices) else ""
+    changed = f"Changed: {listed(outcome.left, 20)}{twins}." if outcome.left else "No device was changed."
+    if outcome.ok:
+        yield f"{paint('QUARANTINED', 'pass')}  No plane connects {listed(hosts)} to anyone. {changed}"
+        return
+    yield f"{paint('NOT CUT OFF', 'fail')}  {listed(hosts)} may still be connected. {changed}"
+    yield from reasons(outcome.reasons)
+    yield from ("", "The quarantine is recorded, and what was cut stays cut. Run the same command again.")

@@ -7,8 +7,10 @@ from click.testing import CliRunner
 import fabric
 from fabric import platforms
 from fabric.cli.main import cli
+from fabric.deploy import sanitising
 from fabric.deploy.connect import Connector
 from fabric.deploy.parallel import silent
+from fabric.intent import lock
 
 ROOT = Path(__file__).resolve().parents[2]
 EOS = platforms.get("eos")
@@ -51,11 +53,20 @@ class Site:
         return fabric.load(self.root)
 
     def plan(self, *tenants):
-        return fabric.plan(self.load(), tenants or None)
+        """As an operator would who means it: hosts that move are sanitised, and who is named and gone is removed."""
+        design = self.sanitise()
+        return fabric.plan(design, tenants or None, remove=not design.departed.isdisjoint(tenants))
+
+    def sanitise(self):
+        design = self.load()
+        if not design.unsanitised:
+            return design
+        sanitising.record(design, list(design.unsanitised), lock.CHORES, "", powered_off=True)
+        return self.load()
 
     def push(self, *tenants):
         outcome = fabric.push(self.plan(*tenants))
-        assert outcome.ok, outcome.reasons
+        assert (outcome.ok, outcome.remains) == (True, []), outcome.reasons
         return outcome
 
     def verify(self, *tenants):

@@ -13,6 +13,24 @@ from fabric.platforms.eos.live import COMMANDS
 from fabric.platforms.ssh import netmiko_arguments
 
 
+class Driver(EOSDriver):
+    """Adds what recovery needs, and overrides nothing."""
+
+    def name_commit(self, token: str) -> None:
+        self.config_session = f"fabctl_{token}"
+
+    def abandon(self, token: str) -> None:
+        session = self._ask("show configuration sessions", "json")["sessions"].get(f"fabctl_{token}")
+        if session and session["state"].startswith("pending"):
+            self._ask(f"configure session fabctl_{token} abort", "text")
+
+    def save(self) -> None:
+        self._ask("write memory", "text")
+
+    def _ask(self, command: str, encoding: str) -> Any:
+        return self._run_commands([command], encoding=encoding)[0]  # type: ignore[no-untyped-call]
+
+
 def driver(login: Login) -> NetworkDriver:
     arguments: dict[str, Any] = {"transport": login.transport or "https"}
     if login.port:
@@ -23,7 +41,7 @@ def driver(login: Login) -> NetworkDriver:
         arguments["enable_password"] = login.enable_password
         if login.verify:
             arguments["context"] = ssl.create_default_context(cafile=login.ca_file)
-    opened: NetworkDriver = EOSDriver(  # type: ignore[no-untyped-call]
+    opened: NetworkDriver = Driver(  # type: ignore[no-untyped-call]
         login.host, login.username, login.password, login.timeout, arguments
     )
     return opened

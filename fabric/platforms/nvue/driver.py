@@ -106,7 +106,10 @@ class NvueDriver(ShellDriver):
     def _keep(self, commit: Commit) -> None:
         if not (state := str(self._answer("yes"))).startswith("applied"):
             raise CommandErrorException(f"revision {self._revision} was not kept: its state is `{state}`")
-        # Before 5.9, and where auto-save is off, applying saves nothing.
+        self.save()
+
+    def save(self) -> None:
+        """Before 5.9, and where auto-save is off, applying saves nothing."""
         self._nv("nv config save")
 
     def _abort(self, commit: Commit) -> None:

@@ -73,6 +73,9 @@ class NexusDriver(UntimedDriver):
         self._may_be_saved = True
         self._connection.save()
 
+    def save(self) -> None:
+        self._connection.save()
+
     def _merge(self, config: str, commands: list[str]) -> None:
         for phase in filter(None, (x.strip("\n") for x in "\n".join(commands).split(order.READ_BACK))):
             config = twin.apply(config, phase.split("\n"))

@@ -1,0 +1,75 @@
+"""The commands that keep a host from its tenant, or let it go on."""
+
+import sys
+from pathlib import Path
+
+import click
+
+import fabric
+from fabric.cli import change
+from fabric.cli.console import EXIT, progress
+from fabric.errors import InputError, Problem
+
+
+def _expanded(written: tuple[str, ...]) -> list[str]:
+    from fabric.intent import hostlist
+
+    try:
+        return list(dict.fromkeys(host for text in written for host in hostlist.expand(text)))
+    except ValueError as error:
+        raise InputError(Problem("HOST", None, str(error), "write names, or ranges such as gpu[01-04]")) from None
+
+
+@click.command()
+@click.argument("written", nargs=-1, metavar="[HOST]...")
+@click.option("--reason", default="", metavar="TEXT", help="Why. It goes into the lock and the history.")
+@click.option("--lift", is_flag=True, help="End the quarantine, with a push of the hosts' tenants.")
+@click.option("--yes", "-y", is_flag=True, help="Lift without asking. Cutting off never asks.")
+@click.pass_obj
+def quarantine(inventory: Path | None, written: tuple[str, ...], reason: str, lift: bool, yes: bool) -> None:
+    """Cut hosts off on every plane at once. With no host, list those in quarantine."""
+    from fabric.deploy import quarantine as cutting
+    from fabric.intent import custody
+    from fabric.report import changes
+    from fabric.report.style import plain
+
+    design, hosts = fabric.load(inventory), _expanded(written)
+    if not hosts and (lift or reason or written):
+        raise click.UsageError("Name a host.")
+    if not hosts:
+        notes = design.stored.quarantined.items()
+        change.say(
+            [plain(f"{x}  {y.time}  {y.by}  {y.text}").rstrip() for x, y in notes] or ["No host is in quarantine."]
+        )
+    elif lift:
+        owners = sorted({name for host in hosts for name in custody.users(design.written, host)})
+        change.carry_out(change.fresh_plan(cutting.lifted(design, hosts), owners), yes)
+    else:
+        outcome = cutting.impose(design, hosts, reason, progress)
+        change.say(changes.quarantine_lines(hosts, outcome))
+        sys.exit(EXIT["pass" if outcome.ok else "fail"])
+
+
+@click.command()
+@click.argument("written", nargs=-1, metavar="[HOST]...")
+@click.option("--memory", is_flag=True, help="Its memory, and that of its GPUs, was cleared.")
+@click.option("--firmware", is_flag=True, help="Its firmware was written anew, or attested.")
+@click.option("--drives", is_flag=True, help="Its local drives were erased.")
+@click.option("--note", default="", metavar="TEXT", help="Such as a ticket, or where the log is.")
+@click.option("--powered-off", is_flag=True, help="Its tenant still has it, but it stays off until it has moved.")
+@click.pass_obj
+def sanitised(inventory: Path | None, /, written: tuple[str, ...], note: str, powered_off: bool, **done: bool) -> None:
+    """Record that released hosts were sanitised. With no host, list those that were released."""
+    from fabric.deploy import sanitising
+    from fabric.intent.lock import CHORES
+    from fabric.report.style import plain
+
+    design, hosts, chores = fabric.load(inventory), _expanded(written), [x for x in CHORES if done[x]]
+    if bool(hosts) != bool(chores):
+        raise click.UsageError("Name hosts, and what was done: --memory, --firmware or --drives.")
+    found = sanitising.record(design, hosts, chores, note, powered_off) if hosts else design.stored.released
+    for host, release in found.items():
+        state = f"waits for {', '.join(release.lacking)}" if release.lacking else "may go to another tenant"
+        click.echo(plain(f"{host}, last of {release.tenant}, {state}."))
+    if not found:
+        click.echo("No host is released.")

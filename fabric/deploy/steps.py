@@ -1,0 +1,125 @@
+"""One device's part in one stage: its commands, tried on the twin, and ways to tell its states apart."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+
+from fabric import platforms
+from fabric.deploy import subnets
+from fabric.deploy.scope import Refusal
+from fabric.deploy.snapshot import Reading
+from fabric.judge.findings import MOST_EVIDENCE, quote
+from fabric.model import facts as f
+from fabric.model.device import Capture, Device, Facts, Source
+from fabric.platforms import partitions
+from fabric.platforms.base import RejectedCommand
+from fabric.platforms.secrets import REMOVED
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One device in one stage, with its state before and as the twin predicts it after."""
+
+    commands: list[str]
+    before: Device
+    after: Device
+    # These hold the device's secrets, and stay in memory.
+    config_before: str = field(repr=False)
+    config_after: str = field(repr=False)
+
+
+Stage = dict[str, Step]
+
+
+def predicted(reading: Reading, device: Device, config: str) -> Device:
+    """The device once it has another config. What no config line states stays as it was read."""
+    after = replace(reading, capture=Capture(config, modelled=True)).parse()
+    after.neighbors = device.neighbors
+    after.subnet = subnets.without_tables(device).subnet if device.subnet else None
+    if after.server and device.server:
+        after.server.accesses += (access for access in device.server.accesses if access.kind != "CDI device")
+    after.unparsed += (x for x in device.unparsed if x.line is None or x.file != device.file)
+    return after
+
+
+def add(reading: Reading, device: Device, goals: list[tuple[Stage, Facts]]) -> Iterator[Refusal]:
+    """Put into each stage the step that leads to its goal."""
+    config, name = reading.capture.config if reading.capture else "", reading.platform or ""
+    for stage, wanted in goals:
+        if wanted.keys() == device.facts.keys():
+            continue
+        try:
+            commands = _changer(device)(device.facts, wanted, config)
+            changed = platforms.any_kind(name).apply(config, commands)
+        except RejectedCommand as error:
+            yield Refusal(f"{device.name} would refuse `{error}`.", error.remedy)
+            return
+        after = predicted(reading, device, changed)
+        if surprises := differences(after, wanted, device):
+            cause = f"The commands for {device.name} would not leave it as the intent says."
+            of_a_switch = "take by hand what is quoted out of the tenant's VRF, VLANs or ports"
+            remedy = of_a_switch if device.kind == "switch" else "mend by hand what is quoted"
+            yield Refusal(cause, remedy, quote(surprises))
+            return
+        stage[device.name] = Step(commands, device, after, config, changed)
+        device, config = after, changed
+
+
+def _changer(device: Device) -> Callable[[Facts, Facts, str], list[str]]:
+    if device.kind == "manager":
+        return lambda before, after, _: partitions.change(before, after)
+    return platforms.commanded(device.platform or "").change
+
+
+def differences(device: Device, wanted: Facts, earlier: Device) -> list[Source]:
+    """Where a device is not as wanted. A twin gets a port when it is first configured."""
+    extra = (
+        x
+        for x in device.facts
+        if x not in wanted and not (device.twin and isinstance(x, f.Interface) and x.kind == "port")
+    )
+    found = [source for fact in extra for source in device.facts[fact]]
+    spell = partitions.spell if device.subnet else platforms.commanded(device.platform or "").spell
+    for fact in (fact for fact in wanted if fact not in device.facts):
+        text = " / ".join((*lines[0].parents, lines[0].text)) if (lines := earlier.facts.get(fact)) else spell(fact)
+        found.append(device.absence(f"lacks: {text}"))
+    return found[:MOST_EVIDENCE]
+
+
+def same(device: Device, expected: Device) -> bool:
+    unknown = {line.text for line in device.unparsed} - {line.text for line in expected.unparsed}
+    # Undoing cannot always bring a flaw back: a kernel that has had a VRF keeps its rule for VRFs.
+    differing = device.facts.keys() ^ expected.facts.keys()
+    return not (device.gaps or unknown or any(x in device.facts or not isinstance(x, f.Flaw) for x in differing))
+
+
+def fingerprint(device: Device) -> str:
+    """Equal for configs that mean the same, in any process. Empty for a device that was not read whole."""
+    unknown = (line.text for line in device.unparsed if line.line and line.file == device.file)
+    rows = sorted((*map(_canonical, device.facts), *unknown))
+    return "" if device.gaps else hashlib.sha256("\n".join(rows).encode(errors="replace")).hexdigest()[:32]
+
+
+def _canonical(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({','.join(map(_canonical, value))})"
+    if isinstance(value, frozenset):
+        return f"{{{','.join(sorted(map(_canonical, value)))}}}"
+    if is_dataclass(value):
+        return type(value).__name__ + _canonical(tuple(getattr(value, x.name) for x in fields(value) if x.compare))
+    return repr(value)
+
+
+def without_secrets(step: Step) -> list[str]:
+    """A command has a secret only where it takes away a line of the config that has one."""
+    scrubbed = platforms.any_kind(step.before.platform or "").scrub(step.config_before)
+    commands = step.commands
+    for row, shown in zip(step.config_before.split("\n"), scrubbed.split("\n"), strict=False):
+        if shown != row and (kept := shown.removesuffix(f" {REMOVED}")) != shown and row.startswith(kept):
+            word, secret = kept.rpartition(" ")[2], row[len(kept) :].rstrip()
+            commands = [line.replace(word + secret, f"{word} {REMOVED}") for line in commands]
+    return commands
+
+
+def public(stage: Stage) -> dict[str, list[str]]:
+    return {name: without_secrets(step) for name, step in stage.items()}

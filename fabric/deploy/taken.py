@@ -1,0 +1,63 @@
+"""IDs that are on a device and not in the lock. Allocation goes around them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from fabric.compiler.domains import compile_domains
+from fabric.compiler.layer import compile_layers
+from fabric.compiler.partitions import compile_partitions
+from fabric.intent import allocate
+from fabric.intent.design import Design
+from fabric.intent.ledger import Taken, place
+from fabric.model import facts as f
+from fabric.model.device import Device, Facts
+from fabric.model.nvlink import DomainFact
+from fabric.model.subnet import PartitionFact, key_text
+
+
+def avoiding(design: Design, devices: Collection[Device]) -> Design:
+    """What a device has exactly as fabctl would give it, as after `render`, is fabctl's."""
+    stored = design.stored.held
+    fresh = {place(key, value) for key, value in design.lock.held.items() if stored.get(key) != value}
+    used = [(x, fact, each) for x in devices if fresh for fact in x.facts for each in _ids(x.name, fact)]
+    if fresh.isdisjoint(each for *_, each in used):
+        return design
+    layers = compile_layers(design) | compile_domains(design)
+    layers |= {name: compile_partitions(design, x.fabric) for name, x in design.inventory.managers.items()}
+    unlike = {x.name: _unlike(x.facts, layers.get(x.name, {})) for x in devices if x.kind != "server"}
+    taken = {each for device, fact, each in used if _subject(fact) in unlike[device.name]}
+    if fresh.isdisjoint(taken):
+        return design
+    lock = replace(design.stored, quarantined=design.lock.quarantined)
+    return replace(allocate.again(design.written, lock, taken), stored=design.stored)
+
+
+def _subject(fact: f.Fact) -> object:
+    if isinstance(fact, PartitionFact):
+        return fact.key
+    return fact.partition if isinstance(fact, DomainFact) else fact.subject
+
+
+def _unlike(held: Facts, wanted: Facts) -> set[object]:
+    differing = held.keys() ^ wanted.keys()
+    return {_subject(x) for x in differing if not (isinstance(x, f.Interface) and x.kind in ("port", "bond"))}
+
+
+def _ids(device: str, fact: f.Fact) -> Iterator[Taken]:
+    match fact:
+        case f.Vlan(vlan=vlan) | f.Interface(vlan=int(vlan)) | f.Encapsulation(tag=vlan):
+            yield "vlan", device, str(vlan)
+        case f.VlanVni():
+            yield from (("vlan", device, str(fact.vlan)), ("vni", "", str(fact.vni)))
+        case f.VrfVni():
+            yield "vni", "", str(fact.vni)
+        case f.Target():
+            yield "route-target", "", fact.value
+        case f.Distinguisher():
+            yield "rd", "", fact.value.rpartition(":")[2]
+        case f.Tagged() | f.Selector() | f.Enforced():
+            yield "sgt", "", str(fact.tag)
+        case PartitionFact():
+            yield "pkey", "", key_text(fact.key)
+        case DomainFact():
+            yield "nvlink", "", str(fact.partition)

@@ -1,0 +1,92 @@
+"""What a push that has not ended keeps beside its journal, so that another process can undo it. It has no secrets."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from fabric import platforms
+from fabric.deploy.journal import FORMAT, Journal
+from fabric.deploy.plan import Plan
+from fabric.deploy.snapshot import Reading
+from fabric.deploy.steps import Stage, Step, fingerprint, predicted, without_secrets
+from fabric.errors import InputError, Problem
+from fabric.files import read_text, write_atomically
+from fabric.intent import lock as lockfile
+from fabric.intent.lock import Lock
+from fabric.model.device import Capture
+
+
+@dataclass(frozen=True, slots=True)
+class Undoing:
+    # As it was before the first attempt, and the hosts whose custody the attempts changed.
+    lock: Lock
+    hosts: list[str]
+    # Two for each attempt.
+    stages: list[Stage]
+    # Of every device, when the last attempt was planned.
+    fingerprints: dict[str, str]
+
+
+def write(journal: Journal, plan: Plan, lock: Lock) -> int:
+    """Add an attempt, which writes this lock. Returns the number of its first stage."""
+    old = plan.design.stored
+    stored: dict[str, Any] = (
+        _load(journal) if journal.records else {"lock": lockfile.text_of(old), "hosts": [], "attempts": []}
+    )
+    hosts = (x for x in old.released.keys() | lock.released.keys() if old.released.get(x) != lock.released.get(x))
+    stored |= {
+        "format": FORMAT,
+        "hosts": sorted({*stored["hosts"], *hosts}),
+        "fingerprints": {name: fingerprint(device) for name, device in plan.devices.items()},
+        "attempts": [*stored["attempts"], {name: _of_device(plan, plan.readings[name]) for name in plan.changed}],
+    }
+    write_atomically(journal.companion, json.dumps(stored))
+    return 2 * len(stored["attempts"]) - 2
+
+
+def _of_device(plan: Plan, reading: Reading) -> dict[str, Any]:
+    platform, capture = platforms.any_kind(reading.platform or ""), reading.capture or Capture("")
+    steps = [stage.get(reading.name) for stage in plan.stages]
+    return {
+        "platform": reading.platform,
+        "twin": reading.twin,
+        "config": platform.scrub(capture.config),
+        "show": capture.show if platform.needs_live else {},
+        "steps": [x and [without_secrets(x), platform.scrub(x.config_after)] for x in steps],
+    }
+
+
+def _damaged(journal: Journal) -> InputError:
+    remedy = "delete it, run `fabctl verify`, and push what that shows"
+    return InputError(Problem(str(journal.companion), None, "this is not a file that this release wrote", remedy))
+
+
+def _load(journal: Journal) -> dict[str, Any]:
+    try:
+        stored: dict[str, Any] = json.loads(read_text(journal.companion))
+        if stored["format"] == FORMAT and all(isinstance(stored[key], list) for key in ("hosts", "attempts")):
+            return stored
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise _damaged(journal)
+
+
+def read(journal: Journal) -> Undoing:
+    stored = _load(journal)
+    try:
+        stages = [stage for attempt in stored["attempts"] for stage in _stages(attempt)]
+        return Undoing(lockfile.parse(stored["lock"]), stored["hosts"], stages, dict(stored["fingerprints"]))
+    except (ValueError, KeyError, TypeError, AttributeError, ImportError):
+        raise _damaged(journal) from None
+
+
+def _stages(attempt: dict[str, Any]) -> tuple[Stage, Stage]:
+    stages: tuple[Stage, Stage] = ({}, {})
+    for name, kept in attempt.items():
+        reading = Reading(name, kept["platform"], Capture(kept["config"], kept["show"]), twin=kept["twin"])
+        device, config = reading.parse(), kept["config"]
+        for stage, step in zip(stages, kept["steps"], strict=True):
+            if step:
+                stage[name] = Step(step[0], device, predicted(reading, device, step[1]), config, step[1])
+                device, config = stage[name].after, step[1]
+    return stages
