@@ -1,8 +1,10 @@
 """A host moves on Ethernet, InfiniBand and NVLink, and each call to a device, or write to the disk, fails in turn."""
 
+import errno
 import os
+import random
 import shutil
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import product
 
@@ -72,6 +74,7 @@ class Move:
         shutil.rmtree(self.site.root / ".fabctl/journal")
         (self.site.root / ".fabctl/journal").mkdir()
         lock.write(self.site.root, self.design.stored)
+        self.watch.complaints.clear()
         self.rig = Rig(self.design.inventory, self.old_configs, self.watch)
         return self.rig
 
@@ -100,7 +103,7 @@ class Move:
         assert not any(device.timer for device in devices), note
         expected = self.new if status in ("pushed", "unchanged") else self.old
         assert (self.meaning(self.rig.running()), lock.read(self.site.root)) == expected, note
-        return self.meaning({device.name: device.startup for device in devices}) == expected[0]
+        assert self.meaning({device.name: device.startup for device in devices}) == expected[0], note
 
 
 @cache
@@ -126,7 +129,7 @@ def move(tmp_path_factory):
 def schedules(move):
     rig = move.begin()
     assert move.first_push() == "pushed"
-    assert move.check("pushed", "no fault")
+    move.check("pushed", "no fault")
     for (name, number, what, writes), fault in product(rig.calls, FAULTS):
         # A call that only reads cannot be told from one that was not made, and has no effect to leave out.
         if writes or fault not in ("no-op", "dropped after", "killed after"):
@@ -150,5 +153,69 @@ def test_each_call_fails_in_each_way(move, shard):
             assert status in (None, "stuck"), note
             status = move.recover(how)
             assert status in (("undone",) if how == "rollback" else ("pushed", "unchanged")), note
-        assert move.check(status, note), note
+        move.check(status, note)
     print(f"{len(every)} schedules, {len(move.watch.states)} states of the devices")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_recovery_fails_too_and_changes_its_mind(move, seed):
+    chance, calls = random.Random(seed), [call for call, *_ in schedules(move)]
+    for _ in range(30):
+        rig, note = move.begin(), [(chance.choice(calls), chance.choice(FAULTS[5:]))]
+        rig.fail(*note[0])
+        status = move.first_push()
+        for faulty in (True, True, True, False):
+            rig.mend()
+            if move.is_half_done():
+                note.append(((chance.choice(calls)[0], chance.randint(1, 25)), chance.choice(FAULTS)))
+                if faulty:
+                    rig.fail(*note[-1], lasting=chance.random() < 0.5)
+                note.append(chance.choice(["push", "rollback"]))
+                status = move.recover(note[-1])
+        move.check(status, note)
+
+
+@contextmanager
+def disk_fills_at(write):
+    """A line of the journal that does not fit is left cut short."""
+    count = []
+
+    def fsync(handle):
+        count.append(handle)
+        if len(count) >= write:
+            with suppress(OSError):
+                os.ftruncate(handle, max(os.fstat(handle).st_size - 9, 0))
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        yield count
+
+
+@pytest.mark.parametrize("how", ["push", "rollback"])
+@pytest.mark.parametrize("undoing", [False, True])
+def test_the_disk_fills_at_each_write(move, undoing, how):
+    last = next(call for call, what, *_ in reversed(list(schedules(move))) if what == "write memory")
+
+    def run(write):
+        rig = move.begin()
+        rig.faults |= {last: "refusal"} if undoing else {}
+        with disk_fills_at(write) as count:
+            status = move.first_push()
+        rig.mend()
+        return status, len(count)
+
+    writes = run(10**6)[1]
+    assert writes > 12
+    for write in range(1, writes + 1):
+        status = run(write)[0]
+        move.check(move.recover(how) if move.is_half_done() else status, write)
+
+
+def test_the_watch_sees_what_is_given_too_early_and_what_a_bystander_loses(move):
+    for name, config in (("leaf2", move.plan.stages[1]["leaf2"].config_after), ("sm", "Default=0x7fff : ALL=limited;")):
+        rig = move.begin()
+        rig.devices[name].running = config
+        move.watch(rig.devices)
+
+        assert ("mover is in two tenants" if name == "leaf2" else "bystanders lose") in " ".join(move.watch.complaints)

@@ -21,7 +21,6 @@ from fabric.intent.design import Design
 from fabric.intent.lock import Note
 from fabric.judge.verdict import judge
 from fabric.model.device import Device
-from fabric.platforms.base import Saving
 
 
 def impose(design: Design, hosts: Collection[str], reason: str, progress: Progress) -> Outcome:
@@ -62,9 +61,8 @@ def _cut(work: Work, design: Design, hosts: Collection[str], journal: Journal, e
     def clear(name: str) -> None:
         for each in earlier:
             work.abandon(name, each)
-        driver, sent = work.drivers[name], any(name in each.had("commit") for each in earlier)
-        if sent and not driver.has_pending_commit() and isinstance(driver, Saving):
-            driver.save()
+        if any(name in each.had("commit") for each in earlier) and not work.drivers[name].has_pending_commit():
+            work.save(name)
         work.hang_up(name)
 
     # A commit that a killed process left open would block ours. The read below shows where that failed.

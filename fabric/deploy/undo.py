@@ -18,7 +18,6 @@ from fabric.intent import lock as lockfile
 from fabric.intent.inventory import Inventory
 from fabric.model.device import Device
 from fabric.model.text import listed
-from fabric.platforms.base import Saving
 from fabric.platforms.piecemeal import Piecemeal
 from fabric.platforms.secrets import REMOVED
 
@@ -34,8 +33,8 @@ def settle(work: Work, journal: Journal) -> None:
 
     def task(name: str) -> None:
         work.clear(name, journal, patient=True)
-        if name in changed and isinstance(driver := work.drivers[name], Saving):
-            driver.save()
+        if name in changed:
+            work.save(name)
 
     journal.mark("save", 0, (name for name in names if name in changed))
     try:
@@ -124,8 +123,8 @@ class Undo:
             work.commit(name, step.before, live=False)
             if saved or not self._piecemeal(name):
                 work.confirm(name, step.before)
-        elif saved and isinstance(driver := work.drivers[name], Saving):
-            driver.save()
+        elif saved:
+            work.save(name)
 
     def _piecemeal(self, name: str) -> Piecemeal | None:
         device = self._work.inventory.devices[name]

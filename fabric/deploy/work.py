@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from fabric.deploy.connect import Connector, close
@@ -13,8 +13,8 @@ from fabric.deploy.snapshot import Reading
 from fabric.deploy.steps import Step, differences, same
 from fabric.intent.inventory import Inventory
 from fabric.judge.findings import quote
-from fabric.model.device import Device
-from fabric.platforms.base import Resumable
+from fabric.model.device import Capture, Device
+from fabric.platforms.base import Resumable, Saving, ShowsStartup
 
 if TYPE_CHECKING:
     from napalm.base import NetworkDriver
@@ -117,7 +117,18 @@ class Work:
         self.drivers[name].confirm_commit()
         if self.drivers[name].has_pending_commit():
             raise RuntimeError("its commit timer still runs")
-        self.expect(name, expected, "it did not keep what was confirmed")
+        self._expect_saved(name, self.expect(name, expected, "it did not keep what was confirmed"))
+
+    def save(self, name: str) -> None:
+        if isinstance(driver := self.drivers[name], Saving):
+            driver.save()
+            self._expect_saved(name, self.read(name))
+
+    def _expect_saved(self, name: str, running: Device) -> None:
+        if isinstance(driver := self.drivers[name], ShowsStartup):
+            saved = replace(self.readings[name], capture=Capture(driver.startup_config())).parse()
+            if not same(saved, running):
+                raise Mismatch("its start-up config is not what runs", saved, running)
 
     def abandon(self, name: str, journal: Journal) -> None:
         """Open a session, and drop what the journal began and never confirmed."""

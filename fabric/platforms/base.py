@@ -70,6 +70,12 @@ class Saving(Protocol):
         """Make what runs the start-up config."""
 
 
+@runtime_checkable
+class ShowsStartup(Protocol):
+    def startup_config(self) -> str:
+        """In the form of the running config, so that a save which did nothing shows."""
+
+
 Feature = Literal["mlag", "multihoming", "service", "vrf", "vlan", "subinterface"]
 # How a switch keeps security groups apart. `compiler/groups.py` describes each.
 Segmentation = Literal["addresses", "marks", "contracts"]

@@ -34,7 +34,7 @@ class Rig:
         self.inventory, self.watch = inventory, watch
         self.devices = {name: Switch(name, config, []) for name, config in configs.items()}
         self.calls, self.counts = [], Counter()
-        self.faults, self.down, self.late = {}, set(), []
+        self.faults, self.down = {}, set()
         self.lasting = self.dead = False
 
     def fail(self, call, fault, lasting=False):
@@ -42,7 +42,7 @@ class Rig:
         self.faults[call], self.lasting = fault, lasting
 
     def mend(self):
-        """What the network still held arrives, and a new process begins."""
+        """The network is back, and a new process begins."""
         self.down, self.dead, self.faults, self.counts, self.calls = set(), False, {}, Counter(), []
 
     def call(self, name, what, act, writes):

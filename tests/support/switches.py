@@ -95,6 +95,8 @@ class Switch:
                 return {"version": "4.32.2F" if self.new_timer_json else "4.30.5M", "uptime": self.uptime}
             case "show running-config":
                 return f"! Command: show running-config\n! device: {self.name} (vEOS, EOS-4.30.5M)\n{self.running}"
+            case "show startup-config":
+                return f"! Command: show startup-config\n{self.startup}"
             case "show configuration sessions" | "show configuration sessions detail":
                 return self._list_sessions()
             case "show ip route vrf all" | "show ipv6 route vrf all":

@@ -27,6 +27,9 @@ class Driver(EOSDriver):
     def save(self) -> None:
         self._ask("write memory", "text")
 
+    def startup_config(self) -> str:
+        return str(self._ask("show startup-config", "text")["output"])
+
     def _ask(self, command: str, encoding: str) -> Any:
         return self._run_commands([command], encoding=encoding)[0]  # type: ignore[no-untyped-call]
 

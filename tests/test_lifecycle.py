@@ -1,0 +1,237 @@
+"""A tenant's life: hosts that are released, sanitised and put in quarantine, its removal, and IDs that others use."""
+
+import shutil
+
+import pytest
+
+import fabric
+from fabric.intent import lock
+from fabric.platforms.twin import TwinDriver
+from tests.support.intents import random_site
+from tests.support.site import ROOT, Site, rules, summary
+
+DONE = ("--memory", "--firmware", "--drives")
+BOTH = ("--tenant", "acme", "--tenant", "globex")
+GUID, GPU = "0x02fabc0000000041", str(0x02FABC3000000040)
+
+
+def is_connected(site):
+    """Whether gpu04 is, on each plane."""
+    configs = site.configs()
+    return "interface Ethernet5\n   shutdown" not in configs["leaf1"], GUID in configs["sm1"], GPU in configs["nvl1"]
+
+
+def release(site):
+    site.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
+    assert site.run("push", "--tenant", "acme").exit_code == 0
+
+
+def test_a_host_that_moves_stays_parked_until_all_of_its_sanitising_is_recorded(cloud):
+    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
+    cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04-07]")
+    early = cloud.run("sanitised", "gpu04", *DONE)
+    assert (early.exit_code, "acme still has it" in early.stderr) == (2, True)
+
+    held = cloud.run("push", *BOTH)
+    assert (held.exit_code, "HELD  globex did not get gpu04" in held.stdout) == (1, True)
+    assert "acme: ports of gpu04, now parked" in held.stdout
+    assert (is_connected(cloud), summary(cloud.verify())) == ((False,) * 3, {("missing", "globex", None, None)})
+    assert "waits for firmware" in cloud.run("sanitised", "gpu04", "--memory", "--drives").stdout
+    assert (cloud.run("push", "--all").exit_code, is_connected(cloud)) == (1, (False,) * 3)
+
+    cloud.run("sanitised", "gpu04", "--firmware", "--note", "ticket 7")
+    assert lock.read(cloud.root).released["gpu04"].sanitised["firmware"].text == "ticket 7"
+    assert cloud.run("push", "--tenant", "globex").exit_code == 0
+    assert (is_connected(cloud), cloud.verify().findings, lock.read(cloud.root).released) == ((True,) * 3, [], {})
+
+
+def test_a_record_serves_one_move(cloud):
+    release(cloud)
+    cloud.run("sanitised", "gpu04", *DONE)
+    cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04-07]")
+    assert cloud.run("push", "--tenant", "globex").exit_code == 0
+    cloud.edit("tenants/globex.yaml", "gpu[04-07]", "gpu[05-07]")
+    cloud.edit("tenants/acme.yaml", "gpu[01-03]", "gpu[01-04]")
+
+    assert fabric.plan(cloud.load()).withheld == ["gpu04"]
+
+
+def test_a_host_goes_back_to_its_tenant_with_no_record_and_that_spoils_one(cloud):
+    release(cloud)
+    cloud.run("sanitised", "gpu04", *DONE)
+    cloud.edit("tenants/acme.yaml", "gpu[01-03]", "gpu[01-04]")
+    assert cloud.run("push", "--tenant", "acme").exit_code == 0
+    release(cloud)
+
+    assert "waits for memory, firmware, drives" in cloud.run("sanitised").stdout
+    cloud.edit("tenants/acme.yaml", "gpu[01-03]", "gpu[01-04]")
+    assert cloud.load().unsanitised == {}
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_new_name_is_no_way_around_sanitising(cloud, released):
+    release(cloud) if released else cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
+    cloud.edit("cabling.csv", "gpu04,", "new1,")
+    cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[05-07],new1")
+
+    assert (cloud.run("push", *BOTH).exit_code, is_connected(cloud)) == (1, (False,) * 3)
+    assert cloud.run("sanitised", "new1", *DONE).exit_code == 0
+    assert (cloud.run("push", "--tenant", "globex").exit_code, is_connected(cloud)) == (0, (True,) * 3)
+
+
+def test_a_later_tenant_of_the_same_name_is_another(cloud):
+    (cloud.root / "tenants/acme.yaml").unlink()
+    cloud.push("acme")
+    cloud.write("tenants/acme.yaml", "hosts: gpu04\n")
+
+    for _ in range(2):
+        assert (cloud.run("push", "--tenant", "acme").exit_code, is_connected(cloud)) == (1, (False,) * 3)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("sanitised", "gpu4", "--memory"), "did you mean 'gpu04'"),
+        (("sanitised", "gpu10", "--memory"), "no tenant has had it"),
+        (("sanitised", "gpu04"), "what was done"),
+        (("quarantine", "gpu[4"), "do not pair up"),
+        (("quarantine", "--lift", "gpu04"), "not in quarantine"),
+        (("push", "--all", "--remove"), "--remove goes with --tenant"),
+    ],
+)
+def test_bad_input(demo, words, cause):
+    locked = demo.read(lock.FILE)
+
+    result = demo.run(*words)
+
+    assert (result.exit_code, cause in result.stderr, demo.read(lock.FILE)) == (2, True, locked)
+
+
+def test_a_deleted_file_removes_nothing_until_that_is_asked_for(cloud):
+    before = cloud.configs()
+    assert "none is named" in cloud.run("push", "--tenant", "acme", "--remove").stdout
+    (cloud.root / "tenants/acme.yaml").unlink()
+
+    assert [cloud.run("push", *flags).exit_code for flags in (["--all"], ["--tenant", "acme"])] == [1, 1]
+    assert cloud.configs() == before
+    result = cloud.run("push", "--tenant", "acme", "--remove")
+    assert (result.exit_code, "Nothing of acme is left on any of 7 twins" in result.stdout) == (0, True)
+    assert not any("acme" in config for config in cloud.configs().values())
+
+
+@pytest.mark.parametrize("line", ["ntp server vrf acme 192.0.2.1", "vxlan vlan 900 vni 10001", None])
+def test_a_removal_that_is_not_proved_keeps_the_ids(cloud, line):
+    whole = cloud.configs()["spine1"]
+    if line:
+        cloud.configure("spine1", *["vlan 900", "interface Vxlan1"] * ("vxlan" in line), line)
+    else:
+        cloud.write(".fabctl/twins/spine1.cfg", whole[:200])
+    (cloud.root / "tenants/acme.yaml").unlink()
+
+    result = cloud.run("push", "--tenant", "acme", "--remove")
+
+    assert (result.exit_code, "NOT CLEAR" in result.stdout) == (1, True)
+    assert (line or "spine1 could not be read") in result.stdout
+    assert (is_connected(cloud), cloud.load().departed) == ((False,) * 3, {"acme"})
+    cloud.write(".fabctl/twins/spine1.cfg", whole)
+    assert (cloud.run("push", "--tenant", "acme", "--remove").exit_code, cloud.load().departed) == (0, set())
+
+
+def test_quarantine_cuts_one_host_off_and_nothing_else_until_it_is_lifted(cloud):
+    before, locked = cloud.switch_configs(), cloud.read(lock.FILE)
+    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[02-04]")
+    cloud.edit(".fabctl/twins/leaf1.cfg", "hostname leaf1", "hostname leaf1\nteleport enable")
+
+    assert cloud.run("quarantine", "gpu04", "--reason", "scanning").exit_code == 0
+
+    assert is_connected(cloud) == (False,) * 3
+    cloud.edit("tenants/acme.yaml", "gpu[02-04]", "gpu[01-04]")
+    cloud.edit(".fabctl/twins/leaf1.cfg", "\nteleport enable", "")
+    assert (cloud.verify().verdict, summary(cloud.verify(), "warning")) == (
+        "pass",
+        {("quarantine", "acme", None, None)},
+    )
+    assert (cloud.plan().changed, "scanning" in cloud.run("quarantine").stdout) == ([], True)
+    assert cloud.run("addresses").exit_code == 0
+    cloud.configure("leaf1", "interface Ethernet5", "switchport access vlan 100", "no shutdown")
+    assert "leak" in rules(cloud.verify())
+
+    assert cloud.run("quarantine", "--lift", "gpu04").exit_code == 0
+    assert (cloud.switch_configs(), cloud.read(lock.FILE), cloud.verify().findings) == (before, locked, [])
+
+
+def test_quarantine_cuts_what_it_can_and_says_what_it_could_not(cloud, monkeypatch):
+    commit = TwinDriver.commit_config
+    with monkeypatch.context() as patch:
+        patch.setattr(TwinDriver, "commit_config", lambda x, **y: 1 / 0 if x.hostname == "sm1" else commit(x, **y))
+        result = cloud.run("quarantine", "gpu04")
+
+    assert (result.exit_code, result.stdout[:11], is_connected(cloud)) == (1, "NOT CUT OFF", (False, True, False))
+    assert "can deliver RDMA traffic to acme" in result.stdout
+    assert "Finish it with `fabctl quarantine gpu04`" in cloud.run("validate").stderr
+    assert (cloud.run("quarantine", "gpu04").exit_code, is_connected(cloud)) == (0, (False,) * 3)
+    assert cloud.run("validate").stderr == ""
+
+
+def test_quarantine_is_not_claimed_where_every_port_is_a_full_member(cloud):
+    cloud.edit(".fabctl/twins/sm1.cfg", "ALL=limited", "ALL=full")
+
+    assert cloud.run("quarantine", "gpu04").stdout.startswith("NOT CUT OFF")
+
+
+def goes_into_quarantine_and_back(site, host):
+    site.push()
+    before = {name: device.facts.keys() for name, device in site.plan().devices.items()}
+
+    result = site.run("quarantine", host)
+
+    assert result.exit_code == 0, result.output
+    assert (summary(site.verify()), site.plan().changed) == (set(), [])
+    assert site.run("quarantine", "--lift", host).exit_code == 0
+    after = site.plan().devices
+    assert all(after[name].facts.keys() >= facts for name, facts in before.items())
+    assert summary(site.verify()) == set()
+
+
+@pytest.mark.parametrize("platform", ["eos", "linux", "nvue", "nxos"])
+def test_quarantine_on_each_platform_with_groups(platform, tmp_path):
+    _, site, *_ = random_site(2, tmp_path, platform)
+    host, *others = site.load().inventory.owners["m"].spec.hosts
+    site.write("tenants/m.yaml", f"hosts: {[host, *others]}\ngroups: {{one: {host}}}\n")
+
+    goes_into_quarantine_and_back(site, host)
+
+
+@pytest.mark.parametrize(("name", "host"), [("nvl72", "r1t02"), ("hgx", "hgx1"), ("enterprise", None)])
+def test_quarantine_of_a_tray_a_shared_server_and_a_service(name, host, tmp_path):
+    site = Site(shutil.copytree(ROOT / "inventories" / name, tmp_path / name, ignore=shutil.ignore_patterns(".fabctl")))
+
+    goes_into_quarantine_and_back(site, host or site.load().inventory.owners["datalake"].spec.hosts[0])
+
+
+def test_allocation_goes_around_every_id_that_a_device_uses(cloud):
+    cloud.write("tenants/new.yaml", "hosts: gpu10\n")
+    first = cloud.tenant("new")
+    vlan = next(iter(first.networks[0].vlans.values()))
+    theirs = ["router bgp 65103", "vrf other", f"rd 10.1.0.3:{first.evpn.distinguisher}"]
+    theirs += [f"route-target export evpn 65000:{first.evpn.vni + n}" for n in (0, 1)]
+    cloud.configure("leaf3", "vlan 900", "interface Vxlan1", f"vxlan vlan 900 vni {first.evpn.vni}", "exit", *theirs)
+    cloud.configure("leaf1", f"vlan {vlan}")
+    cloud.append(".fabctl/twins/sm1.cfg", f"theirs={first.pkey:#x} : 0x0000000000000099=full ;\n")
+    cloud.edit(".fabctl/twins/nvl1.cfg", '"32766"', f'"{first.partition}"')
+
+    cloud.push("new")
+
+    now = cloud.tenant("new")
+    assert not {first.evpn.target, f"65000:{first.evpn.vni + 1}"} & {now.evpn.target, now.networks[0].evpn.target}
+    assert (now.evpn.vni, now.evpn.distinguisher) > (first.evpn.vni, first.evpn.distinguisher)
+    assert (now.pkey, now.partition) == (first.pkey + 1, first.partition + 1)
+    assert vlan not in [number for network in now.networks for number in network.vlans.values()]
+    assert (f"vlan {vlan}\n" in cloud.configs()["leaf1"], cloud.plan().changed) == (True, [])
+
+
+def test_devices_that_have_just_what_would_be_allocated_are_taken_over(enterprise):
+    locked = enterprise.read(lock.FILE)
+    (enterprise.root / lock.FILE).unlink()
+
+    assert (enterprise.push().status, enterprise.read(lock.FILE)) == ("unchanged", locked)
