@@ -64,6 +64,7 @@ class Hosts:
             for name, tenant in design.tenants.items()
             for network in tenant.networks
             for member in network.members
+            if member.nic.cables
         ]
         used = {end.nic for end in self.ends}
         idle = (nic for nic in design.inventory.cabling.nics() if nic not in used and nic.role != GATEWAY_ROLE)

@@ -43,6 +43,9 @@ class RunningLab(Site):
         with ThreadPoolExecutor() as pool:
             return list(pool.map(self.connector.read, self._drivers, self._drivers.values()))
 
+    def facts(self):
+        return {(reading.name, fact) for reading in self.readings() for fact in reading.parse().facts}
+
     def readdress(self):
         """The next packets are sent from hosts that follow the intent as it is then."""
         self._devices = None

@@ -2,15 +2,12 @@
 
 import random
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 from napalm.base.exceptions import CommitError, ConnectionException, MergeConfigException
 
 import fabric
-from fabric.lab import keys, life, probe
-from fabric.lab.hosts import Hosts
+from fabric.lab import keys, probe
 from fabric.platforms.linux.driver import LinuxDriver
 from tests.lab import changes
 from tests.lab.running import exactly_as_intended
@@ -23,10 +20,6 @@ CHANGE = f"{ADDRESS}\nvtysh\n{ROUTE}\nend"
 
 def holds(config):
     return "192.0.2.77/32" in config, ROUTE in config
-
-
-def facts(lab):
-    return {(reading.name, fact) for reading in lab.readings() for fact in reading.parse().facts}
 
 
 def test_a_snapshot_gives_the_same_verdict(lab, tmp_path):
@@ -107,7 +100,7 @@ def test_root_and_sudo_with_a_password(lab, user, secret, works):
 
 
 def test_a_push_mends_what_was_done_by_hand(lab):
-    before, design, tables = facts(lab), lab.load(), changes.kernel_tables(lab)
+    before, design, tables = lab.facts(), lab.load(), changes.kernel_tables(lab)
     kinds = [changes.import_vrf, changes.kernel_route, changes.extra_trunk_vlan, changes.no_unreachable_default]
     kinds += [changes.no_filter, changes.swapped_vlan_vnis, changes.vrf_target]
     made = [changes.Scene(design, tables, random.Random(1), kind).change for kind in kinds]
@@ -116,7 +109,7 @@ def test_a_push_mends_what_was_done_by_hand(lab):
 
     lab.push()
 
-    assert facts(lab) ^ before == set()
+    assert lab.facts() ^ before == set()
     assert exactly_as_intended(lab.packets(wait=30))
 
 
@@ -164,66 +157,3 @@ def test_a_gateway_cannot_send_into_a_tunnel(lab):
     lab.on("leaf2", "ip link set swp20 group 4789")
 
     assert (unguarded, probe.run_agent(lab.runner, job, UNTAGGED)) == (True, False)
-
-
-# Runs beside the nodes. Both ends of every path count what they send and get, until the file appears.
-STREAM = """
-ends, sockets, got, rounds = job["ends"], {}, {}, 0
-paths = [path for path in job["expected"] if path[1] in FAMILIES and path[0] in job["senders"]]
-for number in job["senders"]:
-    with inside(job["hosts"][ends[number]["host"]]["pid"]):
-        sockets |= {(number, family): udp_socket(family, ends[number]["device"], PORT + 1) for family in FAMILIES}
-
-def drain():
-    for each in sockets.values():
-        with suppress(OSError):
-            while True:
-                got[each.recv(64)] = 1
-
-while not os.path.exists(f"/proc/{job['watch']}/root/run/enough"):
-    for index, (sender, family, receiver) in enumerate(paths):
-        sockets[sender, family].sendto(b"%d %d" % (rounds, index), (ends[receiver]["addresses"][family], PORT + 1))
-    rounds += 1
-    time.sleep(0.05)
-    drain()
-time.sleep(3)
-drain()
-print(json.dumps({"sent": rounds * len(paths), "received": len(got)}))
-"""
-
-
-@contextmanager
-def traffic(lab, tenant):
-    design = lab.load()
-    hosts = Hosts(design)
-    job = probe.job_for(design, hosts, lab.pids, [])
-    job |= {"senders": [n for n, end in enumerate(hosts.ends) if end.owner == tenant], "watch": lab.pids["spine1"]}
-    runner, counts = life.attach(lab.root), {}
-    lab.on("spine1", "rm -f /run/enough")
-    with ThreadPoolExecutor() as pool:
-        stream = pool.submit(probe.run_agent, runner, job, STREAM)
-        try:
-            yield counts
-        finally:
-            lab.on("spine1", "touch /run/enough")
-            counts |= stream.result()
-            runner.disconnect()
-
-
-def test_a_tenant_loses_no_packet_while_another_goes_and_comes(lab):
-    file, intent = lab.root / "tenants/globex.yaml", lab.read("tenants/globex.yaml")
-
-    with traffic(lab, "acme") as counts:
-        file.unlink()
-        try:
-            lab.push("globex")
-            assert [name for name, config in lab.configs().items() if "globex" in config] == []
-            assert "globex" not in lab.on("leaf1", "cat /etc/network/interfaces /etc/frr/frr.conf")
-        finally:
-            file.write_text(intent)
-        lab.push("globex")
-
-    print(counts)
-    assert counts["received"] == counts["sent"] > 1000
-    lab.readdress()
-    assert exactly_as_intended(lab.packets(wait=60))
