@@ -458,7 +458,7 @@ def test_a_whole_server_does_not_pass_on_while_it_is_in_use(tmp_path):
     (site.root / "tenants/acme.yaml").rename(site.root / "tenants/globex.yaml")
     readings = snapshot.read(gpus.snapshot(site, h={"users": "container 7 job nvidia0"}))
 
-    (refused,) = planning.make(site.load(), readings, ["acme", "globex"]).refusals
+    (refused,) = planning.make(site.sanitise(), readings, ["acme", "globex"], remove=True).refusals
 
     assert refused.cause == "h would pass on from acme while its GPUs are in use."
 

@@ -279,6 +279,7 @@ def test_a_file_that_opensm_discards_is_one_finding_and_is_not_rewritten(infinib
 def test_refusals(infiniband, line, cause):
     infiniband.push("scratch")
     infiniband.append(".fabctl/twins/sm1.cfg", line)
+    infiniband.append("tenants/acme.yaml", "pkey: 0x0101\n")
 
     assert cause in infiniband.plan("acme").refusals[0].cause
 

@@ -199,10 +199,10 @@ def test_removing_a_tenant_leaves_nothing(rack):
 
 def test_a_partition_of_someone_else_is_not_taken(fresh):
     by_hand(fresh, "nvl1", "create 100 theirs multicast 0")
+    fresh.append("tenants/acme.yaml", "nvlink_partition: 100\n")
 
     assert "already has the partition 100" in refusal(fresh, "acme")
-    fresh.append("tenants/acme.yaml", "nvlink_partition: 7\n")
-    fresh.edit("fabric.yaml", "devices:", "pools: {nvlink_partition: 200-299}\ndevices:")
+    fresh.edit("tenants/acme.yaml", "nvlink_partition: 100\n", "")
     fresh.push()
     assert sorted(json.loads(fresh.configs()["nvl1"]), key=int) == ["7", "100", "200", "32766"]
 

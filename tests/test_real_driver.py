@@ -161,7 +161,7 @@ def test_what_was_taken_does_not_come_back_while_what_was_given_may_remain(lab):
     outcome = fabric.push(lab.site.plan("acme", "globex"))
 
     assert outcome.status == "stuck"
-    assert outcome.left["leaf1"] == "keeps the first stage"
+    assert outcome.left["leaf1"] == "has stage 1"
     assert "interface Ethernet5\n   shutdown" in lab.devices["leaf1"].running
     leaf.before = leaf.after = lambda command: None
     leaf.uptime += 301

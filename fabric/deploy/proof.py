@@ -26,8 +26,13 @@ def _doubts(judgement: Judgement | Reached) -> dict[object, Finding]:
     return {(finding.rule, frozenset(finding.parties)): finding for finding in found}
 
 
-def opened(before: Judgement | Reached, after: Judgement | Reached, given: Collection[str]) -> Iterator[Refusal]:
-    """Paths that are new, and old ones that would now lead to more, as their tenant was given something."""
+def opened(
+    before: Judgement | Reached, after: Judgement | Reached, given: Collection[str], leaving: Collection[str] = ()
+) -> Iterator[Refusal]:
+    """Paths that are new, and old ones that would now lead to more, as their tenant was given something.
+
+    Parties that are `leaving` a tenant share its VNIs and its exits, which raises no doubt.
+    """
     growing = sum(after.reach.parties.bit.get(name, 0) for name in given)
     new, widened = {}, {}
     for plane, (shared, leaks, holds) in after.matrices.items():
@@ -41,7 +46,8 @@ def opened(before: Judgement | Reached, after: Judgement | Reached, given: Colle
     yield from (_refusal("This would open a path", x) for x in isolation.findings(after.reach, new))
     yield from (_refusal("This would widen an open path", x) for x in isolation.findings(after.reach, widened))
     known = _doubts(before)
-    yield from (_refusal("This might open a path", x) for key, x in _doubts(after).items() if key not in known)
+    doubts = (x for key, x in _doubts(after).items() if key not in known and x.parties.isdisjoint(leaving))
+    yield from (_refusal("This might open a path", finding) for finding in doubts)
 
 
 def any_mix(design: Design, start: Judgement, end: Judgement, apart: Mapping[Port, str]) -> Reached:
@@ -61,7 +67,7 @@ def in_any_order(
 ) -> Iterator[Refusal]:
     """A host that changes hands is a party of its own. As its taker's, it would excuse any path to its giver."""
     before = _reached(design, expect.reach_in(design, start.reach.network, apart)) if apart else start
-    for cause, _, evidence in opened(before, any_mix(design, start, end, apart), given):
+    for cause, _, evidence in opened(before, any_mix(design, start, end, apart), given, set(apart.values())):
         remedy = "first mend what is quoted, by hand or in a push of its own; lines may be of either state"
         yield Refusal(f"While some switches have changed and others have not: {cause}", remedy, evidence)
 
