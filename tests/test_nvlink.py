@@ -204,7 +204,7 @@ def test_a_partition_of_someone_else_is_not_taken(fresh):
     assert "already has the partition 100" in refusal(fresh, "acme")
     fresh.edit("tenants/acme.yaml", "nvlink_partition: 100\n", "")
     fresh.push()
-    assert sorted(json.loads(fresh.configs()["nvl1"]), key=int) == ["7", "100", "200", "32766"]
+    assert sorted(json.loads(fresh.configs()["nvl1"]), key=int) == ["100", "101", "102", "32766"]
 
 
 def test_the_partition_follows_the_gpus_of_a_shared_tray(fresh):
