@@ -1,5 +1,6 @@
 """Bad input, reported the same way everywhere: file, line, cause and remedy."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -25,7 +26,28 @@ class InputError(Exception):
         super().__init__("\n".join(map(str, self.problems)))
 
 
+def _folded(word: str) -> str:
+    return re.sub(r"(?<![0-9])0+(?=[0-9])|[-_. ]", "", word.lower())
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """Case, separators and leading zeros count for nothing, and two letters that changed places for little."""
+    typed, names = _folded(word), {_folded(name): name for name in sorted(known, reverse=True)}
+    swapped = (typed[:n] + typed[n + 1] + typed[n] + typed[n + 2 :] for n in range(min(len(typed) - 1, 128)))
+    found = [x for x in (typed, *swapped) if x in names] or get_close_matches(typed, names, n=1, cutoff=0.7)
+    return names[found[0]] if found else None
+
+
 def suggest(word: str, known: Iterable[str], otherwise: str) -> str:
     """A remedy that names the closest known word, if there is one."""
-    close = get_close_matches(word, list(known), n=1, cutoff=0.7)
-    return f"did you mean {close[0]!r}? If not, {otherwise}" if close else otherwise
+    close = closest(word, known)
+    return f"did you mean {close!r}? If not, {otherwise}" if close else otherwise
+
+
+def require_known(words: Iterable[str], known: Iterable[str], noun: str, where: str, otherwise: str) -> None:
+    """Refuse each name that a user typed, at `where`, and that does not exist."""
+    names = set(known)
+    if unknown := [word for word in words if word not in names]:
+        raise InputError(
+            *(Problem(where, None, f"there is no {noun} {x!r}", suggest(x, names, otherwise)) for x in unknown)
+        )

@@ -1,30 +1,111 @@
 """The commands that give a verdict."""
 
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 import fabric
-from fabric.cli.console import finish, progress
-from fabric.cli.options import FOLDER, full_option, json_option, tenants_option
+from fabric.cli.console import EXIT, finish, progress
+from fabric.cli.options import FOLDER, HOST, full_option, json_option, report_options, snapshot_option, tenants_option
+from fabric.cli.publish import STDOUT, publishing
+
+if TYPE_CHECKING:
+    from fabric.intent.design import Design
+    from fabric.judge.findings import Report
+
+_Judged = tuple["Report", "Design | None"]
 
 
 @click.command()
 @tenants_option
-@click.option("--snapshot", type=FOLDER, metavar="DIR", help="Read this snapshot instead of the devices.")
+@snapshot_option
 @json_option
 @full_option
+@report_options
 @click.pass_obj
-def verify(inventory: Path | None, tenants: tuple[str, ...], snapshot: Path | None, as_json: bool, full: bool) -> None:
+def verify(inventory: Path | None, /, tenants: tuple[str, ...], snapshot: Path | None, **output: Any) -> None:
     """Prove that tenants are connected and apart, as the intent says."""
-    finish(fabric.verify(fabric.load(inventory), tenants, snapshot=snapshot, progress=progress), as_json, full)
+
+    def judge() -> _Judged:
+        design = fabric.load(inventory)
+        return fabric.verify(design, tenants, snapshot=snapshot, progress=progress), design
+
+    _conclude("verify", judge, tenants, snapshot, **output)
 
 
 @click.command()
 @click.argument("folder", type=FOLDER, metavar="DIR")
+@click.option("--tenant", "-t", "tenants", multiple=True, metavar="NAME", help="A VRF or partition. May be repeated.")
 @click.option("--vouch", multiple=True, metavar="REGEX", help="Take unknown lines that match whole for harmless.")
 @json_option
 @full_option
-def audit(folder: Path, vouch: tuple[str, ...], as_json: bool, full: bool) -> None:
+@report_options
+def audit(folder: Path, tenants: tuple[str, ...], vouch: tuple[str, ...], **output: Any) -> None:
     """Prove that VRFs and partitions are apart in anybody's configs, with no intent."""
-    finish(fabric.audit(folder, vouch=vouch), as_json, full)
+    from fabric.judge.standing import limited
+
+    def judge() -> _Judged:
+        report = fabric.audit(folder, vouch=vouch)
+        return limited(report, tenants) if tenants else report, None
+
+    _conclude("audit", judge, tenants, folder, **output)
+
+
+def _conclude(
+    command: str,
+    judge: Callable[[], _Judged],
+    tenants: tuple[str, ...],
+    snapshot: Path | None,
+    *,
+    as_json: bool,
+    full: bool,
+    hand_over: bool,
+    name: str,
+    **paths: str | None,
+) -> NoReturn:
+    from fabric.report import handover
+    from fabric.report.run import Run, collected
+
+    run = Run(command, name, tuple(dict.fromkeys(tenants)), from_files=snapshot is not None)
+    with publishing(run, paths) as files:
+        if hand_over and not tenants:
+            raise click.UsageError("--hand-over needs --tenant NAME, to say whose report it is.")
+        if as_json and STDOUT in paths.values():
+            raise click.UsageError("--json and a report to `-` both want stdout. Give the report a file.")
+        report, design = judge()
+        shown = handover.build(report, design) if tenants and (hand_over or files.pending) else report
+        files.run = replace(run, read=collected(snapshot) if snapshot else run.time)
+        files.write(shown, full)
+    if STDOUT in paths.values():
+        sys.exit(EXIT[report.verdict])
+    finish(shown if hand_over else report, as_json, full, run.audited)
+
+
+@click.command()
+@click.argument("source", type=HOST, metavar="SRC")
+@click.argument("destination", type=HOST, metavar="DST")
+@snapshot_option
+@json_option
+@full_option
+@click.pass_obj
+def explain(
+    inventory: Path | None, source: str, destination: str, snapshot: Path | None, as_json: bool, full: bool
+) -> None:
+    """Say why two hosts can or cannot talk, on each plane and in both directions.
+
+    SRC and DST are hosts of the cabling, or single ports as host:nic. The answer comes from what the devices hold.
+    Exit status: 0 if it is what the intent says, 1 if it is not, 3 if that is unproven.
+    """
+    from fabric.explain import hosts, pair
+    from fabric.report import explanation
+
+    design = fabric.load(inventory)
+    ends = hosts.find(design, source, destination)
+    found = pair.explain(design, fabric.verify(design, snapshot=snapshot, progress=progress), *ends)
+    click.echo(json.dumps(found.to_json(), indent=1) if as_json else "\n".join(explanation.lines(found, full)))
+    sys.exit(EXIT[found.verdict])

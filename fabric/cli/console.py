@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from fabric.errors import InputError
+from fabric.cli.publish import void_reports
+from fabric.errors import InputError, suggest
 from fabric.model.text import counted
 
 if TYPE_CHECKING:
@@ -16,12 +17,35 @@ if TYPE_CHECKING:
 
 EXIT = {"pass": 0, "fail": 1, "bad input": 2, "unproven": 3}
 MOST_PROBLEMS = 200
+_WORDS = "fabctl.words"
 
 
-class Commands(click.Group):
+class Group(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self.commands and not args[0].startswith("-") and not ctx.resilient_parsing:
+            remedy = suggest(args[0], self.commands, f"use one of: {', '.join(self.list_commands(ctx))}")
+            raise click.UsageError(f"there is no command {args[0]!r}; {remedy}", ctx)
+        return super().resolve_command(ctx, args)
+
+
+class Commands(Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_WORDS] = list(args)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError:
+            if not ctx.resilient_parsing:
+                void_reports(ctx.meta[_WORDS])
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError:
+            void_reports(ctx.meta[_WORDS])
+            raise
         except InputError as error:
             from fabric.report.style import plain
 
@@ -46,8 +70,8 @@ def progress(label: str, count: int) -> Iterator[Callable[[], None]]:
         yield lambda: bar.update(1)
 
 
-def finish(report: "Report", as_json: bool, full: bool) -> NoReturn:
+def finish(report: "Report", as_json: bool, full: bool, audited: bool = False) -> NoReturn:
     from fabric.report import terminal
 
-    click.echo(json.dumps(report.to_json(), indent=1) if as_json else terminal.render(report, full))
+    click.echo(json.dumps(report.to_json(), indent=1) if as_json else terminal.render(report, full, audited))
     sys.exit(EXIT[report.verdict])

@@ -1,6 +1,7 @@
 """The commands that touch no device."""
 
 import csv
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -8,12 +9,12 @@ from pathlib import Path
 import click
 
 import fabric
-from fabric.cli.options import FOLDER, tenants_option
+from fabric.cli.options import FOLDER, PLATFORM, json_option, tenants_option
 
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
-@click.option("--platform", help="The switches' platform.")
+@click.option("--platform", type=PLATFORM, help="The switches' platform.")
 @click.option("--leaves", type=click.IntRange(1, 16384), help="Leaves, each with 32 GPU ports and up to 8 tenants.")
 @click.option("--tenants", type=click.IntRange(1, 16384), help="Tenants.  [default: 3]")
 def init(folder: Path, platform: str | None, leaves: int | None, tenants: int | None) -> None:
@@ -82,3 +83,15 @@ def addresses(inventory: Path | None, tenants: tuple[str, ...]) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
     if design.provisional & set(tenants or design.tenants):
         click.echo("Some of these are provisional until a push writes them to allocations.lock.", err=True)
+
+
+@click.command()
+@tenants_option
+@json_option
+@click.pass_obj
+def show(inventory: Path | None, tenants: tuple[str, ...], as_json: bool) -> None:
+    """List tenants, their IDs, and how full each pool is. Touches no device."""
+    from fabric.report import overview
+
+    found = overview.of(fabric.load(inventory), tenants)
+    click.echo(json.dumps(found, indent=1) if as_json else "\n".join(overview.lines(found, networks=bool(tenants))))

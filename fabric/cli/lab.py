@@ -9,14 +9,15 @@ from pathlib import Path
 import click
 
 import fabric
-from fabric.cli.console import EXIT, progress
+from fabric.cli.console import EXIT, Group, progress
+from fabric.cli.options import Choice
 
 
 def _say(text: str) -> None:
     click.echo(text, err=True)
 
 
-@click.group(invoke_without_command=True)
+@click.group(cls=Group, invoke_without_command=True)
 @click.option("--out", type=click.Path(path_type=Path, file_okay=False), metavar="DIR", help="[default: lab/]")
 @click.pass_context
 def lab(context: click.Context, out: Path | None) -> None:
@@ -31,7 +32,7 @@ def lab(context: click.Context, out: Path | None) -> None:
 
 
 @lab.command()
-@click.option("--runner", type=click.Choice(["containerlab", "qemu"]), help="Default: containerlab, if it is there.")
+@click.option("--runner", type=Choice(["containerlab", "qemu"]), help="Default: containerlab, if it is there.")
 @click.pass_obj
 def up(inventory: Path | None, runner: str | None) -> None:
     """Boot the inventory's switches and hosts, with no tenant pushed."""

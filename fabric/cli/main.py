@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fabric.cli import change, check, collect, hosts, intent, lab
+from fabric.cli import change, check, collect, hosts, intent, lab, tools
 from fabric.cli.console import Commands
 
 
@@ -25,11 +25,11 @@ def cli(context: click.Context, inventory: Path | None) -> None:
     Exit status: 0 pass, 1 fail or a push refused or undone, 2 bad input, 3 unproven.
     """
     context.obj = inventory
-    if context.invoked_subcommand not in ("init", "audit", "import"):
+    if context.invoked_subcommand not in ("init", "audit", "import", "schema", "completion"):
         change.announce_half_done(inventory)
 
 
-for module in (change, check, collect, hosts, intent):
+for module in (change, check, collect, hosts, intent, tools):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             cli.add_command(command)

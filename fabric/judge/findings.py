@@ -31,6 +31,8 @@ FAILING = (
     "missing",
     "drift",
 )
+# The rules whose evidence is a path.
+PATHS = ("leak", "underlay", "foreign-route")
 
 
 class Evidence(NamedTuple):
@@ -77,6 +79,12 @@ class Finding:
         """A group stands for its tenant."""
         names = {*filter(None, (self.sender, self.receiver)), *self.senders, *self.receivers} - {MANY}
         return {name.partition("/")[0] for name in names} if self.packet else names
+
+    def bears_on(self, plane: str) -> bool:
+        if self.plane is None:
+            return self.verdict == "unproven"
+        # A shared segment carries both families, through link-local addresses if no other way.
+        return self.plane == plane or (self.plane == "l2" and plane in PLANES)
 
     def to_json(self) -> dict[str, Any]:
         many = {"from_tenants": list(self.senders), "to_tenants": list(self.receivers)}
@@ -152,6 +160,20 @@ class Matrix(NamedTuple):
     holds: Relation
 
 
+class Tally(NamedTuple):
+    """How many devices there are, and how many of them are twins, gave live tables, or were not read whole."""
+
+    devices: int = 0
+    twins: int = 0
+    live: int = 0
+    unreadable: int = 0
+
+
+def tally(devices: Iterable[Device]) -> Tally:
+    rows = ((1, device.twin, bool(live_planes(device)), bool(device.gaps)) for device in devices)
+    return Tally(*map(sum, zip(*rows, strict=True)))
+
+
 @dataclass(frozen=True, slots=True)
 class Report:
     tenants: list[str]
@@ -162,6 +184,12 @@ class Report:
     services: list[str] = field(default_factory=list)
     # The tenants that the findings are limited to, if they are.
     scope: list[str] = field(default_factory=list)
+    # In a report that is handed to a tenant: the devices that it does not name.
+    withheld: Tally | None = None
+
+    @property
+    def counts(self) -> Tally:
+        return Tally(*map(sum, zip(tally(self.devices), self.withheld or Tally(), strict=True)))
 
     @property
     def verdict(self) -> Verdict:
@@ -169,17 +197,11 @@ class Report:
 
     @property
     def planes(self) -> dict[str, Verdict]:
-        def concerns(finding: Finding, plane: str) -> bool:
-            if finding.plane is None:
-                return finding.verdict == "unproven"
-            # A shared segment carries both families, through link-local addresses if no other way.
-            return finding.plane == plane or (finding.plane == "l2" and plane in PLANES)
-
-        return {plane: worst(x for x in self.findings if concerns(x, plane)) for plane in self.matrices}
+        return {plane: worst(x for x in self.findings if x.bears_on(plane)) for plane in self.matrices}
 
     @property
     def basis(self) -> Literal["config", "config+live"]:
-        return "config+live" if any(map(live_planes, self.devices)) else "config"
+        return "config+live" if self.counts.live else "config"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -193,6 +215,7 @@ class Report:
                 device.name: {"platform": device.platform, "twin": device.twin, "live": live_planes(device)}
                 for device in self.devices
             },
+            **({} if self.withheld is None else {"withheld": self.withheld._asdict()}),
             "planes": self.planes,
             "findings": [finding.to_json() for finding in self.findings],
             "vouched": [

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from fabric.analysis.parties import UNASSIGNED, UNDERLAY
-from fabric.judge.findings import MANY, Finding, Matrix, Report, live_planes
-from fabric.model.text import counted, listed
+from fabric.judge.findings import PATHS, Finding, Matrix, Report
+from fabric.judge.standing import doubts
+from fabric.model.text import counted
+from fabric.report import words
 from fabric.report.style import WIDTH, paint, plain, quoted, wrapped
 
 MOST_ROWS = 16
@@ -14,66 +16,30 @@ MOST_FINDINGS = 20
 MOST_PATH_LINES = 30
 MOST_LISTED_LINES = 8
 _NAME_WIDTH = 24
-_PLANES = {
-    "l2": "layer 2",
-    "ipv4": "IPv4",
-    "ipv6": "IPv6",
-    "infiniband": "InfiniBand",
-    "nvlink": "NVLink",
-    "gpu": "GPUs",
-}
-_LEGEND = {"X": "X reaches", "r": "r holds routes", "s": "s shares a service", ".": ". apart"}
+_LEGEND = {"X": "X reaches", "r": "r holds routes", "s": "s shares a service", "?": "? unproven", ".": ". apart"}
 
 
-def render(report: Report, full: bool = False) -> str:
-    parts = [headline(report), _matrices(report), *_findings(report, full), _vouched(report)]
+def render(report: Report, full: bool = False, audited: bool = False) -> str:
+    parts = [headline(report, audited), _matrices(report), *_findings(report, full), vouched(report)]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
-def headline(report: Report) -> Iterator[str]:
-    errors = Counter(finding.rule for finding in report.findings if finding.severity == "error")
-    found = ", ".join(f"{count:,} {rule}" for rule, count in errors.items())
-    *others, last = (_PLANES[plane] for plane in report.matrices)
-    planes = f"{', '.join(others)} and {last}" if others else last
-    if report.scope:
-        proved = f"{listed(report.scope)}: connected, and apart from all others on {planes}."
-    elif len(report.tenants) > 1:
-        proved = f"{len(report.tenants):,} tenants are apart on {planes}."
-    else:
-        proved = f"{counted(len(report.tenants), 'tenant')} found, with nothing to keep apart but the underlay."
-    summary = {
-        "pass": proved,
-        "fail": f"Findings: {found}.",
-        "unproven": f"No fault shows, but there are blind spots: {found}.",
-    }
-    yield f"{paint(report.verdict.upper(), report.verdict)}  {plain(summary[report.verdict])}"
-    devices = report.devices
-    twins, live = sum(device.twin for device in devices), sum(bool(live_planes(device)) for device in devices)
-    kind = (
-        ""
-        if not twins
-        else " (all twins, not real switches)"
-        if twins == len(devices)
-        else f" ({counted(twins, 'twin')})"
-    )
-    basis = f"configs, and the live tables of {live:,}" if live else "configs alone"
-    yield f"Read from {counted(len(devices), 'device')}{kind}: {basis}."
+def headline(report: Report, audited: bool = False) -> Iterator[str]:
+    yield f"{paint(report.verdict.upper(), report.verdict)}  {plain(words.summary(report, audited))}"
+    yield words.basis(report)
 
 
-def _cell(matrix: Matrix, sender: str, receiver: str) -> str:
+def _cell(matrix: Matrix, sender: str, receiver: str, otherwise: str) -> str:
     if sender == receiver:
         return "-"
     marks = (("X", matrix.leaks), ("r", matrix.holds), ("s", matrix.shared))
-    return next((mark for mark, relation in marks if relation.has(sender, receiver)), ".")
+    return next((mark for mark, relation in marks if relation.has(sender, receiver)), otherwise)
 
 
 def _rows(report: Report) -> tuple[list[str], int]:
     """All tenants where they fit; else those that a finding or the scope names."""
-    names = [*report.tenants, *report.services]
-    involved = {
-        *report.scope,
-        *(x for f in report.findings if f.rule in ("leak", "underlay", "foreign-route") for x in f.parties),
-    }
+    names = [*report.tenants, *report.services, *[words.OTHERS] * (report.withheld is not None)]
+    involved = {*report.scope, *(x for f in report.findings if f.rule in PATHS for x in f.parties)}
     shown = names if len(names) <= MOST_ROWS else [name for name in names if name in involved][:MOST_ROWS]
     return [*shown, *(name for name in (UNDERLAY, UNASSIGNED) if name in involved)], len(names) - len(shown)
 
@@ -82,24 +48,22 @@ def _matrices(report: Report) -> Iterator[str]:
     names, hidden = _rows(report)
     titles = {plane: (f"{plane} {verdict}", verdict) for plane, verdict in report.planes.items()}
     if len(names) < 2:
-        yield "   ".join(paint(title, verdict) for title, verdict in titles.values())
+        yield "   ".join(paint(heading, verdict) for heading, verdict in titles.values())
         return
-    labels = [
-        f"{number:2} {plain('underlay' if name == UNDERLAY else name)[:_NAME_WIDTH]}"
-        for number, name in enumerate(names, 1)
-    ]
+    labels = [f"{number:2} {plain(words.party(name))[:_NAME_WIDTH]}" for number, name in enumerate(names, 1)]
     step = 2 if len(names) < 10 else 3
     width, margin = (max(len(names) * step, *(len(x) + step - 1 for x, _ in titles.values())), max(map(len, labels)))
     blocks, used = [], set()
     for plane, matrix in report.matrices.items():
-        title, verdict = titles[plane]
+        heading, verdict = titles[plane]
+        no_path = "?" if doubts(report, plane) else "."
         lead, pad = " " * (step - 1), " " * (width - len(names) * step)
-        block = [lead + paint(title, verdict) + " " * (width - len(title) - len(lead))]
+        block = [lead + paint(heading, verdict) + " " * (width - len(heading) - len(lead))]
         block.append("".join(f"{number:{step}}" for number in range(1, len(names) + 1)) + pad)
         for sender in names:
             # With a scope, pairs of others were not judged.
             judged = (x if not report.scope or {sender, x} & {*report.scope} or x == UNDERLAY else None for x in names)
-            cells = [_cell(matrix, sender, receiver) if receiver else " " for receiver in judged]
+            cells = [_cell(matrix, sender, receiver, no_path) if receiver else " " for receiver in judged]
             used.update(cells)
             block.append("".join(lead + (paint(x, "fail") if x in "Xr" else x) for x in cells) + pad)
         blocks.append(block)
@@ -111,34 +75,18 @@ def _matrices(report: Report) -> Iterator[str]:
     yield paint(f"From row to column:   {legend}" + (f"   ({hidden:,} more not shown)" if hidden else ""), "dim")
 
 
-def _title(finding: Finding) -> str:
-    def side(name: str | None, many: tuple[str, ...]) -> str | None:
-        return listed(many, 3) if name == MANY else "underlay" if name == UNDERLAY else name
-
-    sides = dict.fromkeys(
-        filter(None, (side(finding.sender, finding.senders), side(finding.receiver, finding.receivers)))
-    )
+def title(finding: Finding) -> str:
     rule = paint(finding.rule, "warning" if finding.severity == "warning" else finding.verdict)
     notes = filter(None, (finding.plane, finding.severity if finding.severity == "warning" else None))
-    return "  ".join(
-        filter(
-            None,
-            (
-                rule,
-                plain((" -> " if finding.verdict == "fail" else " and ").join(sides)),
-                *(f"[{note}]" for note in notes),
-            ),
-        )
-    )
+    return "  ".join(filter(None, (rule, plain(words.between(finding)), *(f"[{note}]" for note in notes))))
 
 
 def _findings(report: Report, full: bool) -> Iterator[list[str]]:
     shown = report.findings[: None if full else MOST_FINDINGS]
     for number, finding in enumerate(shown, 1):
-        is_path = finding.rule in ("leak", "underlay", "foreign-route")
-        most = None if full else MOST_PATH_LINES if is_path else MOST_LISTED_LINES
+        most = None if full else MOST_PATH_LINES if finding.rule in PATHS else MOST_LISTED_LINES
         yield [
-            f"{number}. {_title(finding)}",
+            f"{number}. {title(finding)}",
             *wrapped(finding.message),
             *quoted(finding.evidence, most),
             *wrapped(f"Fix: {finding.remedy}."),
@@ -148,7 +96,7 @@ def _findings(report: Report, full: bool) -> Iterator[list[str]]:
         yield [f"Not shown: {kinds}. Use --full or --json for all."]
 
 
-def _vouched(report: Report) -> Iterator[str]:
+def vouched(report: Report) -> Iterator[str]:
     for pattern, reason, lines in report.vouched:
         yield plain(f"Vouched for, and not checked: {counted(len(lines), 'line')} matching `{pattern}` ({reason})")
         yield from quoted(lines, 3)

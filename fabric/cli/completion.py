@@ -1,0 +1,94 @@
+"""Names for the shell to complete. This runs at each press of Tab, so it checks nothing and imports little."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from click.shell_completion import BashComplete, CompletionItem, add_completion_class
+
+from fabric.errors import InputError
+from fabric.files import read_text
+from fabric.model.text import natural
+
+# Bash expands what it is offered, and an inventory may be anybody's.
+_SAFE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:/-]*")
+
+
+def matching(candidates: Callable[[Path | None, str], Iterable[str]], inventory: Path | None, typed: str) -> list[str]:
+    """An inventory that is absent or broken completes to nothing."""
+    try:
+        names = {name for name in candidates(inventory, typed) if name.startswith(typed) and _SAFE.fullmatch(name)}
+    except (InputError, OSError, ValueError):
+        return []
+    return sorted(names, key=natural)
+
+
+def _root(given: Path | None) -> Path:
+    """As `inventory.locate`, which takes several times as long to import. The shell has not expanded a `~` yet."""
+    if named := given or os.environ.get("FABCTL_INVENTORY"):
+        path = Path(os.path.expanduser(named))
+        return path.parent if path.is_file() else path
+    return next((x for x in (Path.cwd(), *Path.cwd().parents) if (x / "fabric.yaml").is_file()), Path.cwd())
+
+
+def tenants(inventory: Path | None, typed: str) -> Iterator[str]:
+    paths = (path for folder in ("tenants", "services") for path in (_root(inventory) / folder).glob("*"))
+    return (path.stem for path in paths if path.suffix.lower() in (".yaml", ".yml"))
+
+
+def devices(inventory: Path | None, typed: str) -> list[str]:
+    from fabric import yamlfile
+    from fabric.intent import hostlist
+
+    data = yamlfile.read(read_text(_root(inventory) / "fabric.yaml"), "fabric.yaml", []).data
+    written = data.get("devices") if isinstance(data, dict) else None
+    return [name for each in written for name in hostlist.expand(each)] if isinstance(written, dict) else []
+
+
+def hosts(inventory: Path | None, typed: str) -> Iterator[str]:
+    """After a colon, the ports of that host."""
+    lines = iter(read_text(_root(inventory) / "cabling.csv").splitlines())
+    for line in lines:
+        delimiter = max(",;\t", key=line.count)
+        header = [cell.strip(' "').lower() for cell in line.split(delimiter)]
+        if {"host", "nic", "device"} <= {*header}:
+            break
+    else:
+        return
+    host, nic, device = map(header.index, ("host", "nic", "device"))
+    rows = [cells for line in lines if len(cells := line.split(delimiter)) > max(host, nic, device)]
+    # A link between switches has one of them in the place of a host.
+    switches = {cells[device].strip(' "') for cells in rows}
+    switches |= {cells[host].strip(' "') for cells in rows if "uplink" in cells}
+    for cells in rows:
+        if (name := cells[host].strip(' "')) not in switches:
+            yield ":".join((name, cells[nic].strip(' "'))) if ":" in typed else name
+
+
+def platforms(inventory: Path | None, typed: str) -> tuple[str, ...]:
+    from fabric.platforms import names
+
+    return names("switch")
+
+
+@add_completion_class
+class _Bash(BashComplete):
+    """Bash parts words at `:` and `=`, and replaces only the last part."""
+
+    _kept = ""
+
+    def get_completion_args(self) -> tuple[list[str], str]:
+        parts, last = super().get_completion_args()
+        words: list[str] = []
+        for before, part in zip(["", *parts], [*parts, last], strict=True):
+            if words and (part in (":", "=") or before in (":", "=")):
+                words[-1] += part
+            else:
+                words.append(part)
+        self._kept = words[-1][: words[-1].rfind(":") + 1]
+        return words[:-1], words[-1]
+
+    def format_completion(self, item: "CompletionItem[Any]") -> str:
+        return f"{item.type},{item.value.removeprefix(self._kept)}"

@@ -1,0 +1,93 @@
+"""What `explain` finds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fabric.judge.findings import Evidence, Finding, Report, Verdict
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """From some ports to some others, on one plane."""
+
+    pairs: tuple[tuple[str, str], ...]
+    answer: Literal["can", "cannot", "unproven"]
+    reason: str
+    # What the intent says, and whether the devices do that.
+    intent: str
+    verdict: Verdict
+    evidence: tuple[Evidence, ...] = ()
+    # What passes, where filters stop the rest.
+    only: tuple[str, ...] = ()
+    filtered: bool = False
+    # Whether the path works however a switch behaves where that is in doubt.
+    sure: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "pairs": [list(pair) for pair in self.pairs],
+            "answer": self.answer,
+            "only": list(self.only),
+            "sure": self.sure,
+            "reason": self.reason,
+            "intent": self.intent,
+            "verdict": self.verdict,
+            "evidence": [item._asdict() for item in self.evidence],
+        }
+
+
+def _worst(verdicts: Iterable[Verdict]) -> Verdict:
+    found = set(verdicts)
+    return "fail" if "fail" in found else "unproven" if "unproven" in found else "pass"
+
+
+@dataclass(frozen=True, slots=True)
+class Direction:
+    plane: str
+    sender: str
+    receiver: str
+    # Pairs of ports that have the same answer for the same reason are one. The one that tells most comes first.
+    answers: list[Answer]
+
+    @property
+    def answer(self) -> str:
+        return next(x for x in ("can", "unproven", "cannot") if any(each.answer == x for each in self.answers))
+
+    @property
+    def verdict(self) -> Verdict:
+        return _worst(answer.verdict for answer in self.answers)
+
+    def to_json(self) -> dict[str, Any]:
+        ends = {"plane": self.plane, "from": self.sender, "to": self.receiver}
+        return {**ends, "answer": self.answer, "verdict": self.verdict, "ports": [x.to_json() for x in self.answers]}
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    # Each of the two, with the tenants and groups that it is in.
+    hosts: dict[str, list[str]]
+    directions: list[Direction]
+    # Planes on which one of the two has no port, with the reason.
+    uncabled: dict[str, str]
+    doubts: list[Finding]
+    report: Report
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts: list[Verdict] = [direction.verdict for direction in self.directions]
+        return _worst([*verdicts, "unproven"] if self.doubts else verdicts)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "basis": self.report.basis,
+            "twins": self.report.counts.twins,
+            "hosts": self.hosts,
+            "directions": [direction.to_json() for direction in self.directions],
+            "uncabled": self.uncabled,
+            "doubts": [finding.to_json() for finding in self.doubts],
+        }

@@ -1,0 +1,152 @@
+"""Layer 2, IPv4 and IPv6 between two ports."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from fabric.analysis import boxes
+from fabric.analysis.enforcement import Enforcement
+from fabric.analysis.network import Network as Fabric
+from fabric.analysis.spread import Hop, Path
+from fabric.analysis.switch import Leg
+from fabric.analysis.tables import Exit, Table
+from fabric.explain import hosts, traffic
+from fabric.explain.answers import Answer
+from fabric.explain.hosts import Host, Spot
+from fabric.explain.paths import Route, Search
+from fabric.explain.traffic import Passing, Wish
+from fabric.intent.design import Design
+from fabric.judge.attachment import Attachment
+from fabric.judge.findings import Verdict, quote_path
+from fabric.model.ip import Ip
+
+_FAMILY = {"l2": None, "ipv4": 4, "ipv6": 6}
+
+
+class Ethernet:
+    def __init__(self, design: Design, fabric: Fabric, ends: tuple[Host, Host]) -> None:
+        self._fabric, self._filters = fabric, Enforcement(fabric.tables)
+        self.spots = {host.label: hosts.spots(design, fabric, host) for host in ends}
+        spots, backward = [x for each in self.spots.values() for x in each], fabric.segments.reversed_edges()
+        self._may = {spot: Search(fabric, backward, spot, sure=False) for spot in spots}
+        self._must = {spot: Search(fabric, backward, spot, sure=True) for spot in spots}
+        attachment, tenants = Attachment(fabric, {}), {x.tenant.name: x.tenant for x in spots if x.tenant}
+        found = (end for tenant in tenants.values() for end in attachment.check(tenant))
+        self._gateways = {(id(end.network), end.member.nic.label, family) for end in found for family in end.legs}
+
+    def answers(self, plane: str, sender: Host, receiver: Host) -> Iterator[Answer]:
+        family = _FAMILY[plane]
+        for one, other in product(self.spots[sender.label], self.spots[receiver.label]):
+            wish = traffic.wish(one, other, family)
+            yield self._packets(one, other, family, wish) if family else self._frames(one, other, wish)
+
+    def _frames(self, one: Spot, other: Spot, wish: Wish) -> Answer:
+        near, far = self._may[one], self._may[other]
+        if path := near.bridged(far):
+            sure = bool(self._must[one].bridged(self._must[other])) and self._carried(one, other)
+            return _can(one, other, wish, "They share a segment.", path, sure)
+        reason = _unplugged(one, other) or "No VLAN, VNI or link joins their segments."
+        return _cannot(one, other, wish, reason, near.port_lines() + far.port_lines())
+
+    def _carried(self, one: Spot, other: Spot) -> bool:
+        """The analysis takes all EVPN speakers to hear each other, which a path that must work cannot."""
+        switches = {plug.switch for spot in (one, other) for plug in spot.plugs}
+        places = {leg.vrf for spot in (one, other) for leg in self._must[spot].legs}
+        vlans = {plug.lane.node.key for spot in (one, other) for plug in spot.plugs}
+        dropping = any(x.place in places or x.place in vlans for switch in switches for x in switch.device.outages)
+        return len({self._fabric.peers.evpn_group(switch) for switch in switches}) == 1 and not dropping
+
+    def _packets(self, one: Spot, other: Spot, family: int, wish: Wish) -> Answer:
+        near, far, address = self._may[one], self._may[other], other.addresses.get(family)
+        related = traffic.related(one, other)
+        if path := near.bridged(far):
+            sure, route = bool(self._must[one].bridged(self._must[other])), None
+            reason = "They share a segment, which carries both families."
+        elif route := near.routed(far, family, address, related):
+            surely = self._must[one].routed(self._must[other], family, address, related)
+            sure = bool(surely) and (id(one.network), one.nic.label, family) in self._gateways
+            route = surely or route
+            path, reason = route.path, "Routes lead there."
+            if self._has_vlan_acl(route, family):
+                sure, reason = False, "Routes lead there, through the ACL of a VLAN interface, which may drop some."
+        elif not wish.allowed and (route := near.routed(far, family, None, related)):
+            # This is how `verify` sees it too: a host can take any address of its segment.
+            first, last = (Ip(family, value) for value in route.destinations)
+            span = f"{first}" if first == last else f"{first} to {last}"
+            return _can(one, other, wish, f"Packets for {span} get to its segment, and it can take them.", route.path)
+        else:
+            return self._no_route(one, other, family, wish)
+        answer = _can(one, other, wish, reason, path, sure and self._carried(one, other))
+        if not related or one.is_gateway or other.is_gateway:
+            return answer
+        passing = traffic.passing(self._filters, one, other, family, route is None, [*near.legs, *far.legs])
+        return _filtered(answer, passing, wish, family)
+
+    def _no_route(self, one: Spot, other: Spot, family: int, wish: Wish) -> Answer:
+        near, far, address = self._may[one], self._may[other], other.addresses.get(family)
+        there = (*far.port_lines(), *(Hop(f"which is in VRF {x.vrf}", x.sources) for x in far.legs[:1]))
+        if reason := _unplugged(one, other):
+            return _cannot(one, other, wish, reason, near.port_lines() + far.port_lines())
+        if not (near.legs and far.legs):
+            reason = f"They share no segment, and nothing routes for the {'receiver' if near.legs else 'sender'}."
+            return _cannot(one, other, wish, reason, near.port_lines() + far.port_lines())
+        at, path = near.astray(family, address, traffic.related(one, other))
+        if isinstance(at, Table):
+            reason = f"VRF {at.vrf} has no IPv{family} route to it."
+            if family not in at.forwards:
+                reason = f"VRF {at.vrf} does not route IPv{family}."
+            path += (Hop("and no further", (at.switch.device.absence(f"nothing forwards {address or 'to it'}"),)),)
+        elif isinstance(at, Leg):
+            reason = f"In VRF {at.vrf}, its address leads somewhere else."
+        elif isinstance(at, Exit):
+            reason = "No route inside the fabric leads there. Its address is sent to a router outside."
+        else:
+            reason, path = "An ACL drops every packet for it.", near.port_lines() + self._bindings(near.legs, family)
+        answer = _cannot(one, other, wish, reason, path + there)
+        # For two tenants, `verify` says whether their exits may meet.
+        if isinstance(at, Exit) and one.tenant is other.tenant:
+            return replace(answer, answer="unproven", verdict="fail" if wish.needed else "unproven")
+        return answer
+
+    def _bindings(self, legs: list[Leg], family: int) -> Path:
+        found = ((x, self._fabric.tables.of(x).filters.bindings.get((x.name, family, "in"))) for x in legs[:2])
+        return tuple(Hop("the ACL", leg.switch.cite(binding)) for leg, binding in found)
+
+    def _has_vlan_acl(self, route: Route, family: int) -> bool:
+        """Of such an ACL, the analysis knows only which destinations it stops altogether."""
+        ends = ((leg, way) for leg, way in ((route.first, "in"), (route.last, "out")) if leg.node.kind == "vlan")
+        return any((leg.name, family, way) in self._fabric.tables.of(leg).filters.bindings for leg, way in ends)
+
+
+def _unplugged(one: Spot, other: Spot) -> str | None:
+    who = "sender" if not one.plugs else "receiver" if not (other.plugs or other.taps) else None
+    return who and f"The {who}'s port is shut down, or does not carry the network."
+
+
+def _can(one: Spot, other: Spot, wish: Wish, reason: str, path: Path, sure: bool = False) -> Answer:
+    verdict: Verdict = "fail" if not wish.allowed else "unproven" if wish.needed and not sure else "pass"
+    return Answer(((one.label, other.label),), "can", reason, wish.text, verdict, quote_path(path), sure=sure)
+
+
+def _cannot(one: Spot, other: Spot, wish: Wish, reason: str, path: Path) -> Answer:
+    verdict: Verdict = "fail" if wish.needed else "pass"
+    return Answer(((one.label, other.label),), "cannot", reason, wish.text, verdict, quote_path(path))
+
+
+def _filtered(answer: Answer, passing: Passing, wish: Wish, family: int) -> Answer:
+    may, needed = passing.may, wish.allowed if wish.needed else []
+    open_to_all = not traffic.beyond([boxes.whole(family)], may, family)
+    verdict: Verdict = "pass"
+    sure = answer.sure and not traffic.beyond(may, passing.must, family)
+    if traffic.beyond(may, wish.allowed, family) or traffic.beyond(needed, may, family):
+        verdict = "fail"
+    elif needed and not (answer.sure and not traffic.beyond(needed, passing.must, family)):
+        verdict = "unproven"
+    if open_to_all and verdict == "pass":
+        return replace(answer, verdict=verdict, sure=sure)
+    answer = replace(answer, verdict=verdict, sure=sure, evidence=answer.evidence + quote_path(passing.lines))
+    answer = replace(answer, filtered=not open_to_all)
+    if not traffic.beyond(may, [], family):
+        reason = "There is a path, and the filters on their ports let nothing but neighbour discovery pass."
+        return replace(answer, answer="cannot", reason=reason, sure=False)
+    return answer if open_to_all else replace(answer, only=tuple(traffic.describe(may, family)))

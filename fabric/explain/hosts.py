@@ -1,0 +1,136 @@
+"""The two ends of a question, from the cabling: their ports, and whose each is."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fabric.analysis.network import Network as Fabric
+from fabric.analysis.segments import tap
+from fabric.analysis.spread import Hop
+from fabric.analysis.switch import Lane, Node, Switch
+from fabric.errors import InputError, Problem, closest, require_known
+from fabric.intent.adapters import Hca
+from fabric.intent.cabling import Cable, Nic
+from fabric.intent.design import Design, Network, Tenant
+from fabric.intent.gpus import Link
+from fabric.intent.layout import GATEWAY
+from fabric.model import facts as f
+from fabric.model.ip import Ip
+from fabric.model.text import listed
+
+
+class Host(NamedTuple):
+    """A host, or one port of it."""
+
+    label: str
+    name: str
+    nics: list[Nic]
+    hcas: list[Hca]
+    gpus: list[Link]
+
+
+class Plug(NamedTuple):
+    """A lane that a cable really gets."""
+
+    switch: Switch
+    interface: str
+    lane: Lane
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Spot:
+    """A NIC in one network of the intent; or, with no network, on the lanes that the intent does not give it."""
+
+    label: str
+    nic: Nic
+    tenant: Tenant | None
+    network: Network | None
+    addresses: dict[int, Ip]
+    plugs: list[Plug]
+    # The mirror sessions that it hears.
+    taps: list[tuple[Node, Hop]]
+
+    @property
+    def is_gateway(self) -> bool:
+        return bool(self.network and self.network.kind == GATEWAY)
+
+    @property
+    def group(self) -> str:
+        return group_of(self.tenant, self.nic.host) if self.tenant else ""
+
+    def hop(self, plug: Plug) -> Hop:
+        return Hop(self.label, plug.lane.sources)
+
+
+def group_of(tenant: Tenant, host: str) -> str:
+    return next((group.name for group in tenant.policy.groups if host in group.hosts), tenant.name)
+
+
+def find(design: Design, source: str, destination: str) -> tuple[Host, Host]:
+    one, other = _find(design, source, "SRC"), _find(design, destination, "DST")
+    if one.name == other.name and (one == other or one.name in (source, destination) or one.gpus or other.gpus):
+        remedy = "name two hosts, or two NICs as host:nic; `fabctl verify` judges the GPUs inside a server"
+        raise InputError(Problem("DST", None, f"both ends are on {one.name}", remedy))
+    return one, other
+
+
+def _find(design: Design, label: str, where: str) -> Host:
+    cabling, name = design.inventory.cabling, label.partition(":")[0]
+    known = {*cabling.hosts, *cabling.adapters, *cabling.trays}
+    if name not in known and name in design.tenants:
+        hosts = listed(design.inventory.owners[name].hosts, 3)
+        raise InputError(Problem(where, None, f"{name} is a tenant, and no host", f"name one of its hosts: {hosts}"))
+    if name in design.inventory.devices.keys() - known or name in design.inventory.managers:
+        close = closest(name, known - {name})
+        remedy = f"name a host of cabling.csv{f', such as {close}' if close else ''}"
+        raise InputError(Problem(where, None, f"{name} is a device of the fabric, and no host", remedy))
+    require_known([name], known, "host", where, "name a host of cabling.csv")
+    ports = cabling.ports_of(name)
+    if label != name:
+        labels = [port.label for port in ports]
+        require_known([label], labels, "port", where, f"use one of: {', '.join(labels)}")
+        ports = [port for port in ports if port.label == label]
+    nics, hcas = [x for x in ports if isinstance(x, Nic)], [x for x in ports if isinstance(x, Hca)]
+    return Host(label, name, nics, hcas, [x for x in ports if isinstance(x, Link)])
+
+
+def owner(design: Design, label: str) -> Tenant | None:
+    return design.tenants.get(design.inventory.holders.get(label, ""))
+
+
+def spots(design: Design, fabric: Fabric, host: Host) -> list[Spot]:
+    members = [
+        (tenant, network, member)
+        for tenant in design.tenants.values()
+        for network in tenant.networks
+        for member in network.members
+        if member.nic.host == host.name
+    ]
+    found = []
+    for nic in host.nics:
+        own = [each for each in members if each[2].nic.label == nic.label]
+        left = [plug for cable in nic.cables for plug in _plugs(fabric, cable)]
+        taps = [each for cable in nic.cables for each in _taps(fabric, cable)]
+        for tenant, network, member in own:
+            plugs = [x for x in left if x.lane.tag == (network.vlans[x.switch.name] if network.tagged else None)]
+            left = [plug for plug in left if plug not in plugs]
+            which = tenant.name if network.kind == GATEWAY else network.name
+            label = f"{nic.label} ({which})" if len(own) > 1 else nic.label
+            found.append(Spot(label, nic, tenant, network, member.addresses, plugs, taps))
+        if left or not own:
+            label = f"{nic.label} (other VLANs)" if own else nic.label
+            found.append(Spot(label, nic, owner(design, nic.label), None, {}, left, taps))
+    return found
+
+
+def _plugs(fabric: Fabric, cable: Cable) -> list[Plug]:
+    switch = fabric.switches.get(cable.device)
+    return [Plug(switch, x, lane) for x in switch.carriers(cable.port) for lane in switch.lanes[x]] if switch else []
+
+
+def _taps(fabric: Fabric, cable: Cable) -> list[tuple[Node, Hop]]:
+    switch = fabric.switches.get(cable.device)
+    if switch is None or cable.port in switch.shut:
+        return []
+    names = cable.port, switch.bond_of.get(cable.port)
+    mirrors = (x for x in switch.all(f.Mirror) if x.role == "destination" and x.interface in names)
+    return [(tap(switch, x.interface), Hop(f"{cable.host}:{cable.nic}", switch.cite(x))) for x in mirrors]

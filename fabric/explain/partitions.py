@@ -1,0 +1,138 @@
+"""InfiniBand and NVLink between two ports. Each port is made a party of its own, and the analysis does the rest."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from fabric.analysis import gpus
+from fabric.analysis.flows import Flows
+from fabric.analysis.parties import Occupant, Parties
+from fabric.analysis.partitions import find_flows, subnet_of
+from fabric.analysis.spread import Hop, Path
+from fabric.explain.answers import Answer
+from fabric.explain.hosts import Host, owner
+from fabric.intent.adapters import Hca
+from fabric.intent.design import Design
+from fabric.intent.gpus import Link
+from fabric.judge import subnets
+from fabric.judge.domains import Racks
+from fabric.judge.findings import Verdict, quote_path
+from fabric.model import subnet as ib
+from fabric.model.device import Device, of_kind
+from fabric.model.nvlink import Linked, partition_text
+
+
+def _parties(labels: list[str]) -> Parties:
+    parties = Parties()
+    for label in labels:
+        parties.add(label)
+    return parties
+
+
+def _wish(design: Design, one: str, other: str, shared: bool) -> tuple[str, bool]:
+    """What the intent says, and whether that joins the two. `shared` is whether services are, on this plane."""
+    a, b = owner(design, one), owner(design, other)
+    if not (a and b):
+        return "apart, as a port with no tenant reaches no one", False
+    if a is b:
+        return f"one partition, as both are in {a.name}", True
+    user, service = (a, b) if b.name in a.uses else (b, a)
+    if shared and service.name in user.uses:
+        return f"joined, as {user.name} uses {service.name}", True
+    return f"apart, as they are in {a.name} and {b.name}", False
+
+
+def _answer(pair: tuple[str, str], wish: tuple[str, bool], can: bool, sure: bool, reason: str, path: Path) -> Answer:
+    verdict: Verdict = "fail" if can != wish[1] else "unproven" if can and not sure else "pass"
+    return Answer((pair,), "can" if can else "cannot", reason, wish[0], verdict, quote_path(path), sure=can and sure)
+
+
+def infiniband(design: Design, devices: list[Device], sender: Host, receiver: Host) -> Iterator[Answer]:
+    managers, hcas = of_kind(devices, "manager"), [*sender.hcas, *receiver.hcas]
+    parties = _parties([hca.label for hca in hcas])
+    cabled = {device.name: [x for x in subnets.cabled(design, device) if x in hcas] for device in managers}
+    occupants = {name: {x.guid: [Occupant(x.label, x.label)] for x in each} for name, each in cabled.items()}
+    flows = find_flows(managers, parties, lambda device: occupants[device.name], subnets.trusted(design, managers))
+    for one, other in product(sender.hcas, receiver.hcas):
+        pair, bits = (one.label, other.label), (parties.bit[one.label], parties.bit[other.label])
+        serving = [device for device in managers if one in cabled[device.name]]
+        if one.fabric != other.fabric:
+            yield _answer(pair, ("apart", False), False, False, "They are cabled to different fabrics.", ())
+        elif flows.has(*bits):
+            sure = all(_surely_joined(device, one, other) for device in serving)
+            reason = "They have a P_Key in common, and one of them is a full member."
+            yield _answer(pair, _wish(design, *pair, True), True, sure, reason, flows.path(*bits))
+        else:
+            path = tuple(hop for device in serving[:1] for hca in (one, other) for hop in _memberships(device, hca))
+            reason = "They have no P_Key in common of which one of them is a full member."
+            yield _answer(pair, _wish(design, *pair, True), False, False, reason, path)
+
+
+def _members(device: Device, hca: Hca) -> dict[int, ib.Member]:
+    return ib.resolve(device.facts, [hca.guid], subnet_of(device).own or ib.MANAGER)[hca.guid]
+
+
+def _memberships(device: Device, hca: Hca) -> Path:
+    kinds = {x: "full" if x.full else "limited" for x in _members(device, hca).values()}
+    hops = (Hop(f"{hca.label}: {kind} member of {ib.key_text(x.key)}", device.facts[x]) for x, kind in kinds.items())
+    return tuple(hops) or (Hop(hca.label, (device.absence(f"{ib.guid_text(hca.guid)} is in no partition"),)),)
+
+
+def _surely_joined(device: Device, one: Hca, other: Hca) -> bool:
+    """A key counts only if the config gives it, the port is up, and its table has it where that was read."""
+    adapters, held = subnet_of(device).adapters, []
+    for hca in (one, other):
+        entries, adapter = ib.entries(_members(device, hca)), (adapters or {}).get(hca.guid)
+        if adapters is not None and not (adapter and adapter.lid):
+            return False
+        held.append(entries & adapter.table.entries if adapter and adapter.table else entries)
+    return any(x | ib.FULL == y | ib.FULL and (x | y) & ib.FULL for x, y in product(*held))
+
+
+def nvlink(design: Design, devices: list[Device], sender: Host, receiver: Host) -> Iterator[Answer]:
+    links = [*sender.gpus, *receiver.gpus]
+    parties, configured, hinted = _parties([link.label for link in links]), Flows(), Flows()
+    domains = {device.name: device for device in of_kind(devices, "domain")}
+    for name, device in domains.items():
+        occupants = {link.guid: Occupant(link.label, link.label) for link in links if link.domain == name}
+        gpus.add_partitions(configured, parties, device, occupants)
+    servers = [device for device in of_kind(devices, "server") if device.name in (sender.name, receiver.name)]
+    holders = {x.name: {link.number: [link.label] for link in links if link.host == x.name} for x in servers}
+    gpus.add_cliques(
+        hinted, parties, [(x, gpus.Seating(holders[x.name], {}, lambda _: None, "domain")) for x in servers]
+    )
+    for one, other in product(sender.gpus, receiver.gpus):
+        pair, bits = (one.label, other.label), (parties.bit[one.label], parties.bit[other.label])
+        wish = _wish(design, *pair, False)
+        if wish[1] and one.domain != other.domain:
+            wish = "apart, as a partition ends at its domain", False
+        if configured.has(*bits):
+            yield _answer(pair, wish, True, True, "They are in one partition.", configured.path(*bits))
+        elif hinted.has(*bits):
+            yield _answer(pair, wish, True, False, "They report one clique.", hinted.path(*bits))
+        elif not wish[1] and (listing := _imex_lines(design, servers, one, other)):
+            yield _answer(pair, wish, True, False, "The sender's server has the other as an IMEX peer.", listing)
+        else:
+            path = tuple(_placement(domains[x.domain], x) for x in (one, other) if x.domain in domains)
+            reason = "They are in different NVLink domains." if one.domain != other.domain else None
+            yield _answer(pair, wish, False, False, reason or "They are in no partition together.", path)
+
+
+def _imex_lines(design: Design, servers: list[Device], one: Link, other: Link) -> Path:
+    """`verify` takes a peer of another tenant for a leak."""
+    if owner(design, one.label) is owner(design, other.label):
+        return ()
+    parties, flows = _parties([one.host, other.host]), Flows()
+    for device in (device for device in servers if device.name == one.host):
+        peers = Racks(design).peers(device).items()
+        theirs = {x: Occupant(other.host, other.host) for x, peer in peers if peer.label.split()[0] == other.host}
+        gpus.add_peers(flows, parties, device, [one.host], theirs)
+    bits = parties.bit[one.host], parties.bit[other.host]
+    lines = flows.path(*bits)[0].sources if flows.has(*bits) else ()
+    return (Hop(gpus.IN_THE_LIST, lines),) if lines else ()
+
+
+def _placement(device: Device, link: Link) -> Hop:
+    for fact, sources in device.facts.items():
+        if isinstance(fact, Linked) and fact.guid == link.guid:
+            return Hop(f"{link.label}: in {partition_text(fact.partition)}", sources)
+    return Hop(link.label, (device.absence(f"{ib.guid_text(link.guid)} is in no partition"),))

@@ -1,0 +1,101 @@
+"""Where one port's frames and packets get to, by the same search that `verify` runs for whole tenants."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from fabric.analysis.forwarding import Packets, Why, describe
+from fabric.analysis.network import Network as Fabric
+from fabric.analysis.policy import whole_family
+from fabric.analysis.spread import Hop, Path, Spread
+from fabric.analysis.switch import Leg, Node
+from fabric.analysis.tables import Exit, Table
+from fabric.explain.hosts import Spot
+from fabric.model import facts as f
+from fabric.model.ip import Ip
+from fabric.model.packets import Interval
+
+
+class Route(NamedTuple):
+    path: Path
+    first: Leg
+    last: Leg
+    destinations: Interval
+
+
+class Search:
+    """With `sure`, only by what must work."""
+
+    def __init__(self, fabric: Fabric, backward: dict[Node, list[tuple[Node, Hop]]], spot: Spot, sure: bool) -> None:
+        self._fabric, self._backward, self.spot, self._sure = fabric, backward, spot, sure
+        self._plugs = [(x.lane.node, 1, spot.hop(x)) for x in spot.plugs if x.lane.sure or not sure]
+        self._speaks = Spread[Node, Hop](
+            self._plugs, fabric.segments.surely_forward if sure else fabric.segments.forward
+        )
+        self._sent: dict[tuple[int, bool], Spread[Packets, Why]] = {}
+
+    @cached_property
+    def _hears(self) -> Spread[Node, Hop]:
+        taps = [] if self._sure else [(node, 1, hop) for node, hop in self.spot.taps]
+        return Spread[Node, Hop]([*self._plugs, *taps], lambda node: self._backward.get(node, ()))
+
+    @cached_property
+    def legs(self) -> list[Leg]:
+        """The interfaces that route its packets, those of its own switches first."""
+        found = (leg for table in self._fabric.tables.all for leg in table.legs if leg.active)
+        order = {node: index for index, node in enumerate(self._speaks.reached)}
+        return sorted((leg for leg in found if leg.node in order), key=lambda leg: order[leg.node])
+
+    def bridged(self, other: "Search") -> Path:
+        for node, _, hop in (*other._plugs, *(() if self._sure else ((x, 1, y) for x, y in other.spot.taps))):
+            if node in self._speaks.reached:
+                return (*self._speaks.trace(node, 1), hop)
+        return ()
+
+    def _send(self, family: int, past_ports: bool) -> Spread[Packets, Why]:
+        if (family, past_ports) not in self._sent:
+            # A host can hand packets to any gateway on its segment, and surely gets only to that of its own switch.
+            own = {node for node, _, _ in self._plugs}
+            seeds = ((x, 1, whole_family(family)) for x in self.legs if x.node in own or not self._sure)
+            self._sent[family, past_ports] = self._fabric.forwarding[family].send(seeds, self._sure, past_ports)
+        return self._sent[family, past_ports]
+
+    def _arrivals(self, family: int, address: Ip | None, past_ports: bool) -> list[Packets]:
+        reached = self._send(family, past_ports).reached
+        return [x for x in reached if address is None or x.first <= address.value <= x.last]
+
+    def _path(self, family: int, packets: Packets, past_ports: bool) -> tuple[Path, Leg]:
+        first, *rest = self._send(family, past_ports).trace(packets, 1)
+        assert isinstance(first, Leg)
+        return (*self._speaks.trace(first.node, 1), *describe([first, *rest])), first
+
+    def routed(self, other: "Search", family: int, address: Ip | None, past_ports: bool) -> Route | None:
+        """The shortest way of packets for an address, or with None for any, to the other's port."""
+        found = []
+        for packets in self._arrivals(family, address, past_ports):
+            if isinstance(packets.at, Leg) and packets.at.node in other._hears.reached:
+                path, first = self._path(family, packets, past_ports)
+                path += tuple(reversed(other._hears.trace(packets.at.node, 1)))
+                found.append(Route(path, first, packets.at, (packets.first, packets.last)))
+        return min(found, key=lambda route: len(route.path), default=None)
+
+    def astray(self, family: int, address: Ip | None, past_ports: bool) -> tuple[Table | Leg | Exit | None, Path]:
+        """Where packets for an address get furthest, with the way there."""
+        arrivals = self._arrivals(family, address, past_ports)
+        for kind in (Exit, Leg, Table) if address else (Table,):
+            for packets in arrivals:
+                if isinstance(packets.at, Exit | Leg | Table) and isinstance(packets.at, kind):
+                    return packets.at, self._path(family, packets, past_ports)[0]
+        return None, ()
+
+    def port_lines(self) -> Path:
+        """What a port is in; or, where it carries nothing, what it has in the place of that."""
+        if self._plugs:
+            return tuple(hop for _, _, hop in self._plugs[:2])
+        found = []
+        for cable in self.spot.nic.cables:
+            if switch := self._fabric.switches.get(cable.device):
+                names = cable.port, cable.carrier.name
+                modes = (*switch.all(f.Shutdown), *switch.all(f.Switchport), *switch.all(f.RoutedPort))
+                lines = switch.cite(switch.interfaces.get(cable.port), *(x for x in modes if x.interface in names))
+                found.append(Hop(self.spot.label, lines or (switch.device.absence(f"no interface {cable.port}"),)))
+        return tuple(found)

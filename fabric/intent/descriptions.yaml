@@ -1,0 +1,69 @@
+# What an editor shows for each key. `Section.key` goes before a key alone.
+format: The version of this file's format.
+posture: gpu-cloud refuses weak ways of sharing; enterprise allows them, with a warning.
+platform: The platform of a device, or of all that name none.
+driver: napalm reaches a real device. A twin is a file that stands in for one.
+devices: Each device, by its name or by a range such as leaf[1-4].
+pools: Where IDs and subnets are allocated from.
+parking_vlan: The VLAN of ports that have no tenant.
+connection: How devices are reached. Credentials come from the environment.
+workers: How many devices are talked to at once.
+commit_timer: Seconds until a device undoes a change that was not confirmed.
+vouch: Lines that fabctl does not understand, and that you know to join no tenants.
+escapes: Further known ways out of a container or a guest.
+pattern: A regular expression that matches the whole line.
+reason: Why such a line is harmless. Every report quotes it.
+role: Hosts are cabled to leaves only.
+address: The name or address to connect to. The default is the device's name.
+asn: The AS number of the switch's BGP process.
+router_id: The router ID of the switch's BGP process.
+mlag_peer: The other switch of an MLAG pair.
+fabric: The InfiniBand fabric that this subnet manager runs.
+pkey_capacity: How many P_Keys a port can hold.
+Device.gpus: How many GPUs the server has.
+isolation: What keeps the tenants of a shared server apart.
+nvlink: What cuts NVLink between the GPUs of a server.
+modules: The module ID of each GPU, in the order of nvidia-smi.
+transport: https, ssh or http. The default is the platform's first.
+timeout: Seconds for each answer.
+verify: Check the certificate, or the host key.
+ca_file: Certificates to trust, relative to the inventory.
+sudo: Whether an account that is not root uses sudo.
+Pools.vlan: Ranges of VLAN IDs, such as 100-999.
+Pools.vni: Ranges of VNIs.
+Pools.rd: Ranges of numbers for route distinguishers.
+Pools.sgt: Ranges of security group tags.
+Pools.pkey: Ranges of P_Keys.
+Pools.nvlink_partition: Ranges of NVLink partition IDs.
+Pools.ipv4: The prefix that IPv4 subnets are cut from.
+Pools.ipv6: The prefix that IPv6 subnets are cut from.
+route_target_asn: The first part of each route target that is allocated.
+rest_days: How long a freed ID rests before it is given again.
+hosts: Slurm-style ranges such as gpu[01-04], as one string or a list.
+gpus: The GPUs, slices or vGPUs that the tenant has on each shared server.
+vms: The tenant's guests on shared servers.
+description: A note.
+networks: Each role of NIC that no network names gets a private, dual-stack, bridged one.
+uses: The shared services that the tenant reaches.
+gateway: The trusted way out, a host whose ports have the role gateway.
+groups: Security groups. Between two of them, only what a rule allows passes.
+allow: Rules between groups, and toward services.
+guards: Drop forged sources and router advertisements on host ports. On with groups or rules.
+from: One group or a list. The default is the whole tenant.
+to: Groups, or services that the tenant uses.
+tcp: Ports, ranges, or all.
+udp: Ports, ranges, or all.
+vrf: The VRF's name. The default is that of the file.
+vni: Pins the VNI.
+route_target: Pins the route target, as ASN:number.
+rd: Pins the route distinguisher, as a number or whole.
+sgt: Pins the security group tag.
+pkey: Pins the InfiniBand P_Key, such as 0x0101.
+nvlink_partition: Pins the ID of the NVLink partition.
+vlan: Pins the VLAN ID.
+nics: One role of the cabling, or a list. The default is the network's name.
+attach: bridged is a VLAN with an anycast gateway; routed is a /31 and a /127 for each port.
+kind: A storage network is tagged and never routed. Shared services see only data networks.
+ipv4: A prefix pins the subnet, a length such as /24 sizes it, and none leaves IPv4 out.
+ipv6: A prefix pins the subnet, a length such as /64 sizes it, and none leaves IPv6 out.
+addresses: Pins the addresses of NICs, each named as host:nic.

@@ -1,0 +1,60 @@
+"""What a report's findings mean for one tenant, and for a pair between which no path was found."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from fabric.analysis.parties import STRANGER, UNDERLAY
+from fabric.analysis.reach import PLANES
+from fabric.errors import require_known
+from fabric.judge.findings import PATHS, Finding, Matrix, Report, Verdict, worst
+from fabric.judge.isolation import concerning
+
+# Differences from the intent. Whatever path they open is a finding of its own.
+_OF_THE_INTENT = ("policy", "missing", "drift")
+
+
+def _opens_every_vni(finding: Finding) -> bool:
+    """Who can send to the underlay, or hears its frames, is in every VNI."""
+    reached = UNDERLAY in (finding.receiver, *finding.receivers)
+    return finding.rule in PATHS and (reached or (finding.plane == "l2" and UNDERLAY in finding.parties))
+
+
+def _concerns_all(finding: Finding) -> bool:
+    ownerless = not finding.parties and finding.rule not in _OF_THE_INTENT
+    return finding.verdict == "unproven" or ownerless or _opens_every_vni(finding)
+
+
+def doubts(report: Report, plane: str) -> list[Finding]:
+    """The findings for which "no path was found" on a plane does not prove that there is none."""
+
+    def undermines(finding: Finding) -> bool:
+        if finding.severity == "warning" or finding.rule in _OF_THE_INTENT:
+            return False
+        if finding.verdict == "fail" and _opens_every_vni(finding):
+            return plane in PLANES
+        return finding.bears_on(plane) and (finding.rule not in PATHS or not finding.parties)
+
+    return list(filter(undermines, report.findings))
+
+
+def by_tenant(report: Report) -> dict[str, Verdict]:
+    """For each tenant and service that was judged, the verdict that a report limited to it has."""
+    common = worst(filter(_concerns_all, report.findings))
+    failing = {name for finding in report.findings if finding.verdict == "fail" for name in finding.parties}
+    return {x: "fail" if x in failing else common for x in report.scope or (*report.tenants, *report.services)}
+
+
+def limited(report: Report, names: Collection[str]) -> Report:
+    """An audit's report, cut down to what involves some of its tenants, and every blind spot."""
+    require_known(names, report.tenants, "tenant", "--tenant", "name a VRF or a partition that `fabctl audit` lists")
+
+    def cut(plane: str, matrix: Matrix) -> Matrix:
+        mask = sum(matrix.leaks.parties.bit[name] for name in {*names, STRANGER})
+        return Matrix(*(concerning(relation, mask, plane) for relation in matrix))
+
+    return replace(
+        report,
+        findings=[x for x in report.findings if _concerns_all(x) or not x.parties.isdisjoint(names)],
+        matrices={plane: cut(plane, matrix) for plane, matrix in report.matrices.items()},
+        scope=list(dict.fromkeys(names)),
+    )

@@ -1,0 +1,78 @@
+"""What `explain` found, for the terminal: a table of the answers, then the reason for each."""
+
+from collections.abc import Iterator
+
+from fabric.explain.answers import Answer, Direction, Explanation
+from fabric.model.text import counted, listed
+from fabric.report import terminal, words
+from fabric.report.style import paint, plain, quoted, wrapped
+
+MOST_LINES = 24
+MOST_DOUBTS = 5
+_HEADLINES = {
+    "pass": "The devices do what the intent says.",
+    "fail": "The devices do not do what the intent says.",
+    "unproven": "No fault shows, but not all of it is proved.",
+}
+_AGREES = {"pass": "as intended", "fail": "against the intent", "unproven": "not proved"}
+
+
+def lines(found: Explanation, full: bool) -> Iterator[str]:
+    hosts = " and ".join(f"{name} ({listed(owners) or 'no tenant'})" for name, owners in found.hosts.items())
+    yield f"{paint(found.verdict.upper(), found.verdict)}  {hosts}. {_HEADLINES[found.verdict]}"
+    yield words.basis(found.report)
+    yield ""
+    yield from _table(found)
+    for there, back in zip(found.directions[::2], found.directions[1::2], strict=True):
+        mirrored = not full and _gist(there) == _gist(back) and there.verdict != "fail"
+        for direction in (there,) if mirrored else (there, back):
+            yield ""
+            title = f"{words.TITLES[direction.plane]}, {direction.sender} -> {direction.receiver}"
+            yield paint(title + (", and back for the same reasons" if mirrored else ""), "heading")
+            for index, answer in enumerate(direction.answers):
+                yield from _answer(answer, full, quote=full or index == 0 or answer.verdict == "fail")
+    if found.doubts:
+        yield ""
+        yield paint("What keeps this from being a proof", "heading")
+    for finding in found.doubts[: None if full else MOST_DOUBTS]:
+        yield f"   {terminal.title(finding)}"
+        yield from wrapped(finding.message, " " * 5)
+        yield from quoted(finding.evidence, None if full else 3)
+    if not full and found.doubts[MOST_DOUBTS:]:
+        yield f"   and {len(found.doubts) - MOST_DOUBTS:,} more, which --full shows"
+
+
+def _gist(direction: Direction) -> set[object]:
+    return {(x.answer, x.only, x.reason, x.verdict, frozenset(map(frozenset, x.pairs))) for x in direction.answers}
+
+
+def _cell(direction: Direction) -> str:
+    passing = [answer for answer in direction.answers if answer.answer == "can"]
+    text = "can, in part" if passing and all(answer.only for answer in passing) else direction.answer
+    return text if direction.verdict == "pass" or text == "unproven" else f"{text} ({_AGREES[direction.verdict]})"
+
+
+def _table(found: Explanation) -> Iterator[str]:
+    one, other = found.hosts
+    heading, margin = f"{one} -> {other}", max(map(len, words.TITLES.values())) + 3
+    width = max(map(len, (heading, *map(_cell, found.directions[::2])))) + 3
+    if found.directions:
+        yield f"{'':{margin}}{heading:{width}}{other} -> {one}"
+    for there, back in zip(found.directions[::2], found.directions[1::2], strict=True):
+        cells = paint(_cell(there).ljust(width), there.verdict) + paint(_cell(back), back.verdict)
+        yield f"{words.TITLES[there.plane]:{margin}}{cells}"
+    for plane, reason in found.uncabled.items():
+        yield f"{words.TITLES[plane]:{margin}}{paint(reason, 'dim')}"
+
+
+def _answer(answer: Answer, full: bool, quote: bool) -> Iterator[str]:
+    pairs = [" -> ".join(pair) for pair in answer.pairs]
+    more = f", and {counted(len(pairs) - 1, 'more pair')}" if pairs[1:] and not full else ""
+    yield f"   {paint(answer.answer, answer.verdict)}  {plain(pairs[0])}{more}"
+    yield from wrapped(f"Also {', '.join(pairs[1:])}.", " " * 5) if full and pairs[1:] else ()
+    sentences = [f"In what was read: {answer.reason}" if answer.answer == "unproven" else answer.reason]
+    sentences += [f"Only this passes: {', '.join(answer.only)}."] * bool(answer.only)
+    sentences += ["It is not certain to work."] * (answer.answer == "can" and answer.verdict == "unproven")
+    yield from wrapped(" ".join(sentences), " " * 5)
+    yield from wrapped(f"Intent: {answer.intent}.{' The devices differ.' * (answer.verdict == 'fail')}", " " * 5)
+    yield from quoted(answer.evidence, None if full else MOST_LINES) if quote else ()

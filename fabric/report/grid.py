@@ -1,0 +1,74 @@
+"""The tenant matrices of the page. Where there are too many tenants, those with no leak share a row."""
+
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from fabric.analysis.parties import UNASSIGNED, UNDERLAY
+from fabric.analysis.reach import PLANES
+from fabric.analysis.spread import bits
+from fabric.judge.findings import MANY, PATHS, Relation, Report
+from fabric.judge.standing import doubts
+from fabric.report import words
+
+MOST_ROWS = 16
+
+
+class Row(NamedTuple):
+    label: str
+    names: tuple[str, ...]
+
+
+class Grid(NamedTuple):
+    plane: str
+    rows: list[Row]
+    # From row to column: `leak`, `route`, `shared`, `unproven`, `apart`, `self` or `unjudged`.
+    cells: list[list[str]]
+
+
+def _rows(report: Report) -> list[Row]:
+    names = [*report.tenants, *report.services, *[words.OTHERS] * (report.withheld is not None)]
+    paths = [finding for finding in report.findings if finding.rule in PATHS]
+    joined = {name for finding in paths for name in finding.parties}
+    extra = [Row(UNASSIGNED, (UNASSIGNED,))] * (UNASSIGNED in joined)
+    if len(names) <= MOST_ROWS:
+        return [*(Row(name, (name,)) for name in names), *extra]
+    paired = (x for finding in paths if MANY not in (finding.sender, finding.receiver) for x in sorted(finding.parties))
+    wanted = dict.fromkeys((*report.scope, *paired, *report.services))
+    alone = set([name for name in wanted if name in names][: MOST_ROWS - 2])
+    rows = [Row(name, (name,)) for name in names if name in alone]
+    for kind, in_a_finding in (("in a finding", True), ("others", False)):
+        if group := tuple(name for name in names if name not in alone and (name in joined) == in_a_finding):
+            label = f"{len(group):,} {kind if rows or in_a_finding else 'tenants'}"
+            rows.append(Row(label if len(group) > 1 else group[0], group))
+    return rows + extra
+
+
+def grids(report: Report) -> list[Grid]:
+    rows, underlay = _rows(report), Row(words.party(UNDERLAY), (UNDERLAY,))
+    return [_grid(report, plane, [*rows, underlay] if plane in PLANES else rows) for plane in report.matrices]
+
+
+def _grid(report: Report, plane: str, rows: list[Row]) -> Grid:
+    matrix = report.matrices[plane]
+    bit = matrix.leaks.parties.bit
+    masks = [sum(bit[name] for name in row.names) for row in rows]
+    # A shared segment carries both families.
+    leaks = [matrix.leaks, *([report.matrices["l2"].leaks] if plane in PLANES else [])]
+    kinds = (("leak", leaks), ("route", [matrix.holds]), ("shared", [matrix.shared]))
+    senders = {mask: [(kind, _senders(relations, mask)) for kind, relations in kinds] for mask in masks}
+    judged = sum(bit.get(name, 0) for name in report.scope) if report.scope else -1
+    no_path = "unproven" if doubts(report, plane) else "apart"
+
+    def cell(row: int, column: int) -> str:
+        if found := next((kind for kind, mask in senders[column] if mask & row), None):
+            return found
+        if row == column and row.bit_count() == 1 and (row & judged or row == bit[UNDERLAY]):
+            return "self"
+        return no_path if (row | column) & judged or column == bit[UNDERLAY] else "unjudged"
+
+    return Grid(plane, rows, [[cell(row, column) for column in masks] for row in masks])
+
+
+def _senders(relations: list[Relation], receivers: int) -> int:
+    return reduce(or_, (relation.senders.get(bit, 0) for relation in relations for bit in bits(receivers)), 0)

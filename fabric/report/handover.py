@@ -1,0 +1,133 @@
+"""A report that can be handed to a tenant's auditor. It is built anew, and no text is copied unless it is allowed.
+
+Every error keeps its rule and plane, so the verdict is that of the operator's report for the same tenants.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from fabric.analysis.parties import NO_TENANTS, UNASSIGNED, UNDERLAY, Parties
+from fabric.analysis.spread import bits
+from fabric.intent.design import Design
+from fabric.judge.findings import MANY, PATHS, Evidence, Finding, Matrix, Relation, Report, Vouched, tally
+from fabric.model.text import listed
+from fabric.report import words
+from fabric.report.belongings import WITHHELD, Belongings
+from fabric.report.words import OTHERS
+
+_MESSAGES = {
+    "leak": "{Sender} can reach {receiver} on {plane}.",
+    "underlay": "{Sender} can reach the underlay on {plane}, and from there send into any tenant's networks.",
+    "foreign-route": "{Sender} holds {plane} routes of {receiver}. No delivery is shown, but little stands in its way.",
+    "fail-open": "A subnet manager discards its partitions, and lets every port reach every other.",
+    "enforcement": "Devices do not enforce what keeps tenants apart on {plane}.",
+    "stale-key": "InfiniBand ports hold keys that the config does not give them.",
+    "escape": "A GPU server runs software with known ways out to the host.",
+    "policy": "Packets from {sender} can pass where the intent forbids it.",
+    "missing": "Something that the intent asks for is absent for {sender}, or cannot connect.",
+    "drift": "The devices hold config for {sender} that the intent does not ask for.",
+    "unreadable": "Part of the fabric could not be read. What it does for any tenant is unknown.",
+    "unparsed": "Some config lines were not understood. What they do for any tenant is unknown.",
+    "external": "A path leaves the devices that were read. Tenants may meet out there.",
+    "shared-vni": "Two tenants use one VNI. Whether packets cross depends on the switches' software.",
+    "shared-port": "Tenants meet at the edge of the fabric. Whatever is plugged in decides whether they stay apart.",
+    "miscabled": "Some hardware is not where the cabling says, so it may be another's.",
+    "unknown-guid": "The fabric has hardware that the cabling lacks.",
+    "assumed-peer": "A BGP peer was taken for one of the switches that were read.",
+    "tenancy": "A server is shared in a way that only the enterprise posture allows.",
+}
+_OTHERWISE = "The operator's report has a finding of this rule."
+_REMEDY = "ask the operator, whose own report has every line and the remedy"
+_PHRASES = {OTHERS: "another tenant", UNDERLAY: "the underlay", UNASSIGNED: "a host with no tenant"}
+# These rules quote a path or the tenant's own layer. The lines of the others may be anyone's.
+_QUOTED = (*PATHS, "policy", "missing", "drift")
+
+
+def build(report: Report, design: Design | None) -> Report:
+    """`report` is limited to the tenants already."""
+    own = Belongings(report, design)
+    named = [*own.tenants, *own.services]
+    parties = Parties()
+    for name in (*named, OTHERS):
+        parties.add(name)
+    # One finding stands for all that differ only in the other tenant, so that they cannot be counted.
+    findings: dict[object, Finding] = {}
+    for finding in report.findings:
+        if finding.severity == "error" or not finding.parties or not finding.parties.isdisjoint(own.tenants):
+            made = _finding(finding, own, named)
+            findings.setdefault((made.rule, made.severity, made.plane, made.sender, made.receiver, made.message), made)
+    vouched = tuple(Evidence(WITHHELD, WITHHELD, None, WITHHELD) for each in report.vouched for _ in each.lines)
+    return Report(
+        [name for name in report.tenants if name in named],
+        [device for device in report.devices if own.has_device(device.name)],
+        list(findings.values()),
+        {plane: Matrix(*(_relation(x, parties) for x in matrix)) for plane, matrix in report.matrices.items()},
+        [Vouched(WITHHELD, "the operator takes them to join no tenants", vouched)] if vouched else [],
+        [name for name in report.services if name in named],
+        own.tenants,
+        tally(device for device in report.devices if not own.has_device(device.name)),
+    )
+
+
+def _relation(relation: Relation, parties: Parties) -> Relation:
+    def renumbered(mask: int) -> int:
+        return sum({parties.bit.get(relation.parties.name(bit), parties.bit[OTHERS]) for bit in bits(mask)})
+
+    senders: dict[int, int] = defaultdict(int)
+    for receiver, mask in relation.senders.items():
+        senders[renumbered(receiver)] |= renumbered(mask)
+    return Relation(parties, dict(senders))
+
+
+def _finding(finding: Finding, own: Belongings, named: list[str]) -> Finding:
+    def name_of(name: str) -> str:
+        tenant = name.partition("/")[0] if finding.packet else name
+        if tenant in named:
+            return name if own.is_harmless(name.removeprefix(tenant)) else tenant
+        return name if name in NO_TENANTS else OTHERS
+
+    def side(name: str | None, many: Iterable[str]) -> tuple[str | None, tuple[str, ...]]:
+        names = tuple(sorted({*map(name_of, many if name == MANY else filter(None, [name]))}))
+        return (names[0], names) if len(names) == 1 else (name, names)
+
+    sender, senders = side(finding.sender, finding.senders)
+    receiver, receivers = side(finding.receiver, finding.receivers)
+    one, other = (listed(_PHRASES.get(x, x) for x in names) or "any host" for names in (senders, receivers))
+    message = _MESSAGES.get(finding.rule, _OTHERWISE).format(
+        sender=one,
+        Sender=one if one.startswith(tuple(named)) else one[0].upper() + one[1:],
+        receiver=other,
+        plane=words.PLANES.get(finding.plane or "", "any plane"),
+    )
+    packet = finding.packet
+    if packet and not all(own.has_address(str(address)) for address in (packet.source, packet.destination)):
+        packet = None
+    message += f" For example: {packet}." if packet else ""
+    evidence = _evidence(finding, own) or (
+        Evidence(WITHHELD, WITHHELD, None, "the lines are in the operator's report"),
+    )
+    # With no packet, a group would not be taken for its tenant.
+    if finding.packet and not packet:
+        sender, receiver = (name and name.partition("/")[0] for name in (sender, receiver))
+    ends = sender, receiver, senders * (sender == MANY), receivers * (receiver == MANY)
+    return Finding(finding.rule, message, _REMEDY, evidence, finding.plane, *ends, finding.severity, packet)
+
+
+def _evidence(finding: Finding, own: Belongings) -> tuple[Evidence, ...]:
+    if finding.rule not in _QUOTED or finding.parties.isdisjoint(own.tenants):
+        return ()
+    # The paths of a finding for many tenants are examples, and may all be others'.
+    if MANY in (finding.sender, finding.receiver) and not own.appears_in(x.note for x in finding.evidence):
+        return ()
+    return tuple(dict.fromkeys(_line(item, own) for item in finding.evidence))
+
+
+def _line(item: Evidence, own: Belongings) -> Evidence:
+    note, text = own.shown(item.note, item.device), own.shown(item.text, item.device)
+    note = note.replace(f"{WITHHELD} of {WITHHELD}", "a port of another tenant")
+    if not own.has_device(item.device):
+        return Evidence(WITHHELD, WITHHELD, None, text, note)
+    # The name of any other file may say whose VRF it shows.
+    if item.file not in (f"configs/{item.device}.cfg", f"{item.device}.cfg"):
+        return Evidence(item.device, WITHHELD, None, text, note)
+    return Evidence(item.device, item.file, item.line, text, note)

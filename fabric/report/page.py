@@ -1,0 +1,85 @@
+"""A report as one HTML page, with no script and nothing to fetch."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from fabric.judge.findings import MANY, PATHS, Evidence, Finding, Report, tally
+from fabric.judge.standing import by_tenant
+from fabric.model.text import counted
+from fabric.report import grid, words
+from fabric.report.belongings import WITHHELD
+from fabric.report.run import MARK, Run
+from fabric.report.style import place, plain
+
+# Findings beyond these are folded to a line each, and so are longer lists of names.
+MOST_OPEN = 12
+MOST_NAMES = 60
+MOST_LINES = 200
+
+
+class _Step(NamedTuple):
+    note: str
+    device: str
+    lines: list[Evidence]
+
+
+def render(run: Run, report: Report | None, full: bool = False) -> str:
+    """With no report, the run ended without a verdict."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "place": place, "marked": _marked, "number": "{:,}".format}
+    environment.globals |= {"mark": MARK, "run": run, "words": words, "report": report}
+    if report is None:
+        return environment.get_template("page.html").render(verdict="error")
+    environment.globals |= {"steps": _steps, "stops": _stops, "is_culprit": _is_culprit}
+    environment.globals |= {"paths": PATHS, "many": MANY, "most_lines": None if full else MOST_LINES}
+    tenants, platforms = defaultdict(list), defaultdict(list)
+    for name, verdict in by_tenant(report).items():
+        tenants[verdict].append(name)
+    for device in report.devices:
+        platforms[device.platform or "not recognised"].append(device)
+    grids = grid.grids(report)
+    return environment.get_template("report.html").render(
+        verdict=report.verdict,
+        planes=report.planes,
+        grids=grids,
+        marks={cell for each in grids for row in each.cells for cell in row},
+        tenants=tenants,
+        platforms=[(name, tally(devices), devices) for name, devices in platforms.items()],
+        rules=Counter((x.rule, "warning" if x.severity == "warning" else x.verdict) for x in report.findings),
+        most_open=len(report.findings) if full else MOST_OPEN,
+        most_names=MOST_NAMES,
+    )
+
+
+def _steps(evidence: Sequence[Evidence]) -> list[_Step]:
+    return [_Step(*key, list(items)) for key, items in groupby(evidence, lambda item: (item.note, item.device))]
+
+
+def _stops(finding: Finding) -> list[str]:
+    """The devices on a path, in order. A finding for many tenants has several paths, and so no one order."""
+    devices = () if MANY in (finding.sender, finding.receiver) else (item.device for item in finding.evidence)
+    return [device for device, _ in groupby(devices)]
+
+
+def _is_culprit(finding: Finding, item: Evidence) -> bool:
+    return item.line is not None and finding.remedy.startswith(f"{place(item)} ")
+
+
+def _marked(text: str, commands: bool = False) -> Markup:
+    """Escaped text, with what is withheld set off; and with `commands`, what fabctl's messages put in backticks."""
+    parts = re.split(r"`([^`]*)`", plain(text)) if commands else [plain(text)]
+    whole = Markup().join(Markup("<code>{}</code>").format(x) if n % 2 else x for n, x in enumerate(parts))
+    return whole.replace(WITHHELD, Markup('<span class="withheld">{}</span>').format(WITHHELD))

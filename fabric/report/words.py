@@ -1,0 +1,59 @@
+"""The phrases that all formats of a report share."""
+
+from collections import Counter
+
+from fabric.analysis.parties import UNDERLAY
+from fabric.judge.findings import MANY, Finding, Report
+from fabric.model.text import counted, listed
+
+# In a report that is handed to a tenant, this one party stands for all others.
+OTHERS = "(other tenants)"
+PLANES = {
+    "l2": "layer 2",
+    "ipv4": "IPv4",
+    "ipv6": "IPv6",
+    "infiniband": "InfiniBand",
+    "nvlink": "NVLink",
+    "gpu": "GPUs",
+}
+TITLES = PLANES | {"l2": "Layer 2", "gpu": "Shared GPUs"}
+NO_VERDICT = "The run ended without a verdict: its input was bad, or it was stopped. Nothing is proved."
+
+
+def party(name: str) -> str:
+    return "underlay" if name == UNDERLAY else name
+
+
+def sides(finding: Finding) -> list[str]:
+    """Who sends and who receives; one name where they are the same, and none where the finding has none."""
+    ends = ((finding.sender, finding.senders), (finding.receiver, finding.receivers))
+    return list(filter(None, (listed(map(party, many), 3) if x == MANY else x and party(x) for x, many in ends)))
+
+
+def between(finding: Finding, arrow: str = "->") -> str:
+    return (f" {arrow} " if finding.verdict == "fail" else " and ").join(dict.fromkeys(sides(finding)))
+
+
+def summary(report: Report, audited: bool) -> str:
+    errors = Counter(finding.rule for finding in report.findings if finding.severity == "error")
+    found = ", ".join(f"{count:,} {rule}" for rule, count in errors.items())
+    if report.verdict != "pass":
+        return (
+            f"Findings: {found}."
+            if report.verdict == "fail"
+            else f"No fault shows, but there are blind spots: {found}."
+        )
+    *others, last = (PLANES[plane] for plane in report.matrices)
+    planes = f"{', '.join(others)} and {last}" if others else last
+    if report.scope:
+        return f"{listed(report.scope)}: {'' if audited else 'connected, and '}apart from all others on {planes}."
+    if len(report.tenants) > 1:
+        return f"{len(report.tenants):,} tenants are apart on {planes}."
+    return f"{counted(len(report.tenants), 'tenant')} found, with nothing to keep apart but the underlay."
+
+
+def basis(report: Report) -> str:
+    devices, twins, live, _ = report.counts
+    kind = " (all twins, not real switches)" if twins == devices else f" ({counted(twins, 'twin')})"
+    rests_on = f"configs, and the live tables of {live:,}" if live else "configs alone"
+    return f"Read from {counted(devices, 'device')}{kind if twins else ''}: {rests_on}."
