@@ -228,3 +228,17 @@ def test_nothing_far_off_is_suggested():
         None,
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "meant"),
+    [
+        ("platform: eos", "platform: eso", "eos"),
+        ("posture: enterprise", "posture: enterprize", "enterprise"),
+        ("mlag_peer: front2", "mlag_peer: frnt2", "front2"),
+    ],
+)
+def test_did_you_mean_in_the_inventory(fresh_enterprise, old, new, meant):
+    fresh_enterprise.edit("fabric.yaml", old, new)
+
+    assert f"did you mean {meant!r}" in fresh_enterprise.run("validate").stderr

@@ -115,6 +115,16 @@ def test_security_groups(tmp_path, platform):
     assert (stale["verdict"], "tcp 8000" in stale["only"], "8000" in stale["intent"]) == ("fail", True, False)
 
 
+def test_a_host_in_quarantine_is_meant_to_be_cut_off(cloud):
+    assert cloud.run("quarantine", "gpu02").exit_code == 0
+
+    found = ask(cloud, "gpu01", "gpu02")
+
+    assert (found["verdict"], answers(found["there"])) == ("pass", dict.fromkeys(PLANES, "cannot"))
+    assert found["hosts"] == {"gpu01": ["acme"], "gpu02": ["in quarantine"]}
+    assert "1 quarantined" in cloud.run("show").stdout
+
+
 def test_services_and_gateways(enterprise):
     lake, private, gateway = (ask(enterprise, "lake1", x) for x in ("gpu01:rdma0", "gpu01:bmc", "fw1"))
 

@@ -33,7 +33,6 @@ def differing(found):
 @pytest.mark.parametrize("inventory", sorted(x.parent for x in ROOT.glob("[il]*/*/fabric.yaml")), ids=lambda x: x.name)
 def test_where_verify_passes_every_pair_is_as_intended(tmp_path, inventory):
     site = Site(shutil.copytree(inventory, tmp_path / "site", ignore=shutil.ignore_patterns(".fabctl")))
-    site.edit("fabric.yaml", "driver: napalm", "driver: twin") if "napalm" in site.read("fabric.yaml") else None
     site.push()
 
     report, found = all_pairs(site, 28)

@@ -145,7 +145,9 @@ def test_the_error_of_a_run_for_one_tenant_names_no_other(demo, tmp_path):
 @pytest.mark.parametrize("platform", ["eos", "linux", "opensm"])
 def test_no_shared_case_names_another_tenant(shared, platform):
     verdicts = set()
-    for folder in sorted(path.parent for path in (shared / "cases" / platform).glob("*/expected.json"))[:: 1 if platform == "opensm" else 4]:
+    for folder in sorted(path.parent for path in (shared / "cases" / platform).glob("*/expected.json"))[
+        :: 1 if platform == "opensm" else 4
+    ]:
         whole = fabric.audit(folder)
         for name in whole.tenants[:2]:
             report = limited(whole, [name])

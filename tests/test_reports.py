@@ -220,6 +220,16 @@ def test_a_tenants_verdict_is_that_of_a_report_limited_to_it(cloud, line):
     assert by_tenant(cloud.verify()) == {name: cloud.verify(name).verdict for name in ("acme", "globex", "initech")}
 
 
+def test_a_long_list_of_findings_is_folded_and_whole(tmp_path):
+    configs = crowd(tmp_path / "configs", 8, lambda _: 1)
+
+    for more, opened, listed in (([], 12, 40), (["--full"], 56, 56)):
+        page = html.fromstring(run("audit", configs, "--html", "-", *more).stdout_bytes)
+        cards = page.xpath("//details[starts-with(@class, 'finding')][ol[@class='route']]")
+        assert (len(cards), sum("open" in x.attrib for x in cards)) == (8 * 7, opened)
+        assert sum(x.getparent().tag == "section" for x in cards) == listed
+
+
 def test_a_row_for_many_tenants_hides_no_leak(tmp_path):
     crowd(tmp_path / "configs", 60, lambda n: 1 if n < 21 else 30 if n in (30, 55) else n)
 

@@ -10,6 +10,7 @@ from click.shell_completion import BashComplete, CompletionItem, add_completion_
 
 from fabric.errors import InputError
 from fabric.files import read_text
+from fabric.intent.location import FILE, locate
 from fabric.model.text import natural
 
 # Bash expands what it is offered, and an inventory may be anybody's.
@@ -26,11 +27,8 @@ def matching(candidates: Callable[[Path | None, str], Iterable[str]], inventory:
 
 
 def _root(given: Path | None) -> Path:
-    """As `inventory.locate`, which takes several times as long to import. The shell has not expanded a `~` yet."""
-    if named := given or os.environ.get("FABCTL_INVENTORY"):
-        path = Path(os.path.expanduser(named))
-        return path.parent if path.is_file() else path
-    return next((x for x in (Path.cwd(), *Path.cwd().parents) if (x / "fabric.yaml").is_file()), Path.cwd())
+    """The shell has not expanded a `~` yet."""
+    return locate(given and Path(os.path.expanduser(given)))
 
 
 def tenants(inventory: Path | None, typed: str) -> Iterator[str]:
@@ -42,7 +40,7 @@ def devices(inventory: Path | None, typed: str) -> list[str]:
     from fabric import yamlfile
     from fabric.intent import hostlist
 
-    data = yamlfile.read(read_text(_root(inventory) / "fabric.yaml"), "fabric.yaml", []).data
+    data = yamlfile.read(read_text(_root(inventory) / FILE), FILE, []).data
     written = data.get("devices") if isinstance(data, dict) else None
     return [name for each in written for name in hostlist.expand(each)] if isinstance(written, dict) else []
 

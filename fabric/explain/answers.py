@@ -67,7 +67,7 @@ class Direction:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    # Each of the two, with the tenants and groups that it is in.
+    # Each of the two, with the tenants and groups that it is in, or why it is kept from them.
     hosts: dict[str, list[str]]
     directions: list[Direction]
     # Planes on which one of the two has no port, with the reason.

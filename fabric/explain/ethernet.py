@@ -147,6 +147,6 @@ def _filtered(answer: Answer, passing: Passing, wish: Wish, family: int) -> Answ
     answer = replace(answer, verdict=verdict, sure=sure, evidence=answer.evidence + quote_path(passing.lines))
     answer = replace(answer, filtered=not open_to_all)
     if not traffic.beyond(may, [], family):
-        reason = "There is a path, and the filters on their ports let nothing but neighbour discovery pass."
+        reason = "There is a path, and the filters on their ports stop the traffic."
         return replace(answer, answer="cannot", reason=reason, sure=False)
     return answer if open_to_all else replace(answer, only=tuple(traffic.describe(may, family)))

@@ -103,7 +103,8 @@ def spots(design: Design, fabric: Fabric, host: Host) -> list[Spot]:
         for tenant in design.tenants.values()
         for network in tenant.networks
         for member in network.members
-        if member.nic.host == host.name
+        # A host that is kept from its tenant stays a member, with no cables.
+        if member.nic.host == host.name and member.nic.cables
     ]
     found = []
     for nic in host.nics:

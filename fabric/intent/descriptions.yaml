@@ -67,3 +67,11 @@ kind: A storage network is tagged and never routed. Shared services see only dat
 ipv4: A prefix pins the subnet, a length such as /24 sizes it, and none leaves IPv4 out.
 ipv6: A prefix pins the subnet, a length such as /64 sizes it, and none leaves IPv6 out.
 addresses: Pins the addresses of NICs, each named as host:nic.
+mtu: The MTU of the network's gateway.
+tagged: Whether the NIC tags its frames for this network. By default only storage is tagged.
+ipoib: Make the partition's multicast groups for IPv4 and IPv6.
+imex: The network whose addresses go into the IMEX lists, or none.
+confidential: Put the tenant's GPUs into confidential-computing mode.
+regulated: The tenant shares no node, NVLink domain or leaf.
+dpu: Whether a DPU is the edge of the server's tenants.
+multicast_groups: How many NVLink multicast groups each new partition gets.

@@ -38,6 +38,7 @@ class Belongings:
             self.services = sorted({name for tenant in own for name in tenant.uses} - {*self.tenants})
             vrfs |= {tenant.vrf for tenant in own}
             strangers |= design.departed | {tenant.vrf for tenant in design.tenants.values()}
+            strangers |= {entry.key.owner for entry in design.lock.tombstones}
             self._add_design(design, own)
         else:
             for device in report.devices:

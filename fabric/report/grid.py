@@ -32,7 +32,7 @@ def _rows(report: Report) -> list[Row]:
     joined = {name for finding in paths for name in finding.parties}
     extra = [Row(UNASSIGNED, (UNASSIGNED,))] * (UNASSIGNED in joined)
     if len(names) <= MOST_ROWS:
-        return [*(Row(name, (name,)) for name in names), *extra]
+        return [*(Row("(others)" if name == words.OTHERS else name, (name,)) for name in names), *extra]
     paired = (x for finding in paths if MANY not in (finding.sender, finding.receiver) for x in sorted(finding.parties))
     wanted = dict.fromkeys((*report.scope, *paired, *report.services))
     alone = set([name for name in wanted if name in names][: MOST_ROWS - 2])

@@ -34,8 +34,10 @@ _MESSAGES = {
     "miscabled": "Some hardware is not where the cabling says, so it may be another's.",
     "unknown-guid": "The fabric has hardware that the cabling lacks.",
     "assumed-peer": "A BGP peer was taken for one of the switches that were read.",
+    "quarantine": "The operator has put hosts in quarantine, which cuts them off on every plane.",
     "tenancy": "A server is shared in a way that only the enterprise posture allows.",
 }
+_JOINED = "{Sender} are joined on {plane}."
 _OTHERWISE = "The operator's report has a finding of this rule."
 _REMEDY = "ask the operator, whose own report has every line and the remedy"
 _PHRASES = {OTHERS: "another tenant", UNDERLAY: "the underlay", UNASSIGNED: "a host with no tenant"}
@@ -93,7 +95,8 @@ def _finding(finding: Finding, own: Belongings, named: list[str]) -> Finding:
     sender, senders = side(finding.sender, finding.senders)
     receiver, receivers = side(finding.receiver, finding.receivers)
     one, other = (listed(_PHRASES.get(x, x) for x in names) or "any host" for names in (senders, receivers))
-    message = _MESSAGES.get(finding.rule, _OTHERWISE).format(
+    mutual = finding.rule == "leak" and len(senders) > 1 and senders == receivers
+    message = (_JOINED if mutual else _MESSAGES.get(finding.rule, _OTHERWISE)).format(
         sender=one,
         Sender=one if one.startswith(tuple(named)) else one[0].upper() + one[1:],
         receiver=other,

@@ -33,11 +33,14 @@ def _evpn(evpn: Evpn | None) -> _Row:
 
 
 def _tenant(design: Design, tenant: Tenant, provisional: bool) -> _Row:
+    hosts = design.written.owners[tenant.name].hosts
     groups = tenant.policy.groups if tenant.policy.segmented else ()
     return {
         "service": tenant.is_service,
         "provisional": provisional,
-        "hosts": list(design.inventory.owners[tenant.name].hosts),
+        "hosts": list(hosts),
+        "quarantined": [host for host in hosts if host in design.stored.quarantined],
+        "unsanitised": [host for host in hosts if host in design.unsanitised],
         "uses": list(tenant.uses),
         "vrf": tenant.vrf,
         **_evpn(tenant.evpn),
@@ -73,6 +76,7 @@ def lines(found: _Row, networks: bool) -> Iterator[str]:
 
 def _notes(tenant: _Row) -> str:
     flags = [name for name in ("service", "provisional") if tenant[name]]
+    flags += (f"{len(tenant[name]):,} {name}" for name in ("quarantined", "unsanitised") if tenant[name])
     return ", ".join(flags + [f"uses {listed(tenant['uses'], 3)}"] * bool(tenant["uses"]))
 
 

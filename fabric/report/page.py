@@ -17,10 +17,12 @@ from fabric.report.belongings import WITHHELD
 from fabric.report.run import MARK, Run
 from fabric.report.style import place, plain
 
-# Findings beyond these are folded to a line each, and so are longer lists of names.
-MOST_OPEN = 12
+# Findings beyond the first number are folded to a line each, and those beyond the second to one line for all.
+MOST_OPEN, MOST_LISTED = 12, 40
 MOST_NAMES = 60
-MOST_LINES = 200
+MOST_VOUCHED = 100
+# Of a finding that is no path.
+MOST_LINES = 12
 
 
 class _Step(NamedTuple):
@@ -55,11 +57,15 @@ def render(run: Run, report: Report | None, full: bool = False) -> str:
         verdict=report.verdict,
         planes=report.planes,
         grids=grids,
+        # A plane can fail with no mark in its matrix, as where a tenant is cut off.
+        causes={plane: words.errors(x for x in report.findings if x.bears_on(plane)) for plane in report.matrices},
         marks={cell for each in grids for row in each.cells for cell in row},
         tenants=tenants,
         platforms=[(name, tally(devices), devices) for name, devices in platforms.items()],
         rules=Counter((x.rule, "warning" if x.severity == "warning" else x.verdict) for x in report.findings),
         most_open=len(report.findings) if full else MOST_OPEN,
+        most_listed=len(report.findings) if full else MOST_LISTED,
+        most_vouched=None if full else MOST_VOUCHED,
         most_names=MOST_NAMES,
     )
 

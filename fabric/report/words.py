@@ -1,6 +1,7 @@
 """The phrases that all formats of a report share."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from fabric.analysis.parties import UNDERLAY
 from fabric.judge.findings import MANY, Finding, Report
@@ -34,9 +35,13 @@ def between(finding: Finding, arrow: str = "->") -> str:
     return (f" {arrow} " if finding.verdict == "fail" else " and ").join(dict.fromkeys(sides(finding)))
 
 
+def errors(findings: Iterable[Finding]) -> str:
+    rules = Counter(finding.rule for finding in findings if finding.severity == "error")
+    return ", ".join(f"{count:,} {rule}" for rule, count in rules.items())
+
+
 def summary(report: Report, audited: bool) -> str:
-    errors = Counter(finding.rule for finding in report.findings if finding.severity == "error")
-    found = ", ".join(f"{count:,} {rule}" for rule, count in errors.items())
+    found = errors(report.findings)
     if report.verdict != "pass":
         return (
             f"Findings: {found}."
