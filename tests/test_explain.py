@@ -89,6 +89,15 @@ def test_never_cannot_where_that_is_not_proved(cloud, line, planes):
     assert "\n   cannot  gpu01:eth0" not in cloud.run("explain", "gpu01", "gpu07").stdout
 
 
+def test_a_switch_that_was_not_read_is_not_taken_for_shut_down(cloud, tmp_path):
+    cloud.run("collect", "--out", tmp_path / "snapshot")
+    (tmp_path / "snapshot/configs/leaf1.cfg").unlink()
+
+    (answer,) = ask(cloud, "gpu01:eth0", "gpu02:eth0", "--snapshot", tmp_path / "snapshot")["there"]["l2"]["ports"]
+
+    assert (answer["answer"], answer["reason"]) == ("unproven", "The sender's switch was not read whole.")
+
+
 def test_a_path_that_need_not_work_is_no_pass(cloud):
     cloud.configure("leaf2", "interface Vxlan1", "shutdown")
 

@@ -169,6 +169,12 @@ def test_reports_among_the_configs_are_not_taken_for_configs(tmp_path):
     assert run("audit", configs, "--json").stdout == before
 
 
+def test_a_fabric_with_no_tenant_has_a_report(tmp_path):
+    (tmp_path / "partitions.conf").write_text("Default=0x7fff, ipoib : ALL=full ;\n")
+
+    assert (run("audit", tmp_path, *to_files(tmp_path)).exit_code, verdicts(tmp_path)) == (1, {"fail"})
+
+
 def test_a_dash_is_stdout(configs):
     result = run("audit", configs, "--prometheus", "-")
 

@@ -45,7 +45,7 @@ class Ethernet:
         if path := near.bridged(far):
             sure = bool(self._must[one].bridged(self._must[other])) and self._carried(one, other)
             return _can(one, other, wish, "They share a segment.", path, sure)
-        reason = _unplugged(one, other) or "No VLAN, VNI or link joins their segments."
+        reason = self._unplugged(one, other) or "No VLAN, VNI or link joins their segments."
         return _cannot(one, other, wish, reason, near.port_lines() + far.port_lines())
 
     def _carried(self, one: Spot, other: Spot) -> bool:
@@ -85,7 +85,7 @@ class Ethernet:
     def _no_route(self, one: Spot, other: Spot, family: int, wish: Wish) -> Answer:
         near, far, address = self._may[one], self._may[other], other.addresses.get(family)
         there = (*far.port_lines(), *(Hop(f"which is in VRF {x.vrf}", x.sources) for x in far.legs[:1]))
-        if reason := _unplugged(one, other):
+        if reason := self._unplugged(one, other):
             return _cannot(one, other, wish, reason, near.port_lines() + far.port_lines())
         if not (near.legs and far.legs):
             reason = f"They share no segment, and nothing routes for the {'receiver' if near.legs else 'sender'}."
@@ -117,10 +117,14 @@ class Ethernet:
         ends = ((leg, way) for leg, way in ((route.first, "in"), (route.last, "out")) if leg.node.kind == "vlan")
         return any((leg.name, family, way) in self._fabric.tables.of(leg).filters.bindings for leg, way in ends)
 
-
-def _unplugged(one: Spot, other: Spot) -> str | None:
-    who = "sender" if not one.plugs else "receiver" if not (other.plugs or other.taps) else None
-    return who and f"The {who}'s port is shut down, or does not carry the network."
+    def _unplugged(self, one: Spot, other: Spot) -> str | None:
+        for who, spot, plugged in (("sender", one, one.plugs), ("receiver", other, other.plugs or other.taps)):
+            if not plugged:
+                switches = (self._fabric.switches.get(cable.device) for cable in spot.nic.cables)
+                if any(switch is None or switch.device.gaps for switch in switches):
+                    return f"The {who}'s switch was not read whole."
+                return f"The {who}'s port is shut down, or does not carry the network."
+        return None
 
 
 def _can(one: Spot, other: Spot, wish: Wish, reason: str, path: Path, sure: bool = False) -> Answer:

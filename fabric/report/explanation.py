@@ -70,7 +70,7 @@ def _answer(answer: Answer, full: bool, quote: bool) -> Iterator[str]:
     more = f", and {counted(len(pairs) - 1, 'more pair')}" if pairs[1:] and not full else ""
     yield f"   {paint(answer.answer, answer.verdict)}  {plain(pairs[0])}{more}"
     yield from wrapped(f"Also {', '.join(pairs[1:])}.", " " * 5) if full and pairs[1:] else ()
-    sentences = [f"In what was read: {answer.reason}" if answer.answer == "unproven" else answer.reason]
+    sentences = [answer.reason, *["A path may lie in what was not seen."] * (answer.answer == "unproven")]
     sentences += [f"Only this passes: {', '.join(answer.only)}."] * bool(answer.only)
     sentences += ["It is not certain to work."] * (answer.answer == "can" and answer.verdict == "unproven")
     yield from wrapped(" ".join(sentences), " " * 5)
