@@ -8,6 +8,7 @@ import click
 import fabric
 from fabric.cli import change
 from fabric.cli.console import EXIT, progress
+from fabric.cli.options import HOST
 from fabric.errors import InputError, Problem
 
 
@@ -21,7 +22,7 @@ def _expanded(written: tuple[str, ...]) -> list[str]:
 
 
 @click.command()
-@click.argument("written", nargs=-1, metavar="[HOST]...")
+@click.argument("written", type=HOST, nargs=-1, metavar="[HOST]...")
 @click.option("--reason", default="", metavar="TEXT", help="Why. It goes into the lock and the history.")
 @click.option("--lift", is_flag=True, help="End the quarantine, with a push of the hosts' tenants.")
 @click.option("--yes", "-y", is_flag=True, help="Lift without asking. Cutting off never asks.")
@@ -51,7 +52,7 @@ def quarantine(inventory: Path | None, written: tuple[str, ...], reason: str, li
 
 
 @click.command()
-@click.argument("written", nargs=-1, metavar="[HOST]...")
+@click.argument("written", type=HOST, nargs=-1, metavar="[HOST]...")
 @click.option("--memory", is_flag=True, help="Its memory, and that of its GPUs, was cleared.")
 @click.option("--firmware", is_flag=True, help="Its firmware was written anew, or attested.")
 @click.option("--drives", is_flag=True, help="Its local drives were erased.")

@@ -76,7 +76,10 @@ def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) ->
     if error["type"] in _SHAPES:
         return document.problem(location, f"{key} has the wrong shape", f"write it as `{_SHAPES[error['type']]}`")
     shown = repr(error["input"]) if isinstance(error["input"], str) else "this value"
-    return document.problem(location, f"{key}: {shown} is not allowed", error["msg"].replace("Input", "the value"))
+    remedy = error["msg"].replace("Input", "the value")
+    if error["type"] == "literal_error":
+        remedy = suggest(str(error["input"]), error["ctx"]["expected"].split("'")[1::2], remedy)
+    return document.problem(location, f"{key}: {shown} is not allowed", remedy)
 
 
 def _keys_at(model: type[BaseModel], location: Location) -> list[str]:

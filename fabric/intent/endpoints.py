@@ -78,6 +78,7 @@ def read(settings: schema.Fabric, document: yamlfile.Document, problems: list[Pr
             location = ("platform",) if inherited else ("devices", written, "platform")
             cause = f"fabctl cannot configure the platform {platform!r}" if platform else f"{written} has no platform"
             remedy = f"set platform to one of: {', '.join(platforms.names())}"
+            remedy = suggest(platform or "", platforms.names(), remedy)
             problems.append(document.problem(location, cause, remedy))
             continue
         kind, names = platforms.parser(platform).kind, hostlist.expand(written)

@@ -54,7 +54,8 @@ def _switches(inventory: Inventory) -> Iterator[Problem]:
         peer = inventory.switches.get(switch.mlag_peer or "")
         if switch.mlag_peer and (peer is None or peer is switch or peer.mlag_peer != name):
             cause = f"{name} names {switch.mlag_peer} as its MLAG peer, and no such device names it back"
-            yield problem("mlag_peer", cause, "give each of the two a mlag_peer that names the other")
+            remedy, others = "give each of the two a mlag_peer that names the other", inventory.switches.keys() - {name}
+            yield problem("mlag_peer", cause, remedy if peer else suggest(switch.mlag_peer, others, remedy))
         elif peer and (peer.asn, peer.role) != (switch.asn, "leaf") and None not in (peer.asn, switch.asn):
             yield problem("mlag_peer", f"{name} and {peer.name} are not leaves of one AS", "give an MLAG pair one asn")
     if any(inventory.settings.parking_vlan in part for part in inventory.settings.pools.vlan):
