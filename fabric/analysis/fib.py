@@ -24,8 +24,8 @@ class Fib:
     def __init__(self, routes: Iterable[Route], family: int) -> None:
         by_prefix: dict[Prefix, list[Route]] = defaultdict(list)
         for route in routes:
-            if route.span.prefix.family == family:
-                by_prefix[route.span.prefix].append(route)
+            if (prefix := route.span.prefix).family == family:
+                by_prefix[prefix].append(route)
         self._pieces: list[Piece] = []
         # Prefixes nest, so a stack of those that are open gives the pieces in order.
         stack: list[Piece] = []
@@ -40,22 +40,35 @@ class Fib:
     def _close(self, stack: list[Piece], cursor: int, before: int) -> int:
         while stack:
             top = stack[-1]
-            last = min(top.last, before - 1)
+            last = top.last if top.last < before else before - 1
             if cursor <= last:
-                self._pieces.append(Piece(cursor, last, top.routes, top.best, top.shortest))
+                whole = cursor == top.first and last == top.last
+                self._pieces.append(top if whole else Piece(cursor, last, top.routes, top.best, top.shortest))
                 cursor = last + 1
             if top.last >= before:
                 break
             stack.pop()
         return before
 
-    def within(self, first: int, last: int) -> Iterator[tuple[int, int, Piece]]:
-        pieces = self._pieces
-        for index in range(bisect_left(self._lasts, first), len(pieces)):
-            piece = pieces[index]
+    def within(self, first: int, last: int) -> list[tuple[int, int, Piece]]:
+        found = []
+        for index in range(bisect_left(self._lasts, first), len(self._lasts)):
+            piece = self._pieces[index]
+            start, end = piece.first, piece.last
+            if start > last:
+                break
+            found.append((start if start > first else first, end if end < last else last, piece))
+        return found
+
+    def has_shorter(self, first: int, last: int, length: int) -> bool:
+        """Whether a route shorter than `length` may serve some of a range."""
+        for index in range(bisect_left(self._lasts, first), len(self._lasts)):
+            piece = self._pieces[index]
             if piece.first > last:
-                return
-            yield max(first, piece.first), min(last, piece.last), piece
+                break
+            if piece.shortest < length:
+                return True
+        return False
 
     def not_hidden(self, first: int, last: int, length: int) -> Iterator[tuple[int, int]]:
         """The parts of a range where this table has no sure route longer than `length`."""
@@ -69,8 +82,12 @@ class Fib:
 
 
 def _narrow(outer: Piece | None, prefix: Prefix, routes: list[Route]) -> Piece:
+    if outer is None and len(routes) == 1:
+        (route,) = routes
+        only = route if route.sure and route.span.exact else None
+        return Piece(prefix.first, prefix.last, (route,), only, route.span.longest)
     certain = [route for route in routes if route.sure and route.span.exact]
     best = max(certain, key=lambda route: route.preferred) if certain else outer.best if outer else None
     floor = best.span.longest if best else 0
-    winners = (*routes, *(route for route in (outer.routes if outer else ()) if route.span.longest >= floor))
-    return Piece(prefix.first, prefix.last, winners, best, min(route.span.longest for route in winners))
+    winners = (*routes, *[route for route in (outer.routes if outer else ()) if route.span.longest >= floor])
+    return Piece(prefix.first, prefix.last, winners, best, min([route.span.longest for route in winners]))

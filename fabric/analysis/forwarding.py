@@ -1,6 +1,6 @@
 """Forwarding, hop by hop, for whole ranges of destinations at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from fabric.analysis.fib import Fib, Piece
@@ -19,16 +19,11 @@ class Packets(NamedTuple):
     floor: int = 0
 
 
-class Choice(NamedTuple):
-    """A table, or its view, had this route for the packets."""
-
-    holder: Table | View
-    route: Route
-
-
+# A table, or its view, had this route for the packets.
+Choice = tuple[Table | View, Route]
 # Packets start at a leg, pass from a table into its view, or follow a route.
 Why = Leg | Table | Choice
-Step = Iterator[tuple[Packets, Why]]
+Steps = list[tuple[Packets, Why]]
 
 
 class Forwarding:
@@ -62,21 +57,23 @@ class Forwarding:
             self._fibs[holder] = Fib(holder.routes, self.family)
         return self._fibs[holder]
 
-    def _step(self, packets: Packets, sure: bool) -> Step:
+    def _step(self, packets: Packets, sure: bool) -> Steps:
         at, first, last, floor = packets
+        steps: Steps = []
         if isinstance(at, Table):
             if self.family in at.forwards:
-                yield from self._look_up(at, first, last, sure)
+                self._look_up(steps, at, first, last, sure)
                 if at.live and not sure:
-                    yield from self._look_up_live(at, first, last)
+                    self._look_up_live(steps, at, first, last)
         elif isinstance(at, View):
             for start, end, piece in self._fib(at).within(first, last):
                 for route in piece.routes:
                     if route.span.longest >= floor and (route.sure or not sure):
-                        yield from self._follow(at, route, start, end)
+                        self._follow(steps, at, route, start, end)
         elif isinstance(at, Recursive) and not sure:
             for holder, route in self._resolve(at):
-                yield from self._follow(holder, route, first, last)
+                self._follow(steps, holder, route, first, last)
+        return steps
 
     def _resolve(self, recursive: Recursive) -> list[Choice]:
         table, (family, value) = recursive
@@ -85,46 +82,45 @@ class Forwarding:
         fibs = {x: self._fib(x) if family == self.family else Fib(x.routes, family) for x in holders}
         pieces = [(holder, piece) for holder, fib in fibs.items() for _, _, piece in fib.within(value, value)]
         floor = max((piece.best.span.longest for _, piece in pieces if piece.best), default=0)
-        return [Choice(holder, x) for holder, piece in pieces for x in piece.routes if x.span.longest >= floor]
+        return [(holder, x) for holder, piece in pieces for x in piece.routes if x.span.longest >= floor]
 
-    def _look_up(self, table: Table, first: int, last: int, sure: bool) -> Step:
-        view = table.view if table.tunnels or not sure else None
+    def _look_up(self, steps: Steps, table: Table, first: int, last: int, sure: bool) -> None:
+        view = table.view if not sure or table.tunnels else None
         imported = self._fib(view) if view else None
         # From here on, no route of the table's own has hidden anything in the view.
         unhindered = first
         for start, end, piece in self._fib(table).within(first, last):
             for route in piece.routes:
-                if route.sure or not sure:
-                    parts: Iterable[Interval] = [(start, end)]
-                    if imported and route.protocol != "connected":
-                        parts = imported.not_hidden(start, end, route.span.longest)
-                    for part in parts:
-                        yield from self._follow(table, route, *part)
-            floor = _floor(piece)
-            if view and imported and floor and any(x.shortest < floor for _, _, x in imported.within(start, end)):
+                if sure and not route.sure:
+                    continue
+                if imported and route.protocol != "connected":
+                    for part in imported.not_hidden(start, end, route.span.longest):
+                        self._follow(steps, table, route, *part)
+                else:
+                    self._follow(steps, table, route, start, end)
+            if view and imported and (floor := _floor(piece)) and imported.has_shorter(start, end, floor):
                 if unhindered < start:
-                    yield Packets(view, unhindered, start - 1), table
-                yield Packets(view, start, end, floor), table
+                    steps.append((Packets(view, unhindered, start - 1), table))
+                steps.append((Packets(view, start, end, floor), table))
                 unhindered = end + 1
         if view and unhindered <= last:
-            yield Packets(view, unhindered, last), table
+            steps.append((Packets(view, unhindered, last), table))
 
-    def _look_up_live(self, table: Table, first: int, last: int) -> Step:
+    def _look_up_live(self, steps: Steps, table: Table, first: int, last: int) -> None:
         if table not in self._live_fibs:
             self._live_fibs[table] = Fib(table.live, self.family)
         for start, end, piece in self._live_fibs[table].within(first, last):
             for route in piece.routes:
-                yield from self._follow(table, route, start, end)
+                self._follow(steps, table, route, start, end)
 
-    def _follow(self, holder: Table | View, route: Route, first: int, last: int) -> Step:
-        choice = Choice(holder, route)
+    def _follow(self, steps: Steps, holder: Table | View, route: Route, first: int, last: int) -> None:
+        choice = holder, route
         for target in route.via:
-            if isinstance(target, Leg):
-                filters = self._tables.filters[target.switch.name]
+            if isinstance(target, Leg) and (filters := self._tables.filters[target.switch.name]).bindings:
                 for passing in filters.passing(target.name, self.family, "out", (first, last)):
-                    yield Packets(target, *passing), choice
+                    steps.append((Packets(target, *passing), choice))
             else:
-                yield Packets(target, first, last), choice
+                steps.append((Packets(target, first, last), choice))
 
 
 def _floor(piece: Piece) -> int:

@@ -43,8 +43,9 @@ class Propagation:
         self._tables, self._segments, self._peers, self._rewriters = tables, segments, peers, rewriters
         self._work: deque[tuple[Callable[[Table, Route, Path], None], Table, Route, Path]] = deque()
         self._in_bgp: set[tuple[Table, Route]] = set()
-        self._published: set[tuple[str, Route]] = set()
+        self._published: dict[str, set[Route]] = defaultdict(set)
         self._subscribed: dict[tuple[str, str], list[tuple[View, Import]]] = defaultdict(list)
+        self._taking: dict[tuple[str, Targets], list[tuple[View, Import]]] = {}
         self._exports: dict[Table, list[tuple[Import, Hop]]] = {}
         self._leaks: dict[Table, list[tuple[Table, f.LocalLeak]]] = defaultdict(list)
         self._redistributes: dict[Table, list[f.Redistribute]] = defaultdict(list)
@@ -127,10 +128,15 @@ class Propagation:
         """A type 2 route has the targets of the VLAN and of the VRF, and no export map sees it."""
         stretch = self._segments.stretches.get(route.origin.node) if isinstance(route.origin, Leg) else None
         if stretch and stretch.exports and table.vni:
-            own = [each.targets for each, _ in self._exports[table] if each.overlay == "evpn"]
-            lines = sum(stretch.exports.values(), _export_lines(table, "evpn"))
-            exported = route._replace(protocol="bgp", targets=frozenset(stretch.exports).union(*own))
-            self._publish("evpn", exported, (Hop("exported as host routes", lines), *path))
+            targets = frozenset(stretch.exports)
+            lines: Sources = ()
+            for each, hop in self._exports[table]:
+                if each.overlay == "evpn":
+                    targets, lines = targets | each.targets, hop.sources
+            exported = Route(route.span, "bgp", route.via, route.origin, route.sure, route.communities, targets)
+            self._publish(
+                "evpn", exported, (Hop("exported as host routes", sum(stretch.exports.values(), lines)), *path)
+            )
 
     def _install(self, table: Table, route: Route, path: Path) -> None:
         if route not in table.routes:
@@ -195,18 +201,18 @@ class Propagation:
                     self._publish(overlay, each, (hop, *path))
 
     def _publish(self, overlay: str, route: Route, path: Path) -> None:
-        if (overlay, route) in self._published:
+        published = self._published[overlay]
+        if route in published:
             return
-        self._published.add((overlay, route))
-        takers = dict.fromkeys(
-            x for target in with_wildcards(route.targets) for x in self._subscribed.get((overlay, target), ())
-        )
-        for view, rule in takers:
+        published.add(route)
+        for view, rule in self._takers(overlay, route.targets):
             for each in through(route, rule.route_map):
                 if each not in view.routes:
                     view.routes[each] = path
-                    self._work += ((self._imported, x, each, path) for x in view.relays if each.via != (x,))
-                    self._misdeliver(view, each, path)
+                    if view.relays:
+                        self._work += ((self._imported, x, each, path) for x in view.relays if each.via != (x,))
+                    if view in self._keepers:
+                        self._misdeliver(view, each, path)
         for rewriter in self._rewriters if overlay != _UNDERLAY else ():
             for each in through(route, rewriter):
                 if each.targets != route.targets or each.communities != route.communities:
@@ -214,6 +220,12 @@ class Propagation:
                     self._publish(overlay, each._replace(sure=False, communities=communities), path)
         if route.communities and self._drops_communities:
             self._publish(overlay, route._replace(sure=False, communities=frozenset()), path)
+
+    def _takers(self, overlay: str, targets: Targets) -> list[tuple[View, Import]]:
+        if (overlay, targets) not in self._taking:
+            found = (x for target in with_wildcards(targets) for x in self._subscribed.get((overlay, target), ()))
+            self._taking[overlay, targets] = list(dict.fromkeys(found))
+        return self._taking[overlay, targets]
 
     def _misdeliver(self, view: View, route: Route, path: Path) -> None:
         """A packet that keeps its sender's VNI lands in whichever VRF has that VNI on the route's switch."""

@@ -125,7 +125,7 @@ class Segments:
             further = vrf_targets[stretch.switch.name].get(stretch.mapping.vlan, {}) if stretch.exports else {}
             further = further | _rewritten(stretch.exports, rewriters)
             for target, sources in (further | stretch.exports).items():
-                for taking in with_wildcards([target]):
+                for taking in with_wildcards(frozenset([target])):
                     announcers[taking].append((stretch, sources, target in stretch.exports))
 
         junctions: set[Node] = set()

@@ -36,36 +36,43 @@ class Spread(Generic[State, Why]):
         self, seeds: Iterable[tuple[State, int, Why]], step: Callable[[State], Iterable[tuple[State, Why]]]
     ) -> None:
         self.reached: dict[State, int] = {}
-        self._arrivals: dict[State, list[tuple[int, State | None, Why]]] = {}
-        reached, arrivals = self.reached, self._arrivals
+        # Who came new to a state, from where and why. Most states have one such arrival.
+        self._first: dict[State, tuple[int, State | None, Why]] = {}
+        self._later: dict[State, list[tuple[int, State | None, Why]]] = {}
+        reached, first, later = self.reached, self._first, self._later
         waiting: dict[State, int] = {}
         queue: deque[State] = deque()
 
-        def arrive(state: State, mask: int, previous: State | None, why: Why) -> None:
-            known = reached.get(state, 0)
-            if new := mask & ~known if known else mask:
-                reached[state] = known | new if known else new
-                arrivals.setdefault(state, []).append((new, previous, why))
-                if state in waiting:
-                    waiting[state] |= new
-                else:
-                    waiting[state] = new
+        def arrive(following: Iterable[tuple[State, Why]], mask: int, previous: State | None) -> None:
+            for state, why in following:
+                known = reached.get(state)
+                if known is None:
+                    reached[state] = waiting[state] = mask
+                    first[state] = mask, previous, why
                     queue.append(state)
+                elif known is not mask and (new := mask & ~known):
+                    reached[state] = known | new
+                    later.setdefault(state, []).append((new, previous, why))
+                    if state in waiting:
+                        waiting[state] |= new
+                    else:
+                        waiting[state] = new
+                        queue.append(state)
 
         for state, mask, why in seeds:
-            arrive(state, mask, None, why)
+            if mask:
+                arrive(((state, why),), mask, None)
         while queue:
             state = queue.popleft()
-            mask = waiting.pop(state)
-            for following, why in step(state):
-                arrive(following, mask, state, why)
+            arrive(step(state), waiting.pop(state), state)
 
     def trace(self, state: State, bit: int) -> list[Why]:
         """The reasons by which one sender got to a state, from its seed on."""
         whys = []
         at: State | None = state
         while at is not None:
-            _, at, why = next(arrival for arrival in self._arrivals[at] if arrival[0] & bit)
+            arrivals = self._first[at], *self._later.get(at, ())
+            _, at, why = next(arrival for arrival in arrivals if arrival[0] & bit)
             whys.append(why)
         return whys[::-1]
 

@@ -65,6 +65,7 @@ class Switch:
         self._by_kind: dict[type, list[f.Fact]] = defaultdict(list)
         for fact in device.facts:
             self._by_kind[type(fact)].append(fact)
+        self._vlans: dict[int, Node] = {}
         self.interfaces = {fact.interface: fact for fact in self.all(f.Interface)}
         self.shut = {fact.interface for fact in self.all(f.Shutdown)}
         self.bond_of = {fact.interface: fact.bond for fact in self.all(f.BondMember)}
@@ -80,13 +81,18 @@ class Switch:
         self.tunnels = bool(self.vteps) and f.VTEP not in self.shut
 
     def all(self, kind: type[Kind]) -> list[Kind]:
-        return cast(list[Kind], self._by_kind.get(kind, []))
+        return cast("list[Kind]", self._by_kind.get(kind, []))
 
     def cite(self, *facts: f.Fact | None) -> Sources:
-        return tuple(source for fact in facts if fact for source in self.device.facts.get(fact, ()))
+        stated = self.device.facts
+        if len(facts) == 1 and facts[0]:
+            return stated.get(facts[0], ())
+        return tuple([source for fact in facts if fact for source in stated.get(fact, ())])
 
     def vlan(self, vlan: int) -> Node:
-        return Node("vlan", self.name, vlan)
+        if vlan not in self._vlans:
+            self._vlans[vlan] = Node("vlan", self.name, vlan)
+        return self._vlans[vlan]
 
     def _legs(self) -> dict[str, Leg]:
         routed = {fact.interface for fact in self.all(f.RoutedPort)}

@@ -9,7 +9,7 @@ from fabric.errors import Problem
 from fabric.intent.inventory import Owner
 from fabric.intent.layout import GATEWAY, Layout
 from fabric.intent.lock import Key, Lock
-from fabric.model.ip import Ip, Prefix, parse_ip, parse_prefix
+from fabric.model.ip import Ip, Prefix, parse_ip
 
 
 class FreeSubnets:
@@ -19,17 +19,18 @@ class FreeSubnets:
         self._pool, self._taken = pool, taken
 
     @cached_property
-    def _free(self) -> netaddr.IPSet:
-        return netaddr.IPSet([str(self._pool)]) - netaddr.IPSet(list(self._taken))
+    def _free(self) -> list[netaddr.IPNetwork]:
+        """The largest free blocks, from the lowest on."""
+        return (netaddr.IPSet([str(self._pool)]) - netaddr.IPSet(list(self._taken))).iter_cidrs()
 
     def take(self, length: int) -> str | None:
         """The lowest free subnet of this length."""
-        block = next((cidr for cidr in self._free.iter_cidrs() if cidr.prefixlen <= length), None)
-        if block is None:
-            return None
-        subnet = netaddr.IPNetwork(f"{block.network}/{length}")
-        self._free.remove(subnet)
-        return str(parse_prefix(str(subnet)))
+        for index, block in enumerate(self._free):
+            if block.prefixlen <= length:
+                subnet = netaddr.IPNetwork((block.first, length), version=block.version)
+                self._free[index : index + 1] = netaddr.cidr_exclude(block, subnet)
+                return str(Prefix(block.version, subnet.first, length))
+        return None
 
 
 def automatic_length(layout: Layout, family: int) -> int:

@@ -94,6 +94,7 @@ def parse_ip(text: str) -> Ip:
         raise ValueError(f"{text!r} is not an IP address") from None
 
 
+@lru_cache(maxsize=65536)
 def parse_address(text: str) -> tuple[Ip, int]:
     """An address with its prefix length, which defaults to that of a single host."""
     host, slash, length = text.partition("/")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 ALL_VLANS = frozenset(range(1, 4095))
+_DIGITS = re.compile(r"(\d+)")
 
 
 def parse_numbers(text: str, highest: int) -> list[int]:
@@ -39,6 +40,7 @@ def parse_asn(text: str) -> int:
     return int(high) * 65536 + int(low) if dot else int(high)
 
 
+@lru_cache(maxsize=65536)
 def canonical_target(text: str) -> str:
     """One spelling for a route target or distinguisher, so that `1.0:010` equals `65536:10`."""
     administrator, _, number = text.rpartition(":")
@@ -47,15 +49,16 @@ def canonical_target(text: str) -> str:
     return f"{parse_asn(administrator.removesuffix('L'))}:{int(number)}"
 
 
-def with_wildcards(targets: Iterable[str]) -> list[str]:
+@lru_cache(maxsize=65536)
+def with_wildcards(targets: frozenset[str]) -> tuple[str, ...]:
     """Every import that takes a route with these targets."""
-    return sorted({each for target in targets for each in (target, f"*:{target.rpartition(':')[2]}")})
+    return tuple(sorted({each for target in targets for each in (target, f"*:{target.rpartition(':')[2]}")}))
 
 
 @lru_cache(maxsize=65536)
 def natural(text: str) -> tuple[str, ...]:
     """A sort key that puts `leaf2` before `leaf10`."""
-    return tuple(part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", text))
+    return tuple([part.zfill(12) if part.isdigit() else part for part in _DIGITS.split(text)])
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:

@@ -11,8 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 from xml.etree import ElementTree
+
+from fabric.platforms.matcher import Group, Matcher
+from fabric.platforms.matcher import Reading as Reading
 
 MAX_LINE_LENGTH = 20_000
 MAX_CACHED_LINES = 500_000
@@ -22,14 +24,7 @@ HARMLESS_SECTION = "harmless section"
 _INNOCENT = (HARMLESS, HARMLESS_SECTION, "shutdown")
 # ttp keeps state in its modules, and gives wrong results to two threads at once.
 _TTP_IN_USE = threading.Lock()
-
-
-class Reading(NamedTuple):
-    """The ttp group that matched a line, its variables, and the context of the line's children."""
-
-    rule: str
-    fields: dict[str, str]
-    opens: str | None = None
+_HARMLESS_LINE, _HARMLESS_HEADER = Reading(HARMLESS, {}), Reading(HARMLESS_SECTION, {})
 
 
 @dataclass(slots=True, eq=False)
@@ -58,12 +53,12 @@ class Grammar:
         self._longest = longest
         root = ElementTree.fromstring(f"<all>{templates.read_text(encoding='utf-8')}</all>")
         self._variables = root.findtext("vars", "")
-        self._groups: dict[str, list[ElementTree.Element]] = defaultdict(list)
+        self._groups: dict[str, list[Group]] = defaultdict(list)
         for template in root.iter("template"):
             for context in template.attrib["name"].split():
-                self._groups[context] += template.iter("group")
+                self._groups[context] += map(_group, template.iter("group"))
         self._harmless = _read_harmless(harmless) if harmless else {}
-        self._parsers: dict[str, Any] = {}
+        self._matchers: dict[str, Matcher] = {}
         self._cache: dict[str, dict[str, Reading | None]] = defaultdict(dict)
 
     def read(self, context: str, texts: Iterable[str]) -> dict[str, Reading | None]:
@@ -72,8 +67,8 @@ class Grammar:
             if len(self._cache[context]) > MAX_CACHED_LINES:
                 del self._cache[context]
             known = self._cache[context]
-            if new := [text for text in dict.fromkeys(texts) if text not in known]:
-                known.update(self._match(context, new))
+            if new := [text for text in texts if text not in known]:
+                known.update(self._match(context, list(dict.fromkeys(new))))
             return known
 
     def annotate(self, lines: list[Line], context: str) -> None:
@@ -82,12 +77,14 @@ class Grammar:
         while level:
             below: dict[str, list[Line]] = defaultdict(list)
             for name, members in level.items():
-                readings = self.read(name, (line.text for line in members))
+                readings = self.read(name, [line.text for line in members])
                 for line in members:
                     line.reading = reading = readings[line.text]
-                    if line.children and reading and reading.opens:
+                    if not line.children or reading is None:
+                        continue
+                    if reading.opens:
                         below[reading.opens] += line.children
-                    elif line.children and reading and reading.rule == HARMLESS_SECTION:
+                    elif reading.rule == HARMLESS_SECTION:
                         line.strays = tuple(self._meaningful(line.children, (name, context)))
             level = below
 
@@ -104,44 +101,24 @@ class Grammar:
 
     def _match(self, context: str, texts: list[str]) -> dict[str, Reading | None]:
         readings: dict[str, Reading | None] = dict.fromkeys(texts)
-        numbered = "".join(f"{number} {text}\n" for number, text in enumerate(texts) if len(text) <= self._longest)
-        if self._groups[context]:
-            parser = self._parser(context)
-            parser.clear_input()
-            parser.clear_result()
-            # The leading newline keeps ttp from taking the text for a file name.
-            parser.add_input("\n" + numbered)
-            parser.parse(one=True)
-            found = parser.result()[0][0]
-            # The earliest group in the template wins.
-            for group in reversed(self._groups[context]):
-                rule = group.attrib["name"]
-                for fields in found.get(rule, ()):
-                    readings[texts[int(fields.pop("line"))]] = Reading(rule, fields, group.get("opens"))
-        for text in texts:
-            if readings[text] is None and context in self._harmless:
-                match = self._harmless[context].match(text)
-                if match:
-                    readings[text] = Reading(HARMLESS_SECTION if match["section"] else HARMLESS, {})
+        if context not in self._matchers:
+            self._matchers[context] = Matcher(self._groups[context], self._variables)
+        readings.update(self._matchers[context].match(texts, self._longest))
+        if context in self._harmless:
+            harmless = re.compile(self._harmless[context])
+            for text in texts:
+                if readings[text] is None and (match := harmless.match(text)):
+                    readings[text] = _HARMLESS_HEADER if match["section"] else _HARMLESS_LINE
         return readings
 
-    def _parser(self, context: str) -> Any:
-        if context not in self._parsers:
-            from ttp import ttp
 
-            template = f"<vars>{self._variables}</vars>\n"
-            for group in self._groups[context]:
-                # Without _exact_, ttp lets any digit stand for another: `ipv4` would match `ipv6`.
-                patterns = "".join(
-                    f"{{{{ line | DIGIT | _exact_ }}}} {pattern.strip()}\n"
-                    for pattern in (group.text or "").strip().splitlines()
-                )
-                template += f'<group name="{group.attrib["name"]}*" method="table">\n{patterns}</group>\n'
-            self._parsers[context] = ttp(template=template)
-        return self._parsers[context]
+def _group(element: ElementTree.Element) -> Group:
+    patterns = [pattern.strip() for pattern in (element.text or "").strip().splitlines()]
+    return Group(element.attrib["name"], element.get("opens"), patterns)
 
 
-def _read_harmless(path: Path) -> dict[str, re.Pattern[str]]:
+def _read_harmless(path: Path) -> dict[str, str]:
+    """A pattern for each context."""
     entries: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     contexts: list[str] = []
     for row in path.read_text(encoding="utf-8").splitlines():
@@ -153,7 +130,7 @@ def _read_harmless(path: Path) -> dict[str, re.Pattern[str]]:
                 for context in contexts:
                     entries[context][entry.endswith("+")].append(" ".join(words))
     return {
-        context: re.compile(
+        context: (
             rf"(?:no |default )?(?:(?P<section>{'|'.join(sections) or '(?!)'})|{'|'.join(lines) or '(?!)'})"
             r"(?: |$)"
         )

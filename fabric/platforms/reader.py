@@ -52,17 +52,19 @@ class Reader:
             reading = line.reading
             if reading is None:
                 self.reject(line, parents)
-            elif reading.rule == HARMLESS_SECTION:
+                continue
+            rule, fields, opens = reading
+            if rule == HARMLESS_SECTION:
                 for stray in line.strays:
                     self.reject(stray, (*parents, before_secret(line.text)))
             else:
-                if reading.rule != HARMLESS:
+                if rule != HARMLESS:
                     try:
-                        handler(reading.rule, reading.fields, self.source(line, parents), line)
+                        handler(rule, fields, self.source(line, parents), line)
                     except ValueError:
                         self.reject(line, parents)
                         continue
-                if line.children and not reading.opens:
+                if line.children and not opens:
                     for child in line.children:
                         self.reject(child, (*parents, line.text))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from fabric.model.facts import Interface, InterfaceKind
 from fabric.model.text import ALL_VLANS, parse_numbers, parse_vlans
@@ -22,6 +23,7 @@ def interface_named(name: str, pattern: re.Pattern[str], kinds: Mapping[str, Int
     return Interface(base, kinds[full], vlan=int(match[2]) if kinds[full] == "svi" else None)
 
 
+@lru_cache(maxsize=8192)
 def one_vlan(text: str) -> int:
     return parse_numbers(text, 4094)[0]
 

@@ -45,12 +45,7 @@ class Eos:
         return {fact: sources for fact, sources in facts.items() if not isinstance(fact, TagsOnly)}
 
     def port(self, name: str) -> Interface | None:
-        try:
-            interface = names.interface(name)
-        except ValueError:
-            return None
-        numbered = not re.search(r"(?<!\d)0(?!\d)", interface.interface)
-        return interface if numbered and interface.kind in ("port", "bond") else None
+        return names.port(name)
 
     def numbered_port(self, number: int) -> str:
         return f"Ethernet{number}"

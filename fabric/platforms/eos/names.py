@@ -21,6 +21,17 @@ def interface(name: str) -> Interface:
     return interface_named(name, _NAME, _KINDS)
 
 
+@lru_cache(maxsize=16384)
+def port(name: str) -> Interface | None:
+    """None for what no cable can be in."""
+    try:
+        found = interface(name)
+    except ValueError:
+        return None
+    numbered = not re.search(r"(?<!\d)0(?!\d)", found.interface)
+    return found if numbered and found.kind in ("port", "bond") else None
+
+
 def canonical(name: str) -> str:
     return interface(name).interface
 

@@ -33,6 +33,7 @@ class _Parser:
         self.filters = Filters(reader)
         self.bgp = Bgp(reader)
         self.igps = Igps(reader)
+        # No method of this class is here: that cycle would keep all the drafts until the collector runs.
         self.sections = {
             "interface": self.interfaces.read_interface,
             "vlan": self.interfaces.read_vlan,
@@ -44,8 +45,6 @@ class _Parser:
             "acl": self.filters.read_acl,
             "bgp": self.bgp.read,
             "igp": self.igps.read,
-            "vrf": self._read_vrf,
-            "mlag": self._read_mlag,
         }
 
     def run(self, top: list[Line]) -> None:
@@ -58,6 +57,10 @@ class _Parser:
     def _read(self, rule: str, fields: Fields, source: Source, line: Line) -> None:
         add = self.reader.add
         match rule:
+            case "vrf":
+                self._read_vrf(fields, source, line)
+            case "mlag":
+                self._read_mlag(fields, source, line)
             case "hostname":
                 add(f.Hostname(fields["name"]), source)
             case "routing" | "routing6":

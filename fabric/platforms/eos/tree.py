@@ -92,6 +92,8 @@ def write(top: Iterable[Line]) -> str:
     def add(line: Line, depth: int) -> None:
         rows.append(INDENT * depth + line.text)
         rows.extend(line.body)
+        if not line.children:
+            return
         for child in ranked(line.children, _order_below(line.text)):
             if child.children:
                 rows.append(INDENT * (depth + 1) + "!")

@@ -8,6 +8,7 @@ delete ID
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -74,15 +75,26 @@ def render(facts: Iterable[Fact]) -> str:
 def apply(config: str, commands: Sequence[str]) -> str:
     held(config)
     partitions: dict[str, Any] = json.loads(config)
+    # Each partition's GPUs with their locations, and the partitions that have to be listed anew.
+    seated = {number: members(entry) for number, entry in partitions.items()}
+    taken = Counter(guid for each in seated.values() for guid, _ in each)
+    moved: set[str] = set()
     for command in map(read, filter(None, map(str.strip, commands))):
+        number = command["id"]
         if command["verb"] == "create":
             _create(partitions, command)
-        elif command["id"] not in partitions:
+            seated[number] = set()
+        elif number not in partitions:
             raise RejectedCommand(f"{command[0]}: there is no such partition")
         elif command["verb"] == "delete":
-            del partitions[command["id"]]
+            del partitions[number]
+            taken.subtract(guid for guid, _ in seated.pop(number))
+            moved.discard(number)
         else:
-            _move(partitions, command)
+            _move(partitions[number], seated[number], taken, command)
+            moved.add(number)
+    for number in moved:
+        _list_members(partitions[number], seated[number])
     return write(partitions)
 
 
@@ -97,17 +109,23 @@ def _create(partitions: dict[str, Any], command: re.Match[str]) -> None:
     partitions[command["id"]] = {"name": command["name"], "num-gpus": 0, **settings}
 
 
-def _move(partitions: dict[str, Any], command: re.Match[str]) -> None:
-    entry, guid = partitions[command["id"]], int(command["guid"], 16)
-    others = {member for member in members(entry) if member[0] != guid}
-    if command["verb"] == "remove" and others == members(entry):
-        raise RejectedCommand(f"{command[0]}: the GPU is no member")
-    if command["verb"] == "add":
-        if any(guid == member for each in partitions.values() for member, _ in members(each)):
-            raise RejectedCommand(f"{command[0]}: the GPU is in a partition")
-        if others and entry["partition-type"] == BY_LOCATION and not command["location"]:
-            raise RejectedCommand(f"{command[0]}: the partition takes locations", "delete it, and push again")
-        others.add((guid, command["location"] or ""))
-    entry["locations"] = {place: {"uuid": str(member)} for member, place in others if place}
-    entry["uuids"] = {str(member): {} for member, place in others if not place}
-    entry["num-gpus"] = len(others)
+def _move(entry: dict[str, Any], seated: set[tuple[int, str]], taken: Counter[int], command: re.Match[str]) -> None:
+    guid = int(command["guid"], 16)
+    if command["verb"] == "remove":
+        if not (leaving := {member for member in seated if member[0] == guid}):
+            raise RejectedCommand(f"{command[0]}: the GPU is no member")
+        seated -= leaving
+        taken[guid] -= len(leaving)
+        return
+    if taken[guid]:
+        raise RejectedCommand(f"{command[0]}: the GPU is in a partition")
+    if seated and entry["partition-type"] == BY_LOCATION and not command["location"]:
+        raise RejectedCommand(f"{command[0]}: the partition takes locations", "delete it, and push again")
+    seated.add((guid, command["location"] or ""))
+    taken[guid] += 1
+
+
+def _list_members(entry: dict[str, Any], seated: set[tuple[int, str]]) -> None:
+    entry["locations"] = {place: {"uuid": str(member)} for member, place in seated if place}
+    entry["uuids"] = {str(member): {} for member, place in seated if not place}
+    entry["num-gpus"] = len(seated)
