@@ -1,11 +1,14 @@
 """Route propagation, to a fixed point: what each table may come to hold."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 
 from fabric.analysis.origins import Origins
+from fabric.analysis.overlay import export_lines, rules_of
+from fabric.analysis.overlay import overlay_rewriters as overlay_rewriters
 from fabric.analysis.peers import OVERLAYS, Peers, Speaker
 from fabric.analysis.policy import RouteMap, Targets
+from fabric.analysis.relays import Keepers, Relays
 from fabric.analysis.segments import Segments
 from fabric.analysis.spread import Hop, Path
 from fabric.analysis.switch import Leg, Switch
@@ -18,22 +21,6 @@ from fabric.model.text import with_wildcards
 # The underlay is modelled as a whole: each of its tables is taken to learn the routes of all others.
 _UNDERLAY = "underlay"
 _CARRIES = {"evpn": FAMILIES, "vpn4": (4,), "vpn6": (6,), _UNDERLAY: FAMILIES}
-
-
-def overlay_rewriters(switches: dict[str, Switch], tables: Tables) -> list[RouteMap]:
-    """Route maps on EVPN sessions that set targets or communities. What such maps filter out is not relied on."""
-    found = (
-        tables.filters[switch.name].route_map(each.name)
-        for switch in switches.values()
-        for neighbor in switch.all(f.Neighbor)
-        if neighbor.families & OVERLAYS
-        for each in neighbor.filters
-        if each.kind == "route-map" and each.family not in ("ipv4", "ipv6")
-    )
-    stated = (
-        tables.filters[name].route_map(x.route_map) for name, each in switches.items() for x in each.all(f.Rewriter)
-    )
-    return [route_map for route_map in dict.fromkeys((*found, *stated)) if route_map and route_map.rewrites]
 
 
 class Propagation:
@@ -51,9 +38,9 @@ class Propagation:
         self._redistributes: dict[Table, list[f.Redistribute]] = defaultdict(list)
         self._sessions: dict[Table, list[tuple[Speaker, Speaker]]] = defaultdict(list)
         self._adjacent: dict[Table, list[tuple[Leg, Leg]]] = defaultdict(list)
-        self._by_vni: dict[tuple[Switch, int], Table] = {}
-        # The tables of each view that tunnel with their own VNI, by that VNI.
-        self._keepers: dict[View, dict[int, list[Table]]] = defaultdict(dict)
+        self._by_vni: dict[Switch, dict[int, Table]] = defaultdict(dict)
+        self._relays: dict[View, Relays] = defaultdict(Relays)
+        self._keepers: dict[View, Keepers] = defaultdict(Keepers)
         self._drops_communities = any(
             neighbor.families & OVERLAYS and not neighbor.sends_communities
             for switch in switches.values()
@@ -87,9 +74,9 @@ class Propagation:
         views: dict[tuple[Import, ...], View] = {}
         for table in self._tables.all:
             self._exports[table] = [
-                (each, Hop("exported", _export_lines(table, each.overlay))) for each in _targets(table, "out")
+                (each, Hop("exported", export_lines(table, each.overlay))) for each in rules_of(table, "out")
             ]
-            imports = _targets(table, "in")
+            imports = rules_of(table, "in")
             if table.underlay:
                 imports += (Import(_UNDERLAY, frozenset([_UNDERLAY]), None),)
             if imports and imports not in views:
@@ -99,12 +86,26 @@ class Propagation:
                         self._subscribed[each.overlay, target].append((views[imports], each))
             table.view = views.get(imports)
             if table.vni:
-                self._by_vni[table.switch, table.vni.vni] = table
+                self._by_vni[table.switch][table.vni.vni] = table
                 if table.view and table.switch.all(f.KeepsOwnVni):
-                    self._keepers[table.view].setdefault(table.vni.vni, []).append(table)
-            passes_on = table in self._leaks or table in self._sessions or table in self._adjacent
-            if table.view and (passes_on or self._reexports(table)):
-                table.view.relays.append(table)
+                    self._keepers[table.view].add(table, table.vni.vni)
+        for table in self._tables.all:
+            if table.view and (table in self._leaks or table in self._adjacent or self._reexports(table)):
+                self._relays[table.view].add(table, None)
+            elif table.view and table in self._sessions:
+                peers = [self._redundant_with(table, receiver.table) for _, receiver in self._sessions[table]]
+                idle = [targets for targets in peers if targets is not None]
+                self._relays[table.view].add(table, Targets().union(*idle) if idle == peers else None)
+
+    def _redundant_with(self, table: Table, peer: Table) -> Targets | None:
+        """The targets of an imported route that the peer can do nothing new with, if there are such.
+
+        MLAG peers import the same routes, and would export them with the targets that they have.
+        """
+        exports = [each for each, _ in self._exports[peer]]
+        if peer.view is not table.view or any(each.route_map for each in exports):
+            return None
+        return Targets().union(*(each.targets for each in exports))
 
     def _reexports(self, table: Table) -> bool:
         """A gateway announces what it imports again, and so does a VRF that joins EVPN to an MPLS VPN."""
@@ -209,8 +210,9 @@ class Propagation:
             for each in through(route, rule.route_map):
                 if each not in view.routes:
                     view.routes[each] = path
-                    if view.relays:
-                        self._work += ((self._imported, x, each, path) for x in view.relays if each.via != (x,))
+                    for relay in self._relays[view].of(each.targets) if view in self._relays else ():
+                        if each.via != (relay,):
+                            self._work.append((self._imported, relay, each, path))
                     if view in self._keepers:
                         self._misdeliver(view, each, path)
         for rewriter in self._rewriters if overlay != _UNDERLAY else ():
@@ -229,9 +231,10 @@ class Propagation:
 
     def _misdeliver(self, view: View, route: Route, path: Path) -> None:
         """A packet that keeps its sender's VNI lands in whichever VRF has that VNI on the route's switch."""
-        for vni, tables in self._keepers[view].items():
-            for exporter in (each for each in route.via if isinstance(each, Table)):
-                landing = self._by_vni.get((exporter.switch, vni), exporter)
+        exporters = [each for each in route.via if isinstance(each, Table)]
+        for vni, tables in self._keepers[view].among(vni for x in exporters for vni in self._by_vni[x.switch]):
+            for exporter in exporters:
+                landing = self._by_vni[exporter.switch].get(vni, exporter)
                 for table in (x for x in tables if x is not landing) if landing is not exporter else ():
                     lines = table.switch.cite(table.vni) + landing.switch.cite(landing.vni)
                     astray = route._replace(via=(landing,), sure=False, leaked=True)
@@ -241,14 +244,11 @@ class Propagation:
         family = route.span.prefix.family
         for sender, receiver in self._sessions.get(table, ()):
             peer = receiver.table
-            # MLAG peers import the same routes, and would export them with the targets that they have.
-            redundant = imported and peer.view is table.view and self._adds_no_target(peer, route)
+            idle = self._redundant_with(table, peer) if imported else None
+            redundant = idle is not None and idle <= route.targets
             if route.via != (peer,) and not redundant:
                 for each in through(route, *table.session_filters(sender.neighbor, family, "out")):
                     self._receive(sender, receiver, each, path)
-
-    def _adds_no_target(self, table: Table, route: Route) -> bool:
-        return all(each.targets <= route.targets and not each.route_map for each, _ in self._exports[table])
 
     def _receive(self, sender: Speaker, receiver: Speaker, route: Route, path: Path) -> None:
         family = route.span.prefix.family
@@ -260,21 +260,3 @@ class Propagation:
         learned = Route(route.span, "bgp", (sender.table,), route.origin, False, communities)
         for each in through(learned, *receiver.table.session_filters(receiver.neighbor, family, "in")):
             self._install(receiver.table, each, (hop, *path))
-
-
-def _targets(table: Table, direction: f.Direction) -> tuple[Import, ...]:
-    def values(overlay: str) -> Targets:
-        return frozenset(x.value for x in table.targets if (x.direction, x.overlay) == (direction, overlay))
-
-    maps: dict[str, str] = {x.overlay: x.route_map for x in table.target_filters if x.direction == direction}
-    # An export map can set targets where the VRF has none.
-    overlays = {x.overlay for x in table.targets if x.direction == direction} | (
-        maps.keys() if direction == "out" else set()
-    )
-    return tuple(Import(each, values(each), table.filters.route_map(maps.get(each))) for each in sorted(overlays))
-
-
-def _export_lines(table: Table, overlay: str) -> Sources:
-    facts: Iterable[f.Target | f.TargetFilter] = (*table.targets, *table.target_filters)
-    chosen: Iterator[f.Fact] = (x for x in facts if x.direction == "out" and x.overlay == overlay)
-    return table.switch.cite(*chosen)

@@ -69,8 +69,6 @@ class View:
     """What a set of imports brings in. Tables that import alike share one, which keeps the cost linear."""
 
     routes: Routes = field(default_factory=dict)
-    # The tables that pass on what they import.
-    relays: list["Table"] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)

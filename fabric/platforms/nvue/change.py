@@ -14,7 +14,8 @@ from fabric.platforms.nvue.text import Words
 
 def change(before: Facts, after: Facts, config: str = "") -> list[str]:
     config = config or str(stating(before, Config()))
-    old, new = load(config), load(config)
+    old = load(config)
+    new = old.copy()
     paths = parse.read_settings(Device("", None, ""), old, config.split("\n")).paths
     _edit(new, before, after, paths)
     return difference(old, new)

@@ -1,0 +1,71 @@
+"""What a whole process costs, and a figure beside its target."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+FABCTL = Path(sys.executable).with_name("fabctl")
+# For ten times the fabric.
+MOST_GROWTH = 12
+
+
+class Cost(NamedTuple):
+    """`cpu` is user and system time, with that of all children."""
+
+    cpu: float
+    wall: float
+    mib: float
+    output: str
+
+    def __str__(self):
+        return f"{self.cpu:.2f} s, {self.mib:,.0f} MiB"
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    target: str = ""
+    reached: bool | None = None
+
+    def __str__(self):
+        verdict = f"  [{'reached' if self.reached else 'MISSED'}: {self.target}]" if self.target else ""
+        return f"{self.name:38}{self.value}{verdict}"
+
+
+def run(*words, expect=0, environment=None):
+    """Ends the benchmark if the exit status is another: a wrong answer has no speed."""
+    words = [str(word) for word in words]
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("FABCTL_")}
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(words, stdout=output, stderr=output, env=inherited | (environment or {}))
+        _, status, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        said = output.read()
+    if process.returncode != expect:
+        sys.exit(f"{' '.join(words)} exited with {process.returncode}, not {expect}:\n{said[:2000]}")
+    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, said)
+
+
+def fabctl(*words, **options):
+    return run(FABCTL, *words, **options)
+
+
+def median(costs):
+    ordered = sorted(costs)
+    return ordered[len(ordered) // 2]
+
+
+def growth(small, large):
+    """A figure for each command, from its costs on a fabric and on one ten times the size."""
+    for name, cost in large.items():
+        cpu, memory = cost.cpu / small[name].cpu, cost.mib / small[name].mib
+        value = f"{cpu:4.1f}x the time, {memory:4.1f}x the memory ({cost})"
+        yield Figure(name, value, f"at most {MOST_GROWTH}x", max(cpu, memory) <= MOST_GROWTH)
