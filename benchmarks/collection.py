@@ -12,7 +12,6 @@ import fabric
 from benchmarks.fabrics import starter
 from benchmarks.measure import Figure, fabctl
 from fabric.compiler import configs
-from fabric.platforms.eos.live import COMMANDS
 from tests.support import switches
 from tests.support.site import Site
 
@@ -26,14 +25,13 @@ class SlowSwitch:
     def __init__(self, name, config):
         switch = switches.Switch(name, config, [])
         self._answer = functools.cache(lambda command: switch.execute(command, []))
-        for command in COMMANDS.values():
-            with contextlib.suppress(switches.Refused):
-                self._answer(command)
+        self._answer("show ip route vrf all")
+        self._answer("show ipv6 route vrf all")
 
     def execute(self, command, mode):
         if command == "show running-config":
             time.sleep(DELAY)
-        return self._answer(command)
+        return {"lldpNeighbors": []} if command == "show lldp neighbors" else self._answer(command)
 
 
 @contextlib.contextmanager

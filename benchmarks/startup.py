@@ -5,10 +5,15 @@ from benchmarks.measure import Figure, fabctl, median
 HEAVY = ("napalm", "ttp")
 
 
+def imported_by(*words):
+    """The packages that a run of fabctl imports."""
+    rows = fabctl(*words, environment={"PYTHONPROFILEIMPORTTIME": "1"}).output.splitlines()
+    return {row.rpartition("|")[2].strip().partition(".")[0] for row in rows if row.startswith("import time:")}
+
+
 def figures(scratch):
     yield Figure("fabctl --help", f"{median(fabctl('--help') for _ in range(5)).cpu:.2f} s")
-    rows = fabctl("--help", environment={"PYTHONPROFILEIMPORTTIME": "1"}).output.splitlines()
-    packages = {row.rpartition("|")[2].strip().partition(".")[0] for row in rows if row.startswith("import time:")}
+    packages = imported_by("--help")
+    assert "click" in packages
     found = [name for name in HEAVY if name in packages]
-    reached = "click" in packages and not found
-    yield Figure(f"imports, of {' and '.join(HEAVY)}", ", ".join(found) or "neither", "neither", reached)
+    yield Figure(f"imports, of {' and '.join(HEAVY)}", ", ".join(found) or "neither", "neither", not found)

@@ -1,19 +1,19 @@
 """Forwarding, hop by hop, for whole ranges of destinations at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fabric.analysis.fib import Fib, Piece
 from fabric.analysis.spread import Hop, Path, Spread
 from fabric.analysis.switch import Leg
-from fabric.analysis.tables import Exit, Recursive, Route, Table, Tables, View
+from fabric.analysis.tables import Exit, Outside, Recursive, Route, Table, Tables, View
 from fabric.model.packets import Interval
 
 
 class Packets(NamedTuple):
     """Packets for a range of addresses. At a leg they leave the switch; at a view, shorter routes lose."""
 
-    at: Table | View | Leg | Exit | Recursive
+    at: Table | View | Leg | Exit | Outside | Recursive
     first: int
     last: int
     floor: int = 0
@@ -54,7 +54,7 @@ class Forwarding:
 
     def _fib(self, holder: Table | View) -> Fib:
         if holder not in self._fibs:
-            self._fibs[holder] = Fib(holder.routes, self.family)
+            self._fibs[holder] = Fib(_bundled(holder.routes, self.family), self.family)
         return self._fibs[holder]
 
     def _step(self, packets: Packets, sure: bool) -> Steps:
@@ -73,6 +73,8 @@ class Forwarding:
         elif isinstance(at, Recursive) and not sure:
             for holder, route in self._resolve(at):
                 self._follow(steps, holder, route, first, last)
+        elif isinstance(at, Outside):
+            steps += ((Packets(way_out, first, last), way_out.table) for way_out in at.exits)
         return steps
 
     def _resolve(self, recursive: Recursive) -> list[Choice]:
@@ -119,8 +121,27 @@ class Forwarding:
             if isinstance(target, Leg) and (filters := self._tables.filters[target.switch.name]).bindings:
                 for passing in filters.passing(target.name, self.family, "out", (first, last)):
                     steps.append((Packets(target, *passing), choice))
+            elif isinstance(target, Outside):
+                # Only who gets out matters, and not for which addresses.
+                steps.append((Packets(target, 0, 0), choice))
             else:
                 steps.append((Packets(target, first, last), choice))
+
+
+def _bundled(routes: Iterable[Route], family: int) -> Iterator[Route]:
+    """Each unseen peer may announce anything. One route stands for all that differ only in their exit.
+
+    No path that is ever described takes such a route, as nothing lies beyond an exit.
+    """
+    bundles: dict[Route, Outside] = {}
+    for route in routes:
+        if route.span.prefix.family != family:
+            continue
+        if route.sure or len(route.via) != 1 or not isinstance(route.via[0], Exit):
+            yield route
+        else:
+            bundles.setdefault(route._replace(via=()), Outside()).exits.append(route.via[0])
+    yield from (route._replace(via=(outside,)) for route, outside in bundles.items())
 
 
 def _floor(piece: Piece) -> int:

@@ -22,6 +22,13 @@ class Exit:
     sources: Sources
 
 
+@dataclass(slots=True, eq=False)
+class Outside:
+    """Exits that take the same packets."""
+
+    exits: list[Exit] = field(default_factory=list)
+
+
 class Recursive(NamedTuple):
     """Wherever the table sends packets for this next hop."""
 
@@ -32,7 +39,7 @@ class Recursive(NamedTuple):
 class Route(NamedTuple):
     span: Span
     protocol: str
-    via: "tuple[Table | Leg | Exit | Recursive, ...]"
+    via: "tuple[Table | Leg | Exit | Outside | Recursive, ...]"
     # Whose route it is: the hosts on a leg, or those of a table.
     origin: "Table | Leg"
     sure: bool

@@ -1,0 +1,129 @@
+"""What can be counted of speed, with no clock. `make bench` measures the rest."""
+
+import threading
+
+import pytest
+
+from benchmarks import measure, pushing, startup
+from fabric.analysis.network import Network
+from fabric.analysis.routes import Propagation
+from fabric.deploy.connect import Connector
+from fabric.deploy.parallel import silent
+from fabric.model.device import Capture
+from fabric.platforms import outline
+from fabric.platforms.matcher import Group, Matcher
+from tests.support.fabrics import audit, configs
+from tests.support.site import EOS, Site, rules, run
+
+
+def network(texts):
+    return Network(EOS.parse(name, name, Capture(text)) for name, text in texts.items())
+
+
+def test_help_imports_neither_napalm_nor_ttp():
+    assert {"click", "fabric"} <= (packages := startup.imported_by("--help"))
+    assert not packages & {"napalm", "ttp"}
+
+
+def test_a_push_writes_only_to_the_tenants_devices(tmp_path):
+    assert run("init", tmp_path, "--leaves", 3, "--tenants", 12).exit_code == 0
+    site = Site(tmp_path)
+    site.push("globex")
+    before = pushing.stamps(tmp_path)
+
+    site.push("acme")
+
+    own = pushing.devices_of(tmp_path, "acme")
+    assert pushing.written(tmp_path, before) == own
+    assert own == {"leaf1", "leaf2", "nvl1", "sm1"}
+
+
+def test_devices_are_read_side_by_side(demo, monkeypatch):
+    inventory, read = demo.load().inventory, Connector.read
+    # No read returns until all have begun.
+    everyone = threading.Barrier(len(inventory.devices), timeout=30)
+
+    def wait_and_read(*arguments):
+        everyone.wait()
+        return read(*arguments)
+
+    monkeypatch.setattr(Connector, "read", wait_and_read)
+    readings = Connector(inventory).collect(silent)
+
+    assert len(readings) > 4
+    assert [x.gaps for x in readings if not x.capture] == []
+
+
+def peering(leaf, more=""):
+    """A session in VRF red between the leaves, as an MLAG pair has."""
+    peer = f"10.99.0.{2 - leaf}"
+    return [
+        f"interface Vlan99 > vrf red; ip address 10.99.0.{leaf - 1}/31",
+        f"router bgp 6500{leaf} > vrf red > neighbor {peer} remote-as 6500{3 - leaf}{more}",
+    ]
+
+
+@pytest.mark.parametrize(("more", "relayed"), [("", False), ("; route-target export evpn 2:2", True)])
+def test_peers_that_import_alike_relay_only_what_they_could_add_a_target_to(monkeypatch, more, relayed):
+    seen, imported = [], Propagation._imported
+    monkeypatch.setattr(Propagation, "_imported", lambda *arguments: seen.append(1) or imported(*arguments))
+
+    fabric = network(configs(leaf1=peering(1), leaf2=peering(2, more)))
+
+    assert fabric.peers.sessions
+    assert bool(seen) == relayed
+
+
+def test_unseen_peers_add_one_state_each_however_many_subnets_there_are():
+    def reached(peers):
+        lines = [f"interface Ethernet{n} > no switchport; ip address 100.65.{n}.0/31" for n in range(3, 43)]
+        lines += (f"router bgp 65000 > neighbor 100.65.{n}.1 remote-as 64999" for n in range(3, 3 + peers))
+        fabric = network(configs(spine=lines))
+        seed = fabric.switches["spine"].legs["Ethernet1"], 1, (0, 2**32 - 1)
+        states = fabric.forwarding[4].send([seed]).reached
+        assert len(fabric.exits) == peers
+        assert {packets.at for packets in states} >= set(fabric.exits)
+        return len(states)
+
+    assert reached(30) - reached(10) == 20
+
+
+def test_each_exit_of_a_bundle_counts_for_who_gets_there():
+    def exits(vrf, n):
+        return f"router bgp 65001 > vrf {vrf} > " + "; ".join(f"neighbor 10.{n}.0.{x} remote-as 64999" for x in (8, 9))
+
+    assert rules(audit(configs(leaf1=[exits("red", 1)]))) == set()
+    assert rules(audit(configs(leaf1=[exits("red", 1), exits("blue", 2)]))) == {"external"}
+
+
+def test_ttp_runs_every_group_that_can_match():
+    groups = [
+        Group("shut", None, ['{{ no | re("NO") }}shutdown']),
+        Group("address", "below", ["ip address {{ host }}/{{ length }}", "ipv6 address {{ host }}"]),
+        Group("pair", None, ["{{ key }} = {{ value }}"]),
+    ]
+    matcher = Matcher(groups, 'NO = "(?:no )?"\nUNUSED = "x"')
+    readings = {
+        "no shutdown": ("shut", {"no": "no "}, None),
+        "ip address 10.0.0.1/24": ("address", {"host": "10.0.0.1", "length": "24"}, "below"),
+        "ipv6 address fd00::1": ("address", {"host": "fd00::1"}, "below"),
+        "a = b": ("pair", {"key": "a", "value": "b"}, None),
+    }
+
+    assert dict(matcher.match([*readings, "description shutdown"], 100)) == readings
+    assert {text: dict(matcher.match([text], 100))[text] for text in readings} == readings
+    assert list(matcher.match(["description x"], 100)) == []
+
+
+def test_rows_that_repeat_give_lines_of_their_own():
+    one, other = (outline.read("a\n b\n") for _ in range(2))
+    one[0].children[0].text = "edited"
+
+    assert other[0].children[0].text == outline.read("a\n b\n")[0].children[0].text == "b"
+
+
+def test_growth_past_the_limit_is_a_miss():
+    small = {"render": measure.Cost(1, 1, 100, "")}
+    costs = (measure.Cost(cpu, 1, mib, "") for cpu, mib in ((12, 1200), (12.1, 100), (1, 1201)))
+
+    assert [next(measure.growth(small, {"render": x})).reached for x in costs] == [True, False, False]
