@@ -63,8 +63,8 @@ def peering(leaf, more=""):
     ]
 
 
-@pytest.mark.parametrize(("more", "relayed"), [("", False), ("; route-target export evpn 2:2", True)])
-def test_peers_that_import_alike_relay_only_what_they_could_add_a_target_to(monkeypatch, more, relayed):
+@pytest.mark.parametrize(("more", "relayed"), [("", False), ("; route-target import evpn 2:2", True)])
+def test_imports_are_relayed_only_between_peers_that_import_differently(monkeypatch, more, relayed):
     seen, imported = [], Propagation._imported
     monkeypatch.setattr(Propagation, "_imported", lambda *arguments: seen.append(1) or imported(*arguments))
 
