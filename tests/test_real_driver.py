@@ -229,7 +229,7 @@ def test_a_device_that_hangs_runs_into_the_timeout(lab):
 
 def test_a_lost_routing_table_is_a_blind_spot_and_a_refused_one_is_not(lab):
     lab.site.push("acme")
-    lab.devices["leaf1"].before = on("show ipv6 route", Refused("Invalid input"))
+    lab.devices["leaf1"].before = on("show ipv6 route", Refused("Invalid input"), times=2)
     report = lab.site.verify()
     assert (report.verdict, report.to_json()["devices"]["leaf1"]["live"]) == ("pass", ["ipv4"])
 

@@ -37,6 +37,9 @@ cli.add_command(lab.lab)
 
 
 def main() -> None:
-    # The model is millions of small objects that live to the end; the default keeps scanning them.
-    gc.set_threshold(200_000, 50, 100)
-    cli(prog_name="fabctl")
+    # The model is millions of small objects that live to the end. The default keeps scanning them, also at exit.
+    gc.set_threshold(4_000_000, 4, 4)
+    try:
+        cli(prog_name="fabctl")
+    finally:
+        gc.freeze()

@@ -62,6 +62,8 @@ class Nic:
 
     @property
     def carriers(self) -> tuple[Port, ...]:
+        if len(self.cables) == 1:
+            return (self.cables[0].carrier,)
         return tuple(dict.fromkeys(cable.carrier for cable in self.cables))
 
 

@@ -69,4 +69,11 @@ def position(text: str, order: re.Pattern[str] | None) -> tuple[int, tuple[str, 
 
 
 def ranked(lines: Iterable[Line], order: re.Pattern[str] | None) -> list[Line]:
+    lines = list(lines)
+    if order is None or len(lines) < 2:
+        return lines
+    # Most sections have one line of each rank, and then no numbers need comparing.
+    by_rank = {(match.lastindex or 0) if (match := order.match(line.text)) else 0: line for line in lines[:8]}
+    if len(by_rank) == len(lines):
+        return [by_rank[rank] for rank in sorted(by_rank)]
     return sorted(lines, key=lambda line: position(line.text, order))

@@ -2,11 +2,12 @@
 
 import json
 import ssl
-from typing import Any
+from typing import Any, cast
 
 from napalm.base import NetworkDriver
 from napalm.base.exceptions import CommandErrorException
 from napalm.eos import EOSDriver
+from pyeapi.eapilib import CommandError  # type: ignore[import-untyped]
 
 from fabric.platforms.base import Login
 from fabric.platforms.eos.live import COMMANDS
@@ -30,6 +31,10 @@ class Driver(EOSDriver):
     def startup_config(self) -> str:
         return str(self._ask("show startup-config", "text")["output"])
 
+    def show_all(self, commands: list[str]) -> list[Any]:
+        """In one request, as eAPI makes a TLS connection for each. Raises CommandError if one is refused."""
+        return list(self._run_commands(commands, encoding="json"))  # type: ignore[no-untyped-call]
+
     def _ask(self, command: str, encoding: str) -> Any:
         return self._run_commands([command], encoding=encoding)[0]  # type: ignore[no-untyped-call]
 
@@ -51,6 +56,14 @@ def driver(login: Login) -> NetworkDriver:
 
 
 def read_live(driver: NetworkDriver) -> dict[str, str]:
+    try:
+        outputs = cast(Driver, driver).show_all(list(COMMANDS.values()))
+    except CommandError:
+        return _read_each(driver)
+    return {name: json.dumps(output) for name, output in zip(COMMANDS, outputs, strict=True) if output}
+
+
+def _read_each(driver: NetworkDriver) -> dict[str, str]:
     files = {}
     for name, command in COMMANDS.items():
         try:

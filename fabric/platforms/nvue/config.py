@@ -25,6 +25,16 @@ class _Branch:
     below: dict[str, "_Branch"] = field(default_factory=dict)
     setting: Setting | None = None
 
+    def copy(self) -> "_Branch":
+        root = _Branch({}, self.setting)
+        pending = [(self, root)]
+        while pending:
+            old, new = pending.pop()
+            for word, branch in old.below.items():
+                new.below[word] = _Branch({}, branch.setting)
+                pending.append((branch, new.below[word]))
+        return root
+
 
 class Config:
     def __init__(self, comments: Iterable[str] = ()) -> None:
@@ -35,6 +45,12 @@ class Config:
         self.in_vain: list[tuple[Statement, int]] = []
         self._root = _Branch()
         self._room = MOST_SETTINGS
+
+    def copy(self) -> "Config":
+        other = Config(self.comments)
+        other.unknown, other.in_vain = list(self.unknown), list(self.in_vain)
+        other._root, other._room = self._root.copy(), self._room
+        return other
 
     def run(self, statements: list[Statement]) -> None:
         shapes = paths.shapes(statement.words for statement in statements)
@@ -103,7 +119,8 @@ class Config:
             branch = pending.pop()
             if branch.setting:
                 yield branch.setting
-            pending += (branch.below[word] for word in sorted(branch.below, key=natural, reverse=True))
+            words = sorted(branch.below, key=natural, reverse=True) if len(branch.below) > 1 else branch.below
+            pending += map(branch.below.__getitem__, words)
 
     def __str__(self) -> str:
         commands = [*(x.words for x in self.settings()), *(x.words for x, _ in self.unknown if x.verb == "set")]

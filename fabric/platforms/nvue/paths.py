@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -76,6 +76,7 @@ def shapes(commands: Iterable[Words]) -> dict[Words, Shape]:
     return found
 
 
+@lru_cache(maxsize=65536)
 def _one_word(word: str) -> str:
     return re.sub(r"\s", "_", word) or "_"
 
@@ -94,6 +95,8 @@ def expand(words: Words, shape: Shape) -> Iterator[Words]:
 
 def names(text: str) -> list[str]:
     """`swp1-2,4,swp9s0-1`. A bare number takes the start of the name before it."""
+    if text and "," not in text and "-" not in text:
+        return [text]
     found: list[str] = []
     stem = ""
     for part in text.split(","):
