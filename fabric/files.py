@@ -1,37 +1,53 @@
 """Reading text as people save it, and writing it so that a crash loses nothing."""
 
 import codecs
+import json
 import os
+import re
+import stat
 import tempfile
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from fabric.errors import InputError, Problem
 
 MAX_FILE_BYTES = 256 * 2**20
 
+_ESCAPE = re.compile(r"(?P<whole>\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+
 
 def read_bytes(path: Path, shown_as: str | None = None) -> bytes:
-    name = shown_as or str(path)
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(Problem(name, None, "the file is larger than 256 MiB", "check the path"))
-        return path.read_bytes()
+        status = path.stat()
+        if status.st_size > MAX_FILE_BYTES:
+            cause, remedy = f"the file is larger than {MAX_FILE_BYTES >> 20} MiB", "check the path"
+        elif not stat.S_ISREG(status.st_mode):
+            # Reading a pipe or a device may never end.
+            cause, remedy = "cannot read the file: it is a folder, a pipe or a device", "check the path"
+        else:
+            return path.read_bytes()
     except OSError as error:
-        raise InputError(
-            Problem(name, None, f"cannot read the file: {error.strerror}", "check the path and its rights")
-        ) from None
+        cause, remedy = f"cannot read the file: {error.strerror}", "check the path and its rights"
+    raise InputError(Problem(shown_as or str(path), None, cause, remedy))
+
+
+def characters(data: bytes) -> str:
+    """Text from UTF-8, UTF-16, UTF-32 or, failing those, Windows-1252. Line ends stay as they are."""
+    # This tells the Unicode encodings apart by a BOM, or by the zero bytes of a first character in ASCII.
+    encoding = json.detect_encoding(data)
+    if not encoding.startswith("utf-8"):
+        return data.decode(encoding, errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
 def decode(data: bytes) -> str:
-    """Text with plain newlines, from UTF-8, UTF-16 or, failing those, Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Text with plain newlines. A CRLF that was converted twice is still one."""
+    text = characters(data)
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def decode_verbatim(data: bytes) -> str:
@@ -41,6 +57,19 @@ def decode_verbatim(data: bytes) -> str:
 
 def read_text(path: Path, shown_as: str | None = None) -> str:
     return decode(read_bytes(path, shown_as))
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `json.loads`, which would keep the last of two equal keys."""
+    if len(unique := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{key!r} is listed twice")
+    return unique
+
+
+def whole_characters(document: str) -> str:
+    """JSON can spell half a character, which no report could print. Such a half becomes U+FFFD."""
+    return _ESCAPE.sub(lambda found: found["whole"] or "\\ufffd", document) if "\\u" in document else document
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,9 +1,7 @@
 """The InfiniBand rows of `cabling.csv`, and what an inventory may not ask of a subnet."""
 
-import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fabric.errors import Problem, suggest
 from fabric.intent import values
@@ -14,8 +12,7 @@ if TYPE_CHECKING:
     from fabric.intent.inventory import Inventory
 
 
-@dataclass(frozen=True, slots=True)
-class Hca:
+class Hca(NamedTuple):
     """One InfiniBand port of a host. Its switch is no device of the inventory: the subnet manager configures it."""
 
     host: str
@@ -33,19 +30,18 @@ class Hca:
         return f"{self.host}:{self.name}"
 
 
-def read(row: dict[str, str], line: int, fabrics: Collection[str], gpus: tuple[int, ...]) -> Hca:
-    fabric = row.get("fabric") or (next(iter(fabrics)) if len(fabrics) == 1 else "")
+def place(fabric: str, fabrics: Collection[str], guid: str, switch: str, port: str) -> tuple[str, int, str, int]:
+    """The cells of a row as the fabric, GUID, switch and port of an Hca."""
+    fabric = fabric or (next(iter(fabrics)) if len(fabrics) == 1 else "")
     if fabric not in fabrics:
         remedy = suggest(fabric, fabrics, f"write {listed(fabrics).replace(' and ', ' or ')} in the column `fabric`")
         raise values.Invalid(f"no subnet manager has the fabric {fabric!r}", remedy)
-    if not row.get("guid"):
+    if not guid:
         raise values.Invalid("an InfiniBand port needs its GUID", "put what `ibstat -p` prints in the column `guid`")
-    if not (re.fullmatch(r"[0-9]{1,3}", row["port"]) and 0 < int(row["port"]) < 255):
-        cause = f"{row['port']!r} is not a port of an InfiniBand switch"
+    if not 0 < (number := values.small_number(port) or 0) < 255:
+        cause = f"{port!r} is not a port of an InfiniBand switch"
         raise values.Invalid(cause, "write the number that `ibnetdiscover` shows, such as 17")
-    names = values.host_name(row["host"]), row["nic"], values.name(row["role"].lower())
-    place = values.host_name(row["device"]), int(row["port"])
-    return Hca(*names, fabric, values.guid(row["guid"]), *place, line, gpus)
+    return fabric, values.guid(guid), values.host_name(switch), number
 
 
 def check(inventory: "Inventory", file: str) -> Iterator[Problem]:
@@ -76,14 +72,10 @@ def check(inventory: "Inventory", file: str) -> Iterator[Problem]:
 def _repeats(inventory: "Inventory", file: str) -> Iterator[Problem]:
     first: dict[object, Hca] = {}
     for hca in sorted(inventory.cabling.hcas(), key=lambda hca: hca.line):
-        said = {
-            hca.guid: f"the GUID {guid_text(hca.guid)}",
-            (hca.fabric, hca.switch.lower(), hca.port): f"{hca.switch} port {hca.port}",
-            hca.label: hca.label,
-        }
-        if found := next(((first[key], text) for key, text in said.items() if key in first), None):
-            other, text = found
+        keys = hca.guid, (hca.fabric, hca.switch.lower(), hca.port), (hca.host, hca.name)
+        holders = [first.setdefault(key, hca) for key in keys]
+        if holders.count(hca) < len(keys):
+            said = f"the GUID {guid_text(hca.guid)}", f"{hca.switch} port {hca.port}", hca.label
+            other, text = next(pair for pair in zip(holders, said, strict=True) if pair[0] is not hca)
             whose = ", as the subnet manager's" if other.host in inventory.managers else ""
             yield Problem(file, hca.line, f"{text} is already on line {other.line}{whose}", "give each port one row")
-        for key in said:
-            first.setdefault(key, hca)

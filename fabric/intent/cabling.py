@@ -1,16 +1,17 @@
 """`cabling.csv`: which NIC of which host is in which switch port."""
 
-import csv
-import io
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
 
 from fabric import platforms
 from fabric.errors import Problem, suggest
-from fabric.intent import adapters, gpus, values
+from fabric.intent import adapters, gpus, sheet, spelling, values
 from fabric.intent.adapters import Hca
 from fabric.intent.gpus import Link
+from fabric.intent.spelling import Names
 from fabric.model.device import Port
 
 FILE = "cabling.csv"
@@ -18,11 +19,12 @@ REQUIRED = ("host", "nic", "role", "device", "port")
 # A column of any other name is a note.
 OPTIONAL = ("bond", "mac", "fabric", "guid", "gpus")
 GATEWAY_ROLE = "gateway"
+# Looking for a close name costs a pass over all devices.
+_MOST_SUGGESTIONS = 20
 _NIC = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,63}")
 
 
-@dataclass(frozen=True, slots=True)
-class Cable:
+class Cable(NamedTuple):
     host: str
     nic: str
     role: str
@@ -43,8 +45,7 @@ class Cable:
         return Port(self.device, self.bond or self.port)
 
 
-@dataclass(frozen=True, slots=True)
-class Nic:
+class Nic(NamedTuple):
     """A host's interface. A bond has several cables."""
 
     host: str
@@ -98,44 +99,24 @@ def read(
     problems: list[Problem],
     fabrics: Collection[str],
     domains: Collection[str],
+    hosts: Names | None = None,
+    labels: Names | None = None,
 ) -> Cabling:
-    """`devices` gives each switch's platform, or None where that is already reported as wrong."""
-    cabling = Cabling()
-    taken: dict[Port, int] = {}
-    by_nic: dict[tuple[str, str], list[Cable]] = {}
-    for line, row in _rows(text, problems):
+    """`devices` gives each switch's platform, or None where that is already reported as wrong.
+
+    `hosts` and `labels` are how the rest of the inventory spells hosts and `host:nic`.
+    """
+    reader = _Reader(devices, fabrics, domains, hosts or Names(), labels or Names())
+    cabling = reader.cabling
+    for line, row in sheet.rows(text, FILE, REQUIRED, OPTIONAL, problems):
         try:
-            _check_cells(row)
-            if row["device"] in domains:
-                link = gpus.read(row, line)
-                cabling.trays.setdefault(link.host, []).append(link)
-                continue
-            if fabrics and row["device"] not in devices and (row.get("guid") or row.get("fabric") in fabrics):
-                hca = adapters.read(row, line, fabrics, _gpus(row))
-                cabling.adapters.setdefault(hca.host, []).append(hca)
-                continue
-            cable = _cable(row, line, devices)
-            ends = [cable.end]
-            if cable.host in devices:
-                ends.append(Port(cable.host, _port(cable.host, cable.nic, devices)))
-            if len(set(ends)) < len(ends):
-                raise values.Invalid(f"{cable.end} is cabled to itself", "correct one end")
-            for end in ends:
-                if end in taken and not (len(ends) == 2 and (ends[1], ends[0]) in cabling.links):
-                    raise values.Invalid(f"{end} is already cabled on line {taken[end]}", "give each port one row")
+            reader.add(line, row)
         except values.Invalid as error:
-            problems.append(Problem(FILE, line, error.cause, error.remedy))
-            cabling.refused.add(row["host"])
-            continue
+            problems.append(Problem(FILE, line, *_explained(error, row)))
+            cabling.refused.add(reader.hosts.settle(row[0]))
         except _PlatformUnknown:
-            cabling.refused.add(row["host"])
-            continue
-        if len(ends) == 1:
-            by_nic.setdefault((cable.host, cable.nic), []).append(cable)
-        elif cable.end not in taken:
-            cabling.links.append((ends[0], ends[1]))
-        taken |= dict.fromkeys(ends, line)
-    for (host, name), cables in by_nic.items():
+            cabling.refused.add(reader.hosts.settle(row[0]))
+    for (host, name), cables in reader.by_nic.items():
         cabling.hosts.setdefault(host, []).append(Nic(host, name, cables[0].role, tuple(cables)))
     cabling.hosts |= {host: [] for host in (*cabling.adapters, *cabling.trays) if host not in cabling.hosts}
     return cabling
@@ -145,70 +126,105 @@ class _PlatformUnknown(Exception):
     pass
 
 
-def _rows(text: str, problems: list[Problem]) -> Iterator[tuple[int, dict[str, str]]]:
-    delimiter = max(",;\t", key=text.count)
-    reader = csv.reader(
-        io.StringIO(text.replace("\0", "")), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True
-    )
-    header: list[str] = []
-    last = 0
-    try:
-        for raw in reader:
-            line, last = last + 1, reader.line_num
-            cells = [cell.strip() for cell in raw]
-            if not any(cells) or cells[0].startswith("#"):
-                continue
-            if header:
-                if any(cells[len(header) :]):
-                    cause = f"the row has {len(cells)} cells and the header {len(header)}"
-                    problems.append(Problem(FILE, line, cause, "quote cells that hold the delimiter"))
-                else:
-                    yield line, dict(zip(header, cells + [""] * len(header), strict=False))
-            # Rows above the header are a title.
-            elif len({cell.lower() for cell in cells} & set(REQUIRED)) > 1:
-                header = [cell.lower() for cell in cells]
-                if wrong := [
-                    x for x in (*REQUIRED, *OPTIONAL) if header.count(x) > 1 or (x in REQUIRED and x not in header)
-                ]:
-                    cause = f"the header needs exactly one column {wrong[0]!r}"
-                    problems.append(Problem(FILE, line, cause, f"use the columns {','.join(REQUIRED)}"))
-                    return
-    except csv.Error as error:
-        problems.append(Problem(FILE, last + 1, f"not valid CSV: {error}", "close the quote, or save it again"))
-        return
-    if not header:
-        problems.append(Problem(FILE, 1, "there is no header row", f"start with the line {','.join(REQUIRED)}"))
+def _explained(error: values.Invalid, row: tuple[str, ...]) -> tuple[str, str]:
+    """Where a spreadsheet has changed the cell that is refused, that is the cause to name."""
+    for column, cell in zip((*REQUIRED, *OPTIONAL), row, strict=True):
+        if (repr(cell) in error.cause or column == "gpus") and (why := sheet.damage(cell, refused=True)):
+            return f"the cell {column!r}: {why}", "make the column text, and type the value again"
+    return error.cause, error.remedy
 
 
-def _check_cells(row: dict[str, str]) -> None:
-    if empty := [column for column in REQUIRED if not row[column]]:
-        raise values.Invalid(f"the cell {empty[0]!r} is empty", "fill it in, or delete the row")
-    if not _NIC.fullmatch(row["nic"]):
-        raise values.Invalid(f"{row['nic']!r} is not a safe NIC name", "use letters, digits, ., /, - and _")
-    if row["role"].lower() == "vrf":
+class _Reader:
+    """A large sheet repeats few names many times, so each is checked once."""
+
+    def __init__(
+        self,
+        devices: Mapping[str, str | None],
+        fabrics: Collection[str],
+        domains: Collection[str],
+        hosts: Names,
+        labels: Names,
+    ) -> None:
+        self.devices, self.fabrics, self.domains, self.hosts, self.labels = devices, fabrics, domains, hosts, labels
+        self.cabling = Cabling()
+        self.by_nic: dict[tuple[str, str], list[Cable]] = {}
+        self._taken: dict[tuple[str, str], int] = {}
+        self._links: set[tuple[Port, Port]] = set()
+        self._remedies: dict[str, str] = {}
+        known, subnets = Names(lambda: (*devices, *domains)), Names(lambda: fabrics)
+        self._device = cache(lambda name: known.find(name) or name)
+        self._fabric = cache(lambda name: subnets.find(name) or name)
+        self._host = cache(lambda name: known.find(name) or hosts.settle(values.host_name(name)))
+        self._nic, self._role, self._gpus, self._interface = cache(_nic), cache(_role), cache(_gpus), cache(_interface)
+
+    def add(self, line: int, row: tuple[str, ...]) -> None:
+        host, nic, role, device, port, bond, _, fabric, guid, numbers = row
+        if not (host and nic and role and device and port):
+            cause = f"the cell {REQUIRED[row.index('')]!r} is empty"
+            raise values.Invalid(cause, "fill it in, or delete the row; a merged cell fills only its first row")
+        host, device = self._host(host), self._device(device)
+        if device in self.domains:
+            self.cabling.trays.setdefault(host, []).append(gpus.read(host, nic, device, port, guid, line))
+            return
+        role = self._role(role)
+        if host not in self.devices and not self._nic(nic).islower():
+            nic = spelling.nic(host, nic, self.labels)
+        if device in self.devices:
+            port, bond = self._port(device, port), self._port(device, bond, "bond") if bond else ""
+            self._add_cable(Cable(host, nic, role, device, port, bond or None, line, self._gpus(numbers)))
+        elif self.fabrics and (guid or self._fabric(fabric) in self.fabrics):
+            place = adapters.place(self._fabric(fabric), self.fabrics, guid, device, port)
+            self.cabling.adapters.setdefault(host, []).append(Hca(host, nic, role, *place, line, self._gpus(numbers)))
+        else:
+            remedy = "add it to fabric.yaml; an InfiniBand port needs a subnet manager there, and its GUID here"
+            if device not in self._remedies and len(self._remedies) < _MOST_SUGGESTIONS:
+                self._remedies[device] = suggest(device, self.devices, remedy)
+            raise values.Invalid(f"unknown device {device!r}", self._remedies.get(device, remedy))
+
+    def _add_cable(self, cable: Cable) -> None:
+        if cable.host not in self.devices:
+            self._take((cable.device, cable.port), cable.line)
+            self.by_nic.setdefault((cable.host, cable.nic), []).append(cable)
+            return
+        near, far = cable.end, Port(cable.host, self._port(cable.host, cable.nic))
+        if near == far:
+            raise values.Invalid(f"{near} is cabled to itself", "correct one end")
+        # A link may be listed from both its ends.
+        if (far, near) not in self._links:
+            self._take(near, cable.line)
+            self._take(far, cable.line)
+            self._links.add((near, far))
+            self.cabling.links.append((near, far))
+
+    def _take(self, end: tuple[str, str], line: int) -> None:
+        if (first := self._taken.setdefault(end, line)) != line:
+            raise values.Invalid(f"{Port(*end)} is already cabled on line {first}", "give each port one row")
+
+    def _port(self, device: str, name: str, kind: str | None = None) -> str:
+        if (platform := self.devices[device]) is None:
+            raise _PlatformUnknown
+        return self._interface(platform, name, kind)
+
+
+def _nic(name: str) -> str:
+    if not _NIC.fullmatch(name) or sheet.damage(name):
+        raise values.Invalid(f"{name!r} is not a safe NIC name", "use letters, digits, ., /, - and _")
+    return name
+
+
+def _role(name: str) -> str:
+    if name.lower() == "vrf":
         raise values.Invalid("a role names its network, and `vrf` is kept for the VRF", "choose another role")
+    return values.name(name).lower()
 
 
-def _cable(row: dict[str, str], line: int, devices: Mapping[str, str | None]) -> Cable:
-    device = row["device"]
-    if device not in devices:
-        remedy = "add it to fabric.yaml; an InfiniBand port needs a subnet manager there, and its GUID here"
-        raise values.Invalid(f"unknown device {device!r}", suggest(device, devices, remedy))
-    port = _port(device, row["port"], devices)
-    bond = _port(device, row["bond"], devices, "bond") if row.get("bond") else None
-    names = values.host_name(row["host"]), row["nic"], values.name(row["role"].lower())
-    return Cable(*names, device, port, bond, line, _gpus(row))
+def _gpus(numbers: str) -> tuple[int, ...]:
+    return values.gpus(numbers) if numbers else ()
 
 
-def _gpus(row: dict[str, str]) -> tuple[int, ...]:
-    return values.gpus(row["gpus"]) if row.get("gpus") else ()
-
-
-def _port(device: str, name: str, devices: Mapping[str, str | None], kind: str | None = None) -> str:
-    platform = devices[device]
-    if platform is None:
-        raise _PlatformUnknown
-    interface = platforms.get(platform).port(name)
+def _interface(platform: str, name: str, kind: str | None) -> str:
+    tight = re.sub(r"(?<=[A-Za-z/])\s++(?=[0-9])|(?<=[0-9])\s++(?=/)", "", name)
+    interface = None if sheet.damage(name) else platforms.get(platform).port(tight)
     if interface is None or kind not in (None, interface.kind):
         example = platforms.get(platform).numbered_port(1)
         remedy = "name the bond as the switch does" if kind else f"name it as the switch does, such as {example}"

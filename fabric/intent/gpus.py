@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fabric.errors import Problem, suggest
 from fabric.intent import shares, values
@@ -17,10 +16,11 @@ if TYPE_CHECKING:
 
 _COMPUTE_SLICES, _MEMORY_SLICES = 7, 8
 _MEMORY_OF = {3: 4, 7: 8}
+_GPU = re.compile(r"gpu ?([0-9]{1,2})", re.IGNORECASE)
+_DECIMAL = re.compile(r"[1-9][0-9]{16,19}")
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(NamedTuple):
     """One GPU in an NVLink domain."""
 
     host: str
@@ -39,20 +39,20 @@ class Link:
         return (self.number,)
 
 
-def read(row: dict[str, str], line: int) -> Link:
-    if not (number := re.fullmatch(r"gpu([0-9]{1,2})", row["nic"].lower())):
-        raise values.Invalid(f"{row['nic']!r} is no GPU", "write gpu0, gpu1 and so on, as `nvidia-smi` numbers them")
-    if not re.fullmatch(r"[0-9]{1,3}", row["port"]):
+def read(host: str, gpu: str, domain: str, port: str, written: str, line: int) -> Link:
+    if not (number := _GPU.fullmatch(gpu)):
+        raise values.Invalid(f"{gpu!r} is no GPU", "write gpu0, gpu1 and so on, as `nvidia-smi` numbers them")
+    if (slot := values.small_number(port)) is None:
         remedy = "write the Slot Number that `nvidia-smi -q` shows, such as 14"
-        raise values.Invalid(f"{row['port']!r} is not the slot of a tray", remedy)
-    written = row.get("guid", "")
-    if not written or written.upper().startswith("GPU-"):
+        raise values.Invalid(f"{port!r} is not the slot of a tray", remedy)
+    if not written or written[:4].upper() == "GPU-":
         remedy = "put the GPU Fabric GUID that `nvidia-smi -q` shows, and not the UUID, in the column `guid`"
         raise values.Invalid("a GPU needs its fabric GUID", remedy)
     # NVOS writes it in decimal. Sixteen digits are taken for hexadecimal, as everywhere.
-    decimal = re.fullmatch(r"[1-9][0-9]{16,19}", written) and int(written) < 2**64
-    guid = int(written) if decimal else values.guid(written)
-    return Link(values.host_name(row["host"]), int(number[1]), row["device"], int(row["port"]), guid, line)
+    if _DECIMAL.fullmatch(written) and int(written) < 2**64:
+        values.check_not_rounded(written, guid_text(int(written)))
+        return Link(host, int(number[1]), domain, slot, int(written), line)
+    return Link(host, int(number[1]), domain, slot, values.guid(written), line)
 
 
 def check(inventory: "Inventory", file: str) -> Iterator[Problem]:

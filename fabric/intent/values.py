@@ -14,6 +14,12 @@ from fabric.model.text import canonical_target, parse_asn
 _Item = TypeVar("_Item")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}")
 _HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_USUAL_GUID = re.compile(r"0x[0-9a-fA-F]{16}")
+_SMALL = re.compile(r"([0-9]{1,3})(?:[.,]0+)?")
+# With an exponent, with decimals, or in groups of three digits.
+_AS_NUMBER = re.compile(
+    r"[0-9]++(?:[.,][0-9]++E[+-]?|E[+-])[0-9]++|[0-9]++[.,]0++|[0-9]{1,3}(?:[,. '][0-9]{3}){3,}", re.IGNORECASE
+)
 # A device would take these for something else than a VRF's name.
 RESERVED = frozenset(("default", "all", "vrf", "instance", "definition", "forwarding", "management", "mgmt"))
 _UNROUTABLE = netaddr.IPSet(
@@ -178,8 +184,15 @@ def pkey(value: Any) -> int:
 
 def guid(text: str) -> int:
     """With or without `0x`; in groups of two or four digits; or as the port's GID or IPoIB address."""
-    if re.fullmatch(r"[0-9][.,]?[0-9]*E\+[0-9]+", text, re.IGNORECASE):
+    if _USUAL_GUID.fullmatch(text) and (number := int(text, 16)):
+        return number
+    if _AS_NUMBER.fullmatch(text):
         raise Invalid(f"a spreadsheet has turned the GUID into the number {text}", "make the column text, and redo it")
+    if re.fullmatch(r"[1-9][0-9]{9,14}", text):
+        cause = f"the GUID {text} is short: a spreadsheet may have taken it for a number, and dropped its zeros"
+        raise Invalid(cause, "write its 16 digits after 0x, as in 0x0002c90300a1b2c3")
+    if re.fullmatch(r"[1-9][0-9]{15}", text):
+        check_not_rounded(text, f"0x{text}")
     digits = text.lower()
     if re.fullmatch(r"0x[0-9a-f]{12,16}", digits):
         digits = digits[2:].zfill(16)
@@ -193,10 +206,23 @@ def guid(text: str) -> int:
     raise Invalid(f"{text!r} is not a port GUID", "write its 16 digits, as in 0x0002c90300a1b2c3")
 
 
+def check_not_rounded(digits: str, safe: str) -> None:
+    """A spreadsheet keeps 15 digits of a number, and writes zeros for the rest."""
+    if not digits[15:].strip("0"):
+        cause = f"a spreadsheet may have rounded the GUID {digits}: it keeps 15 digits of a number"
+        raise Invalid(cause, f"look the GUID up again; if it is right, write {safe}")
+
+
+def small_number(text: str) -> int | None:
+    """A port or a slot. A column of numbers may have been saved with decimals."""
+    return int(found[1]) if (found := _SMALL.fullmatch(text)) else None
+
+
 def gpus(value: Any) -> tuple[int, ...]:
     """`0-3,6`. A semicolon or a blank parts them too, as a comma needs quotes in a CSV file."""
     number = _number(0, 63, "a GPU's number")
-    words = re.split(r"[,;\s]+", " ".join(_text(item, "0-3") for item in _list(value)))
+    written = " ".join(" ".join(_text(item, "0-3") for item in _list(value)).replace("\N{EN DASH}", "-").split())
+    words = re.split(r"[,; ]+", re.sub(" ?- ?", "-", written))
     spans = [range(number(word.partition("-")[0]), number(word.split("-", 1)[-1]) + 1) for word in words]
     if not all(spans):
         raise Invalid("the range runs backwards", "write it from low to high, such as 0-3")

@@ -14,6 +14,9 @@ _NO_VRF = re.compile(r"local|main|unspec|none|glob|regex|[0-9]+|(?:swp|eth|bond|
 
 
 def port(name: str) -> Interface | None:
+    # A sheet may have put a usual name into capitals. One such as enP5p1s0 has capitals of its own.
+    if (name.isupper() or name[1:].islower()) and re.match(r"(?:swp|eth|bond|en[ospx])[0-9]", name.lower()):
+        name = name.lower()
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*[0-9][a-z0-9]*", name) or len(name) > LONGEST or _TAKEN.fullmatch(name):
         return None
     return Interface(name, "bond" if name.startswith("bond") else "port")

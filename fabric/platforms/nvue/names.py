@@ -36,6 +36,7 @@ def on_a_switch(port: str) -> str:
 def port(name: str) -> Interface | None:
     if SWITCH_PORT.fullmatch(name.lower()) or DPU_PORT.fullmatch(name.lower()):
         return Interface(name.lower(), "port")
+    name = name.lower() if name.isupper() else name[:4].lower() + name[4:]
     return Interface(name, "bond") if re.fullmatch(r"bond\w{1,11}", name, re.ASCII) else None
 
 
