@@ -1,23 +1,24 @@
 """Snapshots: `configs/<device>.cfg`, `show/<device>/` and `manifest.json`."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from os import PathLike
 from pathlib import Path
-from typing import Literal
-
-from pydantic import BaseModel, ValidationError
 
 from fabric import platforms
+from fabric.deploy import manifest, parts
+from fabric.deploy.manifest import Listed, Manifest, checksum
+from fabric.deploy.parts import Part
 from fabric.errors import InputError, Problem
-from fabric.files import decode, read_bytes, read_text, write_atomically, write_text
+from fabric.files import characters, decode, decode_verbatim, write_text
 from fabric.model.device import Capture, Device, Gap, Source
 from fabric.model.text import natural
+from fabric.platforms import bounds, terminal
 
-MANIFEST = "manifest.json"
-FORMAT = 1
-_CONFIG_SUFFIXES = (".cfg", ".conf", ".config")
+MANIFEST = manifest.FILE
+# A snapshot, or its parts.
+Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ class Reading:
         file = self.file or config_file(self.name)
         if self.capture and self.platform:
             capture = replace(self.capture, modelled=True) if self.twin else self.capture
-            device = platforms.parser(self.platform).parse(self.name, file, capture)
+            device = bounds.parse(self.platform, platforms.parser(self.platform), self.name, file, capture)
         else:
             kind = platforms.parser(self.platform).kind if self.platform in platforms.readable() else "switch"
             device = Device(self.name, self.platform, file, kind=kind)
@@ -53,156 +54,173 @@ def gap(name: str, cause: str, detail: str, file: str | None = None) -> Gap:
     return Gap(cause, Source(name, file or config_file(name), None, detail))
 
 
-class _Listed(BaseModel):
-    platform: str | None
-    time: str
-    status: Literal["ok", "failed"]
-    error: str | None = None
-    twin: bool = False
-    sha256: dict[str, str] = {}
-
-
-class _Manifest(BaseModel):
-    format: int
-    devices: dict[str, _Listed]
-
-
-def _checksum(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
 def check_writable(folder: Path) -> None:
-    if folder.exists() and not (folder / MANIFEST).is_file() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and not manifest.read(folder) and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(
             Problem(str(folder), None, "it is in use, and not as a snapshot", "name a new or empty folder")
         )
 
 
-def write(folder: Path, readings: Iterable[Reading]) -> None:
+def write(
+    folder: Path,
+    readings: Iterable[Reading],
+    others: Mapping[str, str] | None = None,
+    lock: str | None = None,
+    within: int = manifest.USUAL_MINUTES,
+) -> Manifest:
+    """`others` are the devices that were not read, with their platforms. What the folder has of them stays."""
     check_writable(folder)
-    old = _read_manifest(folder)
+    old, run = manifest.read(folder), datetime.now(UTC).isoformat()
     files: dict[str, str] = {}
     devices = {}
+    for name, platform in (others or {}).items():
+        kept = old.devices.get(name) if old else None
+        devices[name] = kept if kept and kept.platform == platform else manifest.skipped(platform)
     for reading in readings:
         own: dict[str, str] = {}
         if reading.capture and reading.platform:
             own[config_file(reading.name)] = platforms.any_kind(reading.platform).scrub(reading.capture.config)
             own |= {f"show/{reading.name}/{name}": text for name, text in reading.capture.show.items()}
         files |= own
-        devices[reading.name] = _Listed(
+        devices[reading.name] = Listed(
             platform=reading.platform,
             time=reading.time,
             status="failed" if reading.gaps else "ok",
             error="; ".join(each.source.text for each in reading.gaps) or None,
             twin=reading.twin,
-            sha256={file: _checksum(text.encode(errors="surrogateescape")) for file, text in own.items()},
+            sha256={file: checksum(text.encode(errors="surrogateescape")) for file, text in own.items()},
+            run=run,
+            lock=lock,
         )
+    return _store(folder, devices, files, within)
+
+
+def _store(folder: Path, devices: dict[str, Listed], files: Mapping[str, str], within: int) -> Manifest:
+    old, ordered = manifest.read(folder), {name: devices[name] for name in sorted(devices, key=natural)}
+    new = Manifest(format=manifest.FORMAT, within_minutes=within, devices=ordered)
     # The manifest goes first: a snapshot that is cut short then shows what it lacks.
-    write_atomically(folder / MANIFEST, _Manifest(format=FORMAT, devices=devices).model_dump_json(indent=1) + "\n")
-    stale = {file for listed in old.devices.values() for file in listed.sha256} - files.keys() if old else set()
-    for path in (*folder.glob("configs/*"), *folder.glob("show/*/*")):
+    manifest.write(folder, new)
+    stale = {file for listed in old.devices.values() for file in listed.sha256} if old else set()
+    stale.difference_update(*(listed.sha256 for listed in devices.values()))
+    for path in (*folder.glob("configs/*"), *folder.glob("show/*/*")) if stale else ():
         if path.relative_to(folder).as_posix() in stale:
             path.unlink()
     for file, text in files.items():
         write_text(folder / file, text)
+    return new
 
 
-def _read_manifest(folder: Path) -> _Manifest | None:
-    path = folder / MANIFEST
-    if not path.exists():
-        return None
-    remedy = "collect the snapshot again"
-    try:
-        data = json.loads(read_text(path))
-        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
-            raise InputError(
-                Problem(
-                    str(path), None, f"format {data['format']} is not one that this release reads", "upgrade fabctl"
-                )
-            )
-        return _Manifest.model_validate(data)
-    except json.JSONDecodeError as error:
-        raise InputError(Problem(str(path), error.lineno, f"not valid JSON: {error.msg}", remedy)) from None
-    except (ValidationError, RecursionError):
-        raise InputError(Problem(str(path), None, "this is not a manifest that fabctl wrote", remedy)) from None
+def join(folder: Path, sources: Sequence[Path], within: int | None = None) -> Manifest:
+    """Write parts as one snapshot. Parts that were changed or that disagree are refused, as a join would hide it."""
+    check_writable(folder)
+    found = parts.find(sources)
+    if bare := next((part for part in found if not part.manifest), None):
+        remedy = "join what `fabctl collect` wrote; give other folders to `verify` or `audit` together"
+        raise InputError(Problem(str(bare.folder), None, f"it has no {MANIFEST}", remedy))
+    held, files, problems = parts.holders(found), dict[str, str](), list[Problem]()
+    for name, known in held.items():
+        if copies := [part for part in known if name in part.configs or _was_read(part, name)]:
+            for each in _merged(name, copies, None).gaps:
+                cause = f"{each.cause}: {each.source.text}"
+                problems.append(Problem(each.source.file, None, cause, f"collect {name} again, in one part only"))
+            files |= {file: decode_verbatim(data) for file, data in known[0].files(name).items()}
+    if problems:
+        raise InputError(*problems)
+    return _store(folder, parts.speakers(held), files, within or parts.window(found))
 
 
-def _find_configs(folder: Path) -> dict[str, Path]:
-    if (folder / "configs").is_dir():
-        paths = [path for path in (folder / "configs").rglob("*") if path.is_file()]
-    else:
-        # A flat folder may hold notes too, so a file of another suffix counts only if it reads as a config.
-        files = (path for path in folder.iterdir() if path.is_file() and path.name != MANIFEST)
-        paths = [
-            x
-            for x in files
-            if x.suffix.lower() in _CONFIG_SUFFIXES or (x.suffix != ".md" and platforms.detect(read_text(x)))
-        ]
-    found: dict[str, Path] = {}
-    for path in sorted(paths):
-        if any(part.startswith(".") for part in path.relative_to(folder).parts):
-            continue
-        plain = path.suffix.lower() in (*_CONFIG_SUFFIXES, ".txt", ".log")
-        name = (
-            path.parent.name
-            if path.name.startswith("show") and path.parent.name != "configs" and path.parent != folder
-            else path.stem
-            if plain
-            else path.name
-        )
-        if name in found:
-            cause = f"{found[name].name} and {path.name} are both the config of {name}"
-            raise InputError(Problem(str(path), None, cause, "keep one file for each device"))
-        found[name] = path
-    return found
+def _was_read(part: Part, name: str) -> bool:
+    listed = part.listed(name)
+    return listed is not None and listed.status == "ok"
 
 
-def read(folder: Path, expected: Mapping[str, str] | None = None) -> list[Reading]:
+def read(folder: Folders, expected: Mapping[str, str] | None = None) -> list[Reading]:
     """`expected` are the devices of an inventory, with their platforms."""
-    if not folder.is_dir():
-        raise InputError(
-            Problem(str(folder), None, "there is no such folder", "name a snapshot or a folder of configs")
-        )
-    manifest, configs = _read_manifest(folder), _find_configs(folder)
-    if not configs and not (manifest and manifest.devices):
-        remedy = "put one config for each device in configs/<device>.cfg, or use `fabctl collect --out DIR`"
-        raise InputError(Problem(str(folder), None, "the folder holds no configs", remedy))
-    names = sorted({*configs, *(manifest.devices if manifest else ()), *(expected or ())}, key=natural)
-    shown = {path.name: path for path in folder.glob("show/*") if path.is_dir()}
-    return [_read_device(folder, x, configs.get(x), shown.get(x), manifest, (expected or {}).get(x)) for x in names]
+    folders = [folder] if isinstance(folder, str | PathLike) else folder
+    found, expected = parts.find(list(map(Path, folders))), expected or {}
+    held = parts.holders(found)
+    stale = dict(parts.stale(parts.speakers(held), parts.window(found)))
+    readings = []
+    for name in sorted({*held, *expected}, key=natural):
+        first, *rest = held.get(name) or found[:1]
+        copies = [first, *(part for part in rest if name in part.configs or _was_read(part, name))]
+        reading = _merged(name, copies, expected.get(name))
+        if name in stale:
+            reading = replace(reading, gaps=(*reading.gaps, gap(name, "its part is stale", stale[name])))
+        readings.append(reading)
+    return readings
 
 
-def _read_device(
-    folder: Path, name: str, config: Path | None, show: Path | None, manifest: _Manifest | None, platform: str | None
-) -> Reading:
-    listed = manifest.devices.get(name) if manifest else None
-    paths = [
-        *filter(None, [config]),
-        *(sorted(x for x in show.iterdir() if x.is_file() and x.name[0] != ".") if show else ()),
-    ]
-    data = {path.relative_to(folder).as_posix(): read_bytes(path) for path in paths}
+def _merged(name: str, copies: Sequence[Part], platform: str | None) -> Reading:
+    """The first copy, with the gaps of all. Live state changes by the second, so only the configs must agree."""
+    reading = _read_device(copies[0], name, platform)
+    for part in copies[1:]:
+        other = _read_device(part, name, platform)
+        gaps = [*reading.gaps, *other.gaps]
+        if reading.capture and other.capture and _essence(reading) != _essence(other):
+            gaps.append(gap(name, "two parts disagree", f"{copies[0].folder} and {part.folder} have other configs"))
+        reading = replace(reading, gaps=tuple(dict.fromkeys(gaps)))
+    return reading
+
+
+def _essence(reading: Reading) -> tuple[object, ...]:
+    """NX-OS puts the time of day into a comment."""
+    rows = reading.capture.config.split("\n") if reading.capture else []
+    return reading.platform, reading.twin, [row for row in rows if row and not row.startswith("!Time:")]
+
+
+def _read_device(part: Part, name: str, platform: str | None) -> Reading:
+    listed, data = part.listed(name), part.files(name)
+    changed = dict(_changes(listed, data)) if part.manifest else {}
     gaps = []
-    if listed and listed.status == "failed":
+    if listed and listed.skipped and name in part.configs:
+        gaps.append(gap(name, "its files are of another part than the manifest", "put parts together with `join`"))
+    elif listed and listed.skipped:
+        gaps.append(gap(name, "no part of the snapshot has it", listed.error or ""))
+    elif listed and listed.status == "failed":
         gaps.append(gap(name, "it did not answer", listed.error or "no cause was recorded"))
-    elif config is None:
+    elif name not in part.configs:
         gaps.append(gap(name, "its config is not in the snapshot", "no such file"))
-    elif manifest:
-        sums = listed.sha256 if listed else {}
-        for file in sorted(sums.keys() | data.keys()):
-            if file not in data or sums.get(file) != _checksum(data[file]):
-                change = "removed" if file not in data else "changed" if file in sums else "added"
-                gaps.append(gap(name, f"a file was {change} since collection", f"{MANIFEST} does not match it", file))
+    else:
+        gaps += (gap(name, cause, f"{MANIFEST} does not match it", file) for file, cause in changed.items())
     twin, time = (listed.twin, listed.time) if listed else (False, "")
     platform = (listed.platform if listed else None) or platform
-    if config is None:
+    if name not in part.configs:
         return Reading(name, platform, None, tuple(gaps), twin, time)
-    file = config.relative_to(folder).as_posix()
-    raw = data.pop(file)
-    platform = platform or platforms.detect(decode(raw))
-    text = platforms.decoder(platform)(raw)
-    if platform not in platforms.readable():
-        known = ", ".join(platforms.readable())
-        gaps.append(gap(name, "its platform is not one that fabctl reads", f"not recognised as any of: {known}", file))
+
+    def text(file: str, is_config: bool) -> str:
+        # What `collect` wrote never was on a screen.
+        if part.manifest and file not in changed:
+            return decode(data[file])
+        cleaned = terminal.clean(characters(data[file]), is_config)
+        gaps.extend(Gap(x.cause, Source(name, file, x.line, x.text)) for x in cleaned.flaws)
+        return cleaned.text
+
+    file, *shown = data
+    known = len(gaps)
+    config = text(file, True)
+    platform = platform or platforms.detect(config)
+    if platform is None or (platform in platforms.readable() and platforms.parser(platform).kind != "switch"):
+        # A controller's config is the answer to some request, which any command may have made.
+        del gaps[known:]
+        config = text(file, False)
+        platform = platform or platforms.detect(config)
+    if platform is None or platform not in platforms.readable():
+        detail = f"not recognised as any of: {', '.join(platforms.readable())}"
+        gaps.append(gap(name, "its platform is not one that fabctl reads", detail, file))
         return Reading(name, None, None, tuple(gaps), twin, time, file)
-    capture = Capture(text, {Path(each).name: decode(content) for each, content in data.items()})
+    if platforms.parser(platform).verbatim:
+        del gaps[known:]
+        config = decode_verbatim(data[file])
+    capture = Capture(config, {each.rpartition("/")[2]: text(each, False) for each in shown})
     return Reading(name, platform, capture, tuple(gaps), twin, time, file)
+
+
+def _changes(listed: Listed | None, data: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+    sums = listed.sha256 if listed else {}
+    for file in sorted(sums.keys() | data.keys()):
+        if file not in data or file not in sums:
+            yield file, f"a file was {'added' if file in data else 'removed'} since collection"
+        elif sums[file] != checksum(data[file]):
+            converted = sums[file] == checksum(decode(data[file]).encode())
+            yield file, "a file was changed since collection" + ", in its line ends or its encoding" * converted

@@ -1,0 +1,75 @@
+"""`manifest.json`: the devices that a snapshot should have, and when and how each was read."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from fabric.errors import InputError, Problem
+from fabric.files import read_text, whole_characters, without_repeats, write_atomically
+
+FILE = "manifest.json"
+FORMAT = 1
+USUAL_MINUTES, MOST_MINUTES = 60, 525_600
+
+
+class Listed(BaseModel):
+    platform: str | None
+    time: str
+    status: Literal["ok", "failed"]
+    error: str | None = None
+    twin: bool = False
+    sha256: dict[str, str] = {}
+    # Left out by `--limit`. Its status is `failed`, so a release that knows no parts misses it too.
+    skipped: bool = False
+    # The same for all devices of one `collect`, and the checksum of the lock that it ran under.
+    run: str | None = None
+    lock: str | None = None
+
+    @property
+    def moment(self) -> datetime | None:
+        try:
+            moment = datetime.fromisoformat(self.time)
+        except ValueError:
+            return None
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+class Manifest(BaseModel):
+    format: int
+    # How far apart in time its parts may be.
+    within_minutes: Annotated[int, Field(ge=1, le=MOST_MINUTES)] = USUAL_MINUTES
+    devices: dict[str, Listed]
+
+
+def skipped(platform: str | None) -> Listed:
+    return Listed(platform=platform, time="", status="failed", error="`collect --limit` left it out", skipped=True)
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def write(folder: Path, manifest: Manifest) -> None:
+    write_atomically(folder / FILE, manifest.model_dump_json(indent=1) + "\n")
+
+
+def read(folder: Path) -> Manifest | None:
+    path = folder / FILE
+    # A link that leads nowhere is a manifest that was lost, which is not the same as none.
+    if not path.exists() and not path.is_symlink():
+        return None
+    remedy = "collect the snapshot again"
+    try:
+        data = json.loads(whole_characters(read_text(path)), object_pairs_hook=without_repeats)
+        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
+            cause = f"format {str(data['format'])[:20]} is not one that this release reads"
+            raise InputError(Problem(str(path), None, cause, "upgrade fabctl"))
+        return Manifest.model_validate(data)
+    except json.JSONDecodeError as error:
+        raise InputError(Problem(str(path), error.lineno, f"not valid JSON: {error.msg}", remedy)) from None
+    except (ValueError, RecursionError):
+        raise InputError(Problem(str(path), None, "this is not a manifest that fabctl wrote", remedy)) from None

@@ -1,0 +1,40 @@
+"""Choosing devices by name, range or pattern, as `--limit` does."""
+
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+from fabric.errors import InputError, Problem, suggest
+from fabric.intent import hostlist
+from fabric.model.text import listed
+
+MAX_PATTERNS = 1_000
+_OPTION = "--limit"
+
+
+def choose(limits: Iterable[str], names: Collection[str]) -> list[str]:
+    """In the order of `names`. `*` and `?` are wildcards, brackets are ranges, and `!` takes out."""
+    try:
+        words = list(dict.fromkeys(hostlist.expand(",".join(limits))))
+    except ValueError as error:
+        raise _refused(str(error), "write a name, a range such as leaf[1-8], or a pattern such as 'east-*'") from None
+    if sum("*" in word or "?" in word for word in words) > MAX_PATTERNS:
+        raise _refused(f"there are more than {MAX_PATTERNS:,} patterns", "write fewer and wider ones")
+    found = {word: _matching(word.removeprefix("!"), names) for word in words}
+    if unknown := [word.removeprefix("!") for word in words if not found[word]]:
+        remedy = suggest(unknown[0], names, f"choose among {listed(names)}")
+        raise _refused(f"no device of the inventory matches {listed(unknown)}", remedy)
+    wanted = {name for word in words if word[0] != "!" for name in found[word]} or set(names if words else ())
+    wanted -= {name for word in words if word[0] == "!" for name in found[word]}
+    if not wanted:
+        raise _refused("it leaves no device to read", "name at least one")
+    return [name for name in names if name in wanted]
+
+
+def _matching(word: str, names: Collection[str]) -> list[str]:
+    if word in names:
+        return [word]
+    return [name for name in names if fnmatchcase(name, word)] if "*" in word or "?" in word else []
+
+
+def _refused(cause: str, remedy: str) -> InputError:
+    return InputError(Problem(_OPTION, None, cause, remedy))

@@ -1,0 +1,114 @@
+"""What a terminal and its pager put into a capture: escape sequences, backspaces and pager marks.
+
+No row is removed, so each keeps its number. Nothing is emulated either: a screen overwrites text, and here all
+text stays but a pager's own.
+"""
+
+import re
+from dataclasses import dataclass
+
+# They stand for a pager that waits and for one that has shown all. No decoded text has a surrogate.
+_WAITS, _DONE = "\ud800", "\ud801"
+_PLAIN_BYTES = bytes([9, 10, 12, *range(32, 127), *range(128, 256)])
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f]")
+
+# A clipboard loses the escape character, and `cat -v` spells it out.
+_SPELT = r"(?:\x1b|\^\[|ESC)?\["
+_MORE = r"(?:-- ?More ?--|---- More ----|<--- More --->)(?: ?\([0-9]{1,3}%\))?"
+_STATUS = r"(?:byte|lines?) [0-9][0-9/ %-]{0,40}"
+_ERASURE = r"\x08 \x08|(?:\x08|\^H){1,99}+(?: {1,99}+(?:\x08|\^H){1,99}+)?"
+_AFTER = rf"(?:{_SPELT}(?:(?:27|0)?m|[02]?K)|\x07|{_ERASURE}|(?: {{0,99}}+(?:\r|\^M)))"
+_ENDED = re.compile(
+    rf"{_SPELT}7m(?:{_MORE}\r\x1b\[K|{_STATUS}|[\w./-]{{1,200}}+ )?\(END\) ?{_AFTER}*+|^\(END\) ?(?:{_AFTER}++|$)",
+    re.MULTILINE,
+)
+_WAITING = re.compile(
+    rf"{_SPELT}7m ?(?:{_MORE}|{_STATUS}) ?{_AFTER}++"
+    # The first page of `less` ends with the file's name, and the others with a colon.
+    rf"|^\x1b\[7m[\w./-]{{1,200}}+\x1b\[(?:27)?m\x1b\[K(?=\r|\Z){_AFTER}*+"
+    rf"|^(?:\r\x1b\[K)?:(?:(?=\x1b\[K){_AFTER}++|$)"
+    rf"| ?{_MORE} ?(?=[\x1b\x08\r]|\^[HM\[]|\[K){_AFTER}++",
+    re.MULTILINE,
+)
+_PASTED = re.compile(rf"(?P<before> ?){_MORE}(?P<after> *)")
+# Colours, erasing to the line's end, modes, window titles, the bell, and how `less` folds a long line.
+_SILENT = re.compile(
+    r"\x1b(?:\[[0-9;:]{0,60}+[mKtn]|\[\?[0-9;]{1,30}+[hl]|[=>]|\([AB0]|\][^\x07\x1b\n]{0,500}+(?:\x07|\x1b\\))"
+    r"|\x07| \x08(?!\x08| \x08)(?<!\x08 \x08)|(?<=\r)\x00|\x1a\s*+\Z"
+)
+_CLEARED = re.compile(r"(?:\x1b\[[0-9;]{0,9}+[HJ])++")
+
+
+@dataclass(slots=True)
+class Screen:
+    rows: list[str]
+    # The indexes of the rows at whose start a pager waited.
+    pauses: set[int]
+
+
+def is_plain(text: str) -> bool:
+    return not (text.encode().translate(None, _PLAIN_BYTES) or "More" in text or "(END)" in text or "\n:" in text)
+
+
+def has_control(row: str) -> bool:
+    return _CONTROL.search(row) is not None
+
+
+def as_typed(row: str) -> str:
+    """A prompt's row, with what was typed and rubbed out again left out."""
+    kept: list[str] = []
+    for character in _CLEARED.sub("", row):
+        if character == "\x08":
+            del kept[-1:]
+        else:
+            kept.append(character)
+    return "".join(kept).rstrip()
+
+
+def read(text: str) -> Screen:
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    if is_plain(text):
+        return Screen([row.rstrip() for row in text.split("\n")], set())
+    text = _SILENT.sub("", _WAITING.sub(_WAITS, _ENDED.sub(_DONE, text)))
+    rows = [part for row in text.split("\n") for part in _returned(row)]
+    first = next((index for index, row in enumerate(rows) if row.strip()), 0)
+    rows[first] = rows[first][found.end() :] if (found := _CLEARED.match(rows[first])) else rows[first]
+    indents = {len(row) - len(row.lstrip(" ")) for row in rows if row.strip() and "More" not in row}
+    pauses: set[int] = set()
+    for index, row in enumerate(rows):
+        if _WAITS in row or _DONE in row:
+            before, waits, _ = row.rpartition(_WAITS)
+            if _DONE in row[len(before) :]:
+                pauses.discard(index)
+            elif waits:
+                # A mark that ends a row stands before the next.
+                pauses.add(index + bool(before.strip(_WAITS + _DONE + " ") and row.rstrip().endswith(_WAITS)))
+            row = row.replace(_WAITS, "").replace(_DONE, "")
+        if pasted := _PASTED.match(row):
+            pauses.add(index)
+            row = " " * _indent(pasted, indents) + row[pasted.end() :]
+        elif "More" in row and row.rstrip().endswith("--More--"):
+            pauses.add(index + 1)
+        rows[index] = row.rstrip()
+    return Screen(rows, pauses)
+
+
+def _returned(row: str) -> list[str]:
+    """A CR between two texts ends a line, as it does for an editor. Any other only moves the cursor."""
+    if "\r" not in row:
+        return [row]
+    parts = row.split("\r")
+    texts = [index for index, part in enumerate(parts) if part.strip(_WAITS + _DONE + " ")]
+    if not texts:
+        return ["".join(parts)]
+    first, last = texts[0], texts[-1]
+    parts[last] += "".join(parts[last + 1 :])
+    parts[first] = "".join(parts[:first]).replace(" ", "") + parts[first]
+    return parts[first : last + 1]
+
+
+def _indent(pasted: re.Match[str], indents: set[int]) -> int:
+    """With the backspaces lost, the blanks after a mark may be its own, those that rubbed it out, or the line's."""
+    blanks = max(len(pasted["after"]) - len(pasted["before"]), 0)
+    choices = (blanks - own for own in (0, 1, 8, 9, 10))
+    return next((choice for choice in choices if choice in indents), blanks)
