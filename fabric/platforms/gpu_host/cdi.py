@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
-
+from fabric import yamlfile
+from fabric.errors import InputError, Problem
 from fabric.model.device import Device, Source
 from fabric.model.server import Access, BadScope, Grant, Server
 from fabric.platforms.gpu_host.nodes import NODE, Nodes, Unit
@@ -59,10 +59,13 @@ def read(device: Device, server: Server, nodes: Nodes, path: str, section: Secti
         line, row = next(((n, row.strip()) for n, row in rows if re.search(rf"{re.escape(text)}\b", row)), (None, text))
         return Source(device.name, device.file, line, row)
 
+    twice: list[Problem] = []
     try:
-        spec = json.loads(section.text) if path.endswith(".json") else yaml.safe_load(section.text)
-    except yaml.YAMLError:
-        raise ValueError(f"{path} is not YAML") from None
+        spec = json.loads(section.text) if path.endswith(".json") else yamlfile.read(section.text, path, twice).data
+    except InputError as error:
+        raise ValueError(f"{path} is not YAML: {error.problems[0].cause}") from None
+    if twice:
+        raise ValueError(f"{path}: {twice[0].cause}")
     for entry in spec["devices"] if spec["kind"] == KIND else ():
         tenant, parts = str(entry["name"]), (spec.get("containerEdits") or {}, entry["containerEdits"])
         edits = {key: [x for part in parts for x in part.get(key) or ()] for key in ("deviceNodes", "mounts", "env")}

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from fabric.files import without_repeats
 from fabric.model.device import Capture, Device, Gap
 from fabric.model.nvlink import Linked, Partition
 from fabric.model.subnet import guid_text
@@ -16,17 +17,11 @@ BY_LOCATION, BY_GUID = "location_based", "gpuuid_based"
 def parse(name: str, file: str, capture: Capture) -> Device:
     device = Device(name, "nvos", file, kind="domain")
     try:
-        for number, entry in json.loads(capture.config, object_pairs_hook=_without_repeats).items():
+        for number, entry in json.loads(capture.config, object_pairs_hook=without_repeats).items():
             _read_partition(device, int(number), entry)
     except MALFORMED as error:
         device.gaps.append(Gap("the controller's answer cannot be read", device.absence(why_malformed(error))))
     return device
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(unique := dict(pairs)) < len(pairs):
-        raise ValueError("a key is listed twice")
-    return unique
 
 
 def members(entry: dict[str, Any]) -> set[tuple[int, str]]:
@@ -38,6 +33,8 @@ def members(entry: dict[str, Any]) -> set[tuple[int, str]]:
 
 
 def _read_partition(device: Device, number: int, entry: dict[str, Any]) -> None:
+    if not isinstance(entry["name"], str):
+        raise ValueError(f"the name of partition {number} is no text")
     label, listed = f"partition {number} ({entry['name']})", members(entry)
     device.facts[Partition(number, entry["name"], int(entry.get("mcast-limit") or 0))] = (device.absence(label),)
     for guid, place in sorted(listed):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from fabric.model.text import natural
@@ -44,7 +45,8 @@ class Config:
         # Those that unset nothing and are no path that we know, so that they may mean something else.
         self.in_vain: list[tuple[Statement, int]] = []
         self._root = _Branch()
-        self._room = MOST_SETTINGS
+        # The statement with which the ranges stand for too many settings. Then none of them is run.
+        self.excess: Statement | None = None
 
     def copy(self) -> "Config":
         other = Config(self.comments)
@@ -54,13 +56,15 @@ class Config:
 
     def run(self, statements: list[Statement]) -> None:
         shapes = paths.shapes(statement.words for statement in statements)
+        totals = accumulate(paths.count(x.words, shapes[x.words]) for x in statements)
+        if excess := next((x for x, total in zip(statements, totals, strict=True) if total > MOST_SETTINGS), None):
+            self.excess = excess
+            self.unknown += ((statement, shapes[statement.words].end) for statement in statements)
+            return
         for statement in statements:
             shape = shapes[statement.words]
             try:
                 for words in paths.expand(statement.words, shape):
-                    self._room -= 1
-                    if self._room < 0:
-                        raise ValueError("too many settings")
                     (self._set if statement.verb == "set" else self._unset)(Setting(words, shape, statement))
             except ValueError:
                 self.unknown.append((statement, shape.end))

@@ -6,7 +6,7 @@ from fabric.model import facts as f
 from fabric.model.device import Capture, Device, Gap, Source
 from fabric.model.ip import FAMILIES
 from fabric.platforms.nvue import acls, dpu, live, names, parse_overlay, parse_policy, parse_vrfs, paths, secrets, text
-from fabric.platforms.nvue.config import Config
+from fabric.platforms.nvue.config import MOST_SETTINGS, Config
 from fabric.platforms.nvue.nodes import Settings
 from fabric.platforms.nvue.parse_interfaces import Interfaces
 
@@ -19,6 +19,10 @@ def parse(name: str, file: str, capture: Capture) -> Device:
     rows, read = capture.config.split("\n"), text.read(capture.config)
     config = Config(row for _, row in read.comments)
     config.run(read.statements)
+    if config.excess:
+        cause = f"its config is too large: its ranges stand for more than {MOST_SETTINGS:,} settings"
+        device.gaps.append(Gap(cause, Source(name, file, config.excess.lines[-1], "")))
+        return device
     read_settings(device, config, rows, read.is_yaml)
     device.unparsed += (Source(name, file, number, secrets.shown_row(rows[number - 1])) for number in read.strays)
     if read.broken:

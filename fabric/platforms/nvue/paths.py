@@ -93,6 +93,18 @@ def expand(words: Words, shape: Shape) -> Iterator[Words]:
     return product(*choices)
 
 
+def count(words: Words, shape: Shape) -> int:
+    """How many commands `expand` gives at most, without making them."""
+    keys = (words[step.end - 1] for step in shape.steps if step.kind in ("names", "vlans"))
+    return prod(_members(key) for key in keys if "-" in key or "," in key)
+
+
+def _members(key: str) -> int:
+    """A key that has too many is not expanded, but reported."""
+    spans = ([max(int(high) - int(low) + 1, 0) for low, high in _RANGE.findall(part)] for part in key.split(","))
+    return min(sum(map(prod, spans)), MOST_NAMES)
+
+
 def names(text: str) -> list[str]:
     """`swp1-2,4,swp9s0-1`. A bare number takes the start of the name before it."""
     if text and "," not in text and "-" not in text:

@@ -18,7 +18,7 @@ def public(words: Words, understood: int) -> int:
     """How many words may be shown. Those that are understood all may, so a tenant can be called `secret`."""
     for index in range(understood, len(words)):
         # A snippet is free text for any file.
-        if _SECRET_FOLLOWS.fullmatch(words[index]) or words[:index] == ("system", "config", "snippet"):
+        if _SECRET_FOLLOWS.fullmatch(words[index]) or (index == 3 and words[:3] == ("system", "config", "snippet")):
             return index + 1
         if re.search(r"://[^/\s]*@", words[index]):
             return index

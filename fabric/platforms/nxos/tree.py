@@ -14,7 +14,7 @@ from fabric.platforms.switching import MAX_VNI, allowed_after
 
 INDENT = "  "
 ALLOWED = "switchport trunk allowed vlan"
-_BANNER = re.compile(r"^banner (?:motd|exec) (\S).*?\1", re.MULTILINE | re.DOTALL)
+_BANNER = re.compile(r"^banner (?:motd|exec) ([^\s\u0100-\U0010ffff]).*?\1", re.MULTILINE | re.DOTALL)
 # These take a secret with no word before it that says so.
 _BARE_SECRET = re.compile(
     r"^( *(?:rmon event \d+ (?:log )?trap|snmp-server mib community-map)| +authentication) .*", re.MULTILINE

@@ -1,11 +1,13 @@
 """A subnet manager's config is its `partitions.conf`, byte for byte."""
 
 from fabric.model import subnet as ib
-from fabric.model.device import Capture, Device, Source
+from fabric.model.device import Capture, Device, Gap, Source
 from fabric.model.subnet import Discarded, Ipoib, Member, Subnet
 from fabric.platforms.opensm import conf, readback
 
 _MOST_QUOTED = 200
+# Each such member is in a partition with every other, so their cost grows with their square.
+MAX_ALL_MEMBERS = 2_048
 
 
 def parse(name: str, file: str, capture: Capture) -> Device:
@@ -18,6 +20,11 @@ def parse(name: str, file: str, capture: Capture) -> Device:
         text = rows[line - 1].encode(errors="surrogateescape").decode(errors="replace")
         return Source(name, file, line, text.strip().partition("\r")[0][:_MOST_QUOTED])
 
+    wide = [line for each in read.definitions for port, _, line in each.members if port in (ib.ALL, ib.ALL_CAS)]
+    if len(wide) > MAX_ALL_MEMBERS and not read.error:
+        cause = f"its config is too large: it names all ports more than {MAX_ALL_MEMBERS:,} times"
+        device.gaps.append(Gap(cause, source(wide[MAX_ALL_MEMBERS])))
+        return device
     if read.error:
         cause, line = read.error
         cited: tuple[Source, ...] = (source(line) if line else device.absence(cause),)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fabric.files import without_repeats
 from fabric.model import subnet as ib
 from fabric.model.device import Capture, Device, Gap, Source
 from fabric.model.facts import Fact
@@ -22,7 +23,7 @@ def parse(name: str, file: str, capture: Capture) -> Device:
     subnet = Subnet()
     device = Device(name, "ufm", file, kind="manager", subnet=subnet)
     try:
-        _read_partitions(device, json.loads(capture.config))
+        _read_partitions(device, json.loads(capture.config, object_pairs_hook=without_repeats))
         if PORTS in capture.show:
             file = f"show/{name}/{PORTS}"
             found = (_adapter(Source(name, file, None, ""), row) for row in json.loads(capture.show[PORTS]))
@@ -50,6 +51,8 @@ def _read_partitions(device: Device, answer: dict[str, Any]) -> None:
     device.facts[everyone] = (cite(f"0x7fff: membership {said or 'unknown'}"),)
     device.facts[ib.CLOSED_DEFAULT[1]] = (cite("UFM's own port is a full member"),)
     for key, entry in keyed.items():
+        if not isinstance(entry["partition"], str):
+            raise ValueError(f"the name of {key_text(key)} is no text")
         label = f"{key_text(key)} ({entry['partition']})"
         for row in entry["guids"]:
             guid, full = int(row["guid"], 16), _FULL[row["membership"]]
