@@ -12,6 +12,7 @@ from fabric.deploy.connect import Connector
 from fabric.deploy.parallel import Progress, silent
 from fabric.deploy.plan import Plan
 from fabric.deploy.scope import Refusal, check_names
+from fabric.deploy.snapshot import Folders
 from fabric.deploy.work import Outcome
 from fabric.errors import InputError, Problem
 from fabric.intent import allocate, inventory, values
@@ -26,10 +27,10 @@ def _names(tenants: Collection[str]) -> list[str]:
     return [tenants] if isinstance(tenants, str) else list(dict.fromkeys(tenants))
 
 
-def _read(design: Design, snapshot: Folder | None, progress: Progress) -> list[snapshots.Reading]:
+def _read(design: Design, snapshot: Folders | None, progress: Progress) -> list[snapshots.Reading]:
     if snapshot is None:
         return Connector(design.inventory).collect(progress)
-    return snapshots.read(Path(snapshot), {name: device.platform for name, device in design.inventory.devices.items()})
+    return snapshots.read(snapshot, {name: device.platform for name, device in design.inventory.devices.items()})
 
 
 def load(folder: Folder | None = None) -> Design:
@@ -42,7 +43,7 @@ def plan(
     tenants: Collection[str] | None = None,
     *,
     remove: bool = False,
-    snapshot: Folder | None = None,
+    snapshot: Folders | None = None,
     progress: Progress = silent,
 ) -> Plan:
     """Read the devices, or a snapshot, and work out the change for some tenants, or with None for all.
@@ -70,7 +71,7 @@ def rollback(design: Design, *, progress: Progress = silent) -> Outcome:
 
 
 def verify(
-    design: Design, tenants: Collection[str] = (), *, snapshot: Folder | None = None, progress: Progress = silent
+    design: Design, tenants: Collection[str] = (), *, snapshot: Folders | None = None, progress: Progress = silent
 ) -> Report:
     """The verdict on the devices, or on a snapshot. With tenants: what involves them, and every blind spot."""
     check_names(design, _names(tenants))
@@ -78,7 +79,7 @@ def verify(
     return verdict.verify(design, [reading.parse() for reading in readings], _names(tenants))
 
 
-def audit(folder: Folder, *, vouch: Iterable[str] = ()) -> Report:
+def audit(folder: Folders, *, vouch: Iterable[str] = ()) -> Report:
     """The verdict on anybody's configs, taking VRFs of one name for one tenant."""
     patterns = dict.fromkeys(vouch, "vouched for by the caller")
     for pattern in patterns:
@@ -86,4 +87,4 @@ def audit(folder: Folder, *, vouch: Iterable[str] = ()) -> Report:
             values.pattern(pattern)
         except values.Invalid as error:
             raise InputError(Problem("--vouch", None, error.cause, error.remedy)) from None
-    return verdict.audit([reading.parse() for reading in snapshots.read(Path(folder))], patterns)
+    return verdict.audit([reading.parse() for reading in snapshots.read(folder)], patterns)

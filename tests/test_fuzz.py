@@ -73,7 +73,6 @@ def test_a_number_that_cannot_be_is_unparsed(among, tmp_path, platform, lines):
         ("nvue", "nv set interface swp1-8000 bridge domain br_default vlan 1-4094\n"),
         ("linux", "\n" * 1_000_001),
         ("linux", "!" * 1_000_001),
-        ("ufm", " " * 1_000_001),
     ],
     ids=lambda value: ascii(value[:24]),
 )
@@ -81,6 +80,12 @@ def test_a_config_beyond_a_limit_is_unreadable(among, tmp_path, platform, lines)
     device = edited(among, tmp_path, platform, lambda text: text + lines)
 
     assert (device.facts, "its config is too large" in device.gaps[0].cause) == ({}, True)
+
+
+def test_the_answer_of_ufm_may_be_one_long_line(among, tmp_path):
+    device = edited(among, tmp_path, "ufm", lambda text: text.replace("\n", "") + " " * 1_000_001)
+
+    assert (bool(device.facts), device.gaps) == (True, [])
 
 
 def test_a_partition_file_that_names_all_ports_without_end(among, tmp_path):

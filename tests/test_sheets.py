@@ -6,7 +6,9 @@ import pytest
 
 from fabric import yamlfile
 from fabric.errors import InputError
-from fabric.intent import cabling, hostlist
+from fabric.intent import budget, cabling, hostlist, sheet
+from fabric.platforms import bounds
+from tests.support.site import ROOT
 
 HEADER = "host,nic,role,device,port,guid,gpus\n"
 ROWS = "gpu01,eth0,front,leaf1,Ethernet1/1,,0-1\ngpu01,ib0,ib,ibleaf,17,0x0002c90300a1b2c3,\n"
@@ -168,3 +170,15 @@ def test_a_file_that_is_too_large_or_never_ends(demo):
     os.mkfifo(demo.root / "tenants/new.yaml")
 
     assert all(cause in refusal(demo) for cause in ("larger than 256 MiB", "a pipe"))
+
+
+def test_the_docs_state_each_limit():
+    page = (ROOT / "docs/input.md").read_text()
+    limits = {name: x for module in (yamlfile, hostlist, budget, sheet, bounds) for name, x in vars(module).items()}
+    stated = {
+        name: f"{x >> 20} MiB" if name == "MAX_CHARACTERS" else f" {x:,}"
+        for name, x in limits.items()
+        if name[:4] == "MAX_"
+    }
+
+    assert [name for name, text in stated.items() if text not in page] == []

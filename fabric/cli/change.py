@@ -12,7 +12,7 @@ import click
 
 import fabric
 from fabric.cli.console import EXIT, progress
-from fabric.cli.options import FOLDER, tenants_option
+from fabric.cli.options import Parts, snapshot_option, tenants_option
 from fabric.errors import InputError, Problem
 
 if TYPE_CHECKING:
@@ -50,17 +50,17 @@ def announce_half_done(inventory: Path | None) -> None:
 @click.command()
 @tenants_option
 @remove_option
-@click.option("--snapshot", type=FOLDER, metavar="DIR", help="Read this snapshot instead of the devices.")
+@snapshot_option
 @click.option("--out", type=FILE, metavar="FILE", help="Save the plan, for review and for `push --plan`.")
 @click.pass_obj
-def plan(
-    inventory: Path | None, tenants: tuple[str, ...], remove: bool, snapshot: Path | None, out: Path | None
-) -> None:
+def plan(inventory: Path | None, tenants: tuple[str, ...], remove: bool, snapshot: Parts, out: Path | None) -> None:
     """Show the commands for each device, and what becomes reachable or unreachable."""
     from fabric.deploy import saved
     from fabric.report import changes
 
-    made = fabric.plan(fabric.load(inventory), tenants or None, remove=remove, snapshot=snapshot, progress=progress)
+    made = fabric.plan(
+        fabric.load(inventory), tenants or None, remove=remove, snapshot=snapshot or None, progress=progress
+    )
     say(changes.plan_lines(made, commands=True))
     if out and not made.refusals:
         saved.write(out, made)

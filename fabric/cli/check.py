@@ -11,7 +11,16 @@ import click
 
 import fabric
 from fabric.cli.console import EXIT, finish, progress
-from fabric.cli.options import FOLDER, HOST, full_option, json_option, report_options, snapshot_option, tenants_option
+from fabric.cli.options import (
+    FOLDER,
+    HOST,
+    Parts,
+    full_option,
+    json_option,
+    report_options,
+    snapshot_option,
+    tenants_option,
+)
 from fabric.cli.publish import STDOUT, publishing
 
 if TYPE_CHECKING:
@@ -28,24 +37,24 @@ _Judged = tuple["Report", "Design | None"]
 @full_option
 @report_options
 @click.pass_obj
-def verify(inventory: Path | None, /, tenants: tuple[str, ...], snapshot: Path | None, **output: Any) -> None:
+def verify(inventory: Path | None, /, tenants: tuple[str, ...], snapshot: Parts, **output: Any) -> None:
     """Prove that tenants are connected and apart, as the intent says."""
 
     def judge() -> _Judged:
         design = fabric.load(inventory)
-        return fabric.verify(design, tenants, snapshot=snapshot, progress=progress), design
+        return fabric.verify(design, tenants, snapshot=snapshot or None, progress=progress), design
 
     _conclude("verify", judge, tenants, snapshot, **output)
 
 
 @click.command()
-@click.argument("folder", type=FOLDER, metavar="DIR")
+@click.argument("folder", type=FOLDER, nargs=-1, required=True, metavar="DIR...")
 @click.option("--tenant", "-t", "tenants", multiple=True, metavar="NAME", help="A VRF or partition. May be repeated.")
 @click.option("--vouch", multiple=True, metavar="REGEX", help="Take unknown lines that match whole for harmless.")
 @json_option
 @full_option
 @report_options
-def audit(folder: Path, tenants: tuple[str, ...], vouch: tuple[str, ...], **output: Any) -> None:
+def audit(folder: Parts, tenants: tuple[str, ...], vouch: tuple[str, ...], **output: Any) -> None:
     """Prove that VRFs and partitions are apart in anybody's configs, with no intent."""
     from fabric.judge.standing import limited
 
@@ -60,7 +69,7 @@ def _conclude(
     command: str,
     judge: Callable[[], _Judged],
     tenants: tuple[str, ...],
-    snapshot: Path | None,
+    snapshot: Parts,
     *,
     as_json: bool,
     full: bool,
@@ -71,7 +80,7 @@ def _conclude(
     from fabric.report import handover
     from fabric.report.run import Run, collected
 
-    run = Run(command, name, tuple(dict.fromkeys(tenants)), from_files=snapshot is not None)
+    run = Run(command, name, tuple(dict.fromkeys(tenants)), from_files=bool(snapshot))
     with publishing(run, paths) as files:
         if hand_over and not tenants:
             raise click.UsageError("--hand-over needs --tenant NAME, to say whose report it is.")
@@ -93,9 +102,7 @@ def _conclude(
 @json_option
 @full_option
 @click.pass_obj
-def explain(
-    inventory: Path | None, source: str, destination: str, snapshot: Path | None, as_json: bool, full: bool
-) -> None:
+def explain(inventory: Path | None, source: str, destination: str, snapshot: Parts, as_json: bool, full: bool) -> None:
     """Say why two hosts can or cannot talk, on each plane and in both directions.
 
     SRC and DST are hosts of the cabling, or single ports as host:nic. The answer comes from what the devices hold.
@@ -106,6 +113,6 @@ def explain(
 
     design = fabric.load(inventory)
     ends = hosts.find(design, source, destination)
-    found = pair.explain(design, fabric.verify(design, snapshot=snapshot, progress=progress), *ends)
+    found = pair.explain(design, fabric.verify(design, snapshot=snapshot or None, progress=progress), *ends)
     click.echo(json.dumps(found.to_json(), indent=1) if as_json else "\n".join(explanation.lines(found, full)))
     sys.exit(EXIT[found.verdict])

@@ -11,6 +11,8 @@ from fabric.cli import completion
 from fabric.errors import suggest
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+# A snapshot's folder, or those of its parts.
+Parts = tuple[Path, ...]
 
 
 class Name(click.types.StringParamType):
@@ -43,7 +45,7 @@ tenants_option = click.option(
     help="A tenant or service. May be repeated.",
 )
 snapshot_option = click.option(
-    "--snapshot", type=FOLDER, metavar="DIR", help="Read this snapshot instead of the devices."
+    "--snapshot", type=FOLDER, multiple=True, metavar="DIR", help="Read this snapshot, or these parts, not the devices."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 full_option = click.option("--full", is_flag=True, help="Print every finding and every quoted line.")

@@ -193,7 +193,8 @@ def _read_device(part: Part, name: str, platform: str | None) -> Reading:
         if part.manifest and file not in changed:
             return decode(data[file])
         cleaned = terminal.clean(characters(data[file]), is_config)
-        gaps.extend(Gap(x.cause, Source(name, file, x.line, x.text)) for x in cleaned.flaws)
+        for cause, line, quoted in cleaned.flaws:
+            gaps.append(Gap(cause, Source(name, file, line if quoted else None, quoted or f"at line {line}")))
         return cleaned.text
 
     file, *shown = data

@@ -45,7 +45,8 @@ class Cable(NamedTuple):
         return Port(self.device, self.bond or self.port)
 
 
-class Nic(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Nic:
     """A host's interface. A bond has several cables."""
 
     host: str

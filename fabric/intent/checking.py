@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fabric.errors import Problem, suggest
+from fabric.intent.sheet import MAX_PROBLEMS
 from fabric.intent.values import Invalid
 from fabric.yamlfile import Document, Location
 
@@ -23,7 +24,10 @@ def check(model: type[Model], document: Document, problems: list[Problem]) -> Mo
         try:
             return model.model_validate(data)
         except ValidationError as failure:
-            errors = failure.errors()
+            errors = failure.errors(include_url=False)
+        if len(errors) > MAX_PROBLEMS:
+            problems += (_problem(model, document, error) for error in errors[:MAX_PROBLEMS])
+            return None
         if first:
             problems += (_problem(model, document, error) for error in errors)
             document.refused |= {_location(error) for error in errors if error["type"] != "extra_forbidden"}

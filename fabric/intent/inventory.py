@@ -10,8 +10,9 @@ from typing import TypeVar
 from fabric import yamlfile
 from fabric.errors import InputError, Problem
 from fabric.files import read_text
-from fabric.intent import cabling, endpoints, hostlist, schema, shares, values
+from fabric.intent import cabling, endpoints, hostlist, schema, shares, spelling, values
 from fabric.intent.adapters import Hca
+from fabric.intent.budget import Budget
 from fabric.intent.cabling import Nic
 from fabric.intent.checking import check
 from fabric.intent.endpoints import Domain, Endpoint, GpuHost, Manager, Switch
@@ -138,9 +139,10 @@ class Inventory:
 
 def read(root: Path, problems: list[Problem]) -> Inventory:
     """Errors are added to `problems`, and raised only where nothing more can be checked."""
-    owners, refused = _read_owners(root, problems)
+    budget = Budget()
+    owners, refused = _read_owners(root, problems, budget)
     try:
-        document = yamlfile.read(read_text(root / FILE, FILE), FILE, problems)
+        document = budget.spend(yamlfile.read(read_text(root / FILE, FILE), FILE, problems))
         _check_format(document)
         settings = check(schema.Fabric, document, problems)
         if settings is None:
@@ -152,7 +154,8 @@ def read(root: Path, problems: list[Problem]) -> Inventory:
         unknown = frozenset(_written_devices(document) - devices.keys())
         known = {name: switch.platform for name, switch in switches.items()} | dict.fromkeys(unknown)
         fabrics = list(dict.fromkeys(manager.fabric for manager in managers.values()))
-        cables = cabling.read(read_text(root / cabling.FILE, cabling.FILE), known, problems, fabrics, domains)
+        spelt = spelling.of_inventory(root, [owner.spec for owner in owners.values()], devices)
+        cables = cabling.read(read_text(root / cabling.FILE, cabling.FILE), known, problems, fabrics, domains, *spelt)
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     servers = {x.name: _seated(x, settings, cables) for x in devices.values() if isinstance(x, GpuHost)}
@@ -184,7 +187,7 @@ def _check_format(document: yamlfile.Document) -> None:
         raise InputError(document.problem(("format",), cause, f"upgrade fabctl, or write format: {schema.FORMAT}"))
 
 
-def _read_owners(root: Path, problems: list[Problem]) -> tuple[dict[str, Owner], set[str]]:
+def _read_owners(root: Path, problems: list[Problem], budget: Budget) -> tuple[dict[str, Owner], set[str]]:
     owners: dict[str, Owner] = {}
     files: dict[str, str] = {}
     refused: set[str] = set()
@@ -205,7 +208,7 @@ def _read_owners(root: Path, problems: list[Problem]) -> tuple[dict[str, Owner],
             except values.Invalid as error:
                 problems.append(Problem(file, 1, error.cause, f"rename the file: {error.remedy}"))
             try:
-                document = yamlfile.read(read_text(path, file), file, problems)
+                document = budget.spend(yamlfile.read(read_text(path, file), file, problems))
                 if spec := check(model, document, problems):
                     owners[path.stem] = Owner(path.stem, spec, document, tuple(shares.of(path.stem, spec)))
                     continue

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fabric.errors import InputError, Problem
-from fabric.files import read_text, write_atomically
+from fabric.files import read_text, whole_characters, without_repeats, write_atomically
 from fabric.intent import values
 from fabric.model.ip import parse_ip, parse_prefix
 from fabric.model.subnet import key_text
@@ -133,7 +133,7 @@ def read(root: Path) -> Lock:
 def parse(text: str) -> Lock:
     remedy = "restore it from git; deleting it would move IDs that are in use"
     try:
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        data = json.loads(whole_characters(text), object_pairs_hook=without_repeats)
         if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
             cause = f"format {data['format']} is not one that this release reads"
             raise InputError(Problem(FILE, None, cause, "upgrade fabctl"))
@@ -160,15 +160,6 @@ def parse(text: str) -> Lock:
     except (ValueError, RecursionError) as error:
         raise InputError(Problem(FILE, None, str(error), remedy)) from None
     return lock
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A careless merge leaves two entries of one name, and JSON would keep the last."""
-    unique = dict(pairs)
-    if len(unique) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise ValueError(f"{next(name for name in names if names.count(name) > 1)!r} is listed twice")
-    return unique
 
 
 _WORDS_IN_NAME = {"vlan": 2, "tag": 3, "port": 2, "gpu": 2}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 import netaddr
@@ -213,6 +214,7 @@ def check_not_rounded(digits: str, safe: str) -> None:
         raise Invalid(cause, f"look the GUID up again; if it is right, write {safe}")
 
 
+@lru_cache(maxsize=1024)
 def small_number(text: str) -> int | None:
     """A port or a slot. A column of numbers may have been saved with decimals."""
     return int(found[1]) if (found := _SMALL.fullmatch(text)) else None

@@ -1,4 +1,4 @@
-"""How large a config may be. One that is larger is not parsed, so that no file can hold a verdict up."""
+"""How large a switch's config may be. One that is larger is not parsed, so that no file can hold a verdict up."""
 
 import re
 from dataclasses import replace
@@ -24,8 +24,9 @@ _WIDEST = 10_000
 
 
 def parse(platform: str, parser: Parser, name: str, file: str, capture: Capture) -> Device:
-    if beyond := excess(capture.config):
-        gap = Gap(f"its config is too large: {beyond[0]}", Source(name, file, beyond[1], ""))
+    # One subnet manager lists the ports of a whole fabric, and UFM does so on one line.
+    if parser.kind == "switch" and (beyond := excess(capture.config)):
+        gap = Gap(f"its config is too large: {beyond[0]}", Source(name, file, None, f"at line {beyond[1]}"))
         return Device(name, platform, file, gaps=[gap], kind=parser.kind)
     if capture.show or parser.kind != "switch":
         config = capture.config if parser.kind == "switch" or parser.verbatim else whole_characters(capture.config)

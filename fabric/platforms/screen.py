@@ -31,9 +31,10 @@ _WAITING = re.compile(
     re.MULTILINE,
 )
 _PASTED = re.compile(rf"(?P<before> ?){_MORE}(?P<after> *)")
-# Colours, erasing to the line's end, modes, window titles, the bell, and how `less` folds a long line.
+# Colours, erasing to the line's end, modes, a prompt's window title, the bell, and how `less` folds a long line.
 _SILENT = re.compile(
-    r"\x1b(?:\[[0-9;:]{0,60}+[mKtn]|\[\?[0-9;]{1,30}+[hl]|[=>]|\([AB0]|\][^\x07\x1b\n]{0,500}+(?:\x07|\x1b\\))"
+    r"\x1b(?:\[[0-9;:]{0,60}+[mKtn]|\[\?[0-9;]{1,30}+[hl]|[=>]|\([AB0])"
+    r"|\x1b\][^\x07\x1b\n]{0,500}+(?:\x07|\x1b\\)(?=[^\n]{0,500}?[#$>])"
     r"|\x07| \x08(?!\x08| \x08)(?<!\x08 \x08)|(?<=\r)\x00|\x1a\s*+\Z"
 )
 _CLEARED = re.compile(r"(?:\x1b\[[0-9;]{0,9}+[HJ])++")

@@ -55,6 +55,7 @@ class Flaw(NamedTuple):
 
     cause: str
     line: int
+    # Empty where the line has nothing to quote.
     text: str
 
 
@@ -111,8 +112,8 @@ def _is_clean(text: str) -> bool:
 
 
 def _quotable(row: str) -> str:
-    """Up to the filter, whose pattern could be a secret."""
-    return "" if screen.has_control(row) else row.partition("|")[0].strip()
+    """The first words only, as an argument could be a secret."""
+    return "" if screen.has_control(row) else " ".join(row.split(" ")[:2]).partition("|")[0].strip()
 
 
 def _turns(rows: list[str], is_config: bool) -> list[_Turn]:

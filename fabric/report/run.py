@@ -1,13 +1,12 @@
 """The run that a report file speaks for: which command, on what, and when."""
 
-import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from fabric.errors import InputError
-from fabric.files import read_text
+from fabric.deploy import manifest
 
 # Every report file has this near its start, so that a run can tell one from a file that is someone's own.
 MARK = "fabctl report, format 1"
@@ -33,10 +32,13 @@ class Run:
         return f"fabctl {version('fabctl')}"
 
 
-def collected(snapshot: Path) -> datetime | None:
-    """A new verdict on an old snapshot must not look fresh, so reports carry the manifest's oldest time."""
+def collected(parts: Iterable[Path]) -> datetime | None:
+    """A new verdict on an old snapshot must not look fresh, so reports carry the manifests' oldest time."""
+    manifests = [manifest.read(folder) for folder in parts]
+    if not all(manifests):
+        return None
+    moments = (device.moment for found in manifests if found for device in found.devices.values())
     try:
-        devices = json.loads(read_text(snapshot / "manifest.json"))["devices"].values()
-        return min(datetime.fromisoformat(device["time"]).astimezone(UTC) for device in devices if device["time"])
-    except (InputError, LookupError, TypeError, ValueError, OverflowError):
+        return min((moment.astimezone(UTC) for moment in moments if moment), default=None)
+    except OverflowError:
         return None

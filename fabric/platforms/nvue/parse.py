@@ -21,7 +21,7 @@ def parse(name: str, file: str, capture: Capture) -> Device:
     config.run(read.statements)
     if config.excess:
         cause = f"its config is too large: its ranges stand for more than {MOST_SETTINGS:,} settings"
-        device.gaps.append(Gap(cause, Source(name, file, config.excess.lines[-1], "")))
+        device.gaps.append(Gap(cause, device.absence(f"at line {config.excess.lines[-1]}")))
         return device
     read_settings(device, config, rows, read.is_yaml)
     device.unparsed += (Source(name, file, number, secrets.shown_row(rows[number - 1])) for number in read.strays)
