@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fabric import platforms
 from fabric.compiler import services
+from fabric.compiler.exempt import Exempt
 from fabric.intent.design import Design
 from fabric.model import facts as f
 from fabric.model.device import Facts, Port
@@ -25,7 +26,8 @@ class Claim(NamedTuple):
 
 class Claims:
     def __init__(self, design: Design) -> None:
-        self._design = design
+        self._design, self._exempt = design, Exempt(design)
+        self._svis: dict[str, dict[str, int]] = defaultdict(dict)
         self._everywhere: dict[f.Subject, str] = {}
         self._on: dict[str, dict[f.Subject, str]] = defaultdict(dict)
         self._targets: dict[str, str] = {}
@@ -62,6 +64,8 @@ class Claims:
                 )
                 subjects = [interface.subject, *([f.Subject("vlan", value)] if key.kind == "vlan" else [])]
                 self._on[words[1]] |= dict.fromkeys(subjects, key.owner)
+                if key.kind == "vlan":
+                    self._svis[words[1]][interface.interface] = int(value)
         for port, owner in self.ports.items():
             self._on[port.device][f.Subject("interface", port.name)] = owner
 
@@ -72,6 +76,20 @@ class Claims:
         return self._on[device].get(subject, self._everywhere.get(subject))
 
     def of(self, device: str, facts: Facts) -> dict[f.Fact, Claim]:
+        claims = self._with_unmanaged(device, facts)
+        for fact in self._unmanaged_among(device, claims):
+            del claims[fact]
+        return claims
+
+    def unmanaged(self, device: str, facts: Facts) -> dict[f.Fact, Claim]:
+        """What would be an owner's, but for its `unmanaged` entries."""
+        return self._unmanaged_among(device, self._with_unmanaged(device, facts)) if self._exempt.on(device) else {}
+
+    def _unmanaged_among(self, device: str, claims: dict[f.Fact, Claim]) -> dict[f.Fact, Claim]:
+        svis, found = self._svis[device], claims.items() if self._exempt.on(device) else ()
+        return {fact: claim for fact, claim in found if self._exempt.covers(device, claim.owner, fact, svis)}
+
+    def _with_unmanaged(self, device: str, facts: Facts) -> dict[f.Fact, Claim]:
         subjects = self._on[device] | self._dependents(device, facts)
         claims: dict[f.Fact, Claim] = {}
         # The platform makes and removes these with the VNI, so no layer lists them.
@@ -135,8 +153,10 @@ class Claims:
         return Claim(service)
 
     def intrusions(self, facts: Facts, claimed: dict[f.Fact, Claim]) -> Iterator[tuple[f.Fact, str]]:
-        """Facts that are not ours, yet use an owner's VRF, VNI or route target."""
+        """Facts that are not ours, yet use an owner's VRF, VNI or route target. No entry excuses another's use."""
         implied = in_transit(facts)
+        device = next((source.device for sources in facts.values() for source in sources), "")
+        unmanaged = self.unmanaged(device, facts)
         for fact in (fact for fact in facts if fact not in claimed and fact not in implied):
             owner = None
             match fact:
@@ -146,5 +166,16 @@ class Claims:
                     owner = self._vnis.get(fact.vni)
                 case f.InVrf(vrf=vrf) | f.LocalLeak(source_vrf=vrf) | f.StaticRoute(egress_vrf=str(vrf)):
                     owner = self._everywhere.get(f.Subject("vrf", vrf))
-            if owner:
+            if not owner:
+                continue
+            if claim := unmanaged.get(fact):
+                excused = claim.owner == owner or self._imports_its_service(claim.owner, owner, fact)
+            else:
+                local = isinstance(fact, f.InVrf) or fact.subject.kind == "vlan"
+                excused = local and self._exempt.covers(device, owner, fact)
+            if not excused:
                 yield fact, owner
+
+    def _imports_its_service(self, user: str, service: str, fact: f.Fact) -> bool:
+        imports = isinstance(fact, f.Target) and (fact.direction, fact.instance.kind) == ("in", "vrf")
+        return imports and service in self._design.tenants[user].uses

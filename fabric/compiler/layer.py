@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from fabric import platforms
 from fabric.compiler import groups, services
+from fabric.compiler.claims import Claims
 from fabric.intent.cabling import GATEWAY_ROLE
 from fabric.intent.design import Design, Evpn, Network, Tenant
 from fabric.intent.endpoints import Switch
@@ -22,7 +23,13 @@ def compile_layers(design: Design) -> dict[str, Facts]:
     placed += (_tenant(design, tenant) for tenant in design.tenants.values())
     for device, fact in (each for part in placed for each in part):
         layers[device][fact] = ()
-    return {name: platforms.get(design.inventory.switches[name].platform).settle(x) for name, x in layers.items()}
+    layers = {name: platforms.get(design.inventory.switches[name].platform).settle(x) for name, x in layers.items()}
+    if any(owner.spec.unmanaged for owner in design.inventory.owners.values()):
+        claims = Claims(design)
+        for name, layer in layers.items():
+            for fact in claims.unmanaged(name, layer):
+                del layer[fact]
+    return layers
 
 
 def parked(port: str, parking_vlan: int) -> list[f.Fact]:
@@ -39,10 +46,10 @@ def _ports(design: Design) -> Placed:
     tagged: dict[Port, set[int]] = defaultdict(set)
     routed: set[Port] = set()
     for network in (network for tenant in design.tenants.values() for network in tenant.networks):
-        for port in (port for member in network.members for port in member.nic.carriers):
+        for nic, port in ((member.nic, port) for member in network.members for port in member.nic.carriers):
             if network.routed:
                 routed.add(port)
-            elif network.tagged:
+            elif network.is_tagged_on(nic):
                 tagged[port].add(network.vlans[port.device])
             else:
                 untagged[port] = network.vlans[port.device]
@@ -85,7 +92,10 @@ def _evpn(switch: Switch, instance: f.Subject, evpn: Evpn) -> Iterator[f.Fact]:
 
 def _bridged(switch: Switch, tenant: Tenant, network: Network, evpn: Evpn) -> Iterator[f.Fact]:
     vlan = f.Vlan(network.vlans[switch.name], f"{tenant.name}-{network.name}")
-    yield from (vlan, f.VlanVni(vlan.vlan, evpn.vni), f.Redistribute(vlan.subject, "macs"))
+    yield vlan
+    if switch.name in network.access:
+        return
+    yield from (f.VlanVni(vlan.vlan, evpn.vni), f.Redistribute(vlan.subject, "macs"))
     yield from _evpn(switch, vlan.subject, evpn)
     if network.has_gateway:
         svi = platforms.get(switch.platform).svi(vlan.vlan)

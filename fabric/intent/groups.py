@@ -71,6 +71,9 @@ def check(inventory: Inventory, owner: Owner, layouts: list[Layout]) -> Iterator
         told = listed(f"{device} by {_HOW[way]}" for way, device in ways.items())
         cause = f"the switches of {owner.name} would enforce groups in ways that do not work together: {told}"
         yield problem(("groups",), cause, "cable the tenant to switches of one kind, or make each group a tenant")
+    elif "addresses" not in ways and (access := {name for layout in layouts for name in layout.access}):
+        cause = f"groups go with the tunnel on this platform, and {listed(access)} would only bridge"
+        yield problem(("groups",), cause, "cable the tenant to leaves, or make each group a tenant")
     elif "contracts" in ways:
         for index in (n for n, rule in enumerate(spec.allow) if rule.ping and set(rule.to) - set(owner.uses)):
             cause = f"{ways['contracts']} uses contracts, and fabctl knows none that tells a ping from its answer"

@@ -6,6 +6,7 @@ from fabric.errors import Problem, suggest
 from fabric.intent import schema
 from fabric.intent.cabling import GATEWAY_ROLE, Nic
 from fabric.intent.inventory import Inventory, Owner
+from fabric.model.ip import Ip
 from fabric.model.text import listed, natural
 from fabric.yamlfile import Location
 
@@ -25,6 +26,17 @@ class Layout:
     devices: tuple[str, ...]
     spec: schema.Network | schema.Gateway
     location: Location
+    # The roles that take it tagged, though others do not.
+    tagged_on: frozenset[str] = frozenset()
+    # The gateway's address in each family where it is not the first.
+    first_hop: tuple[Ip, ...] = ()
+    reserved: tuple[Ip, ...] = ()
+    even_hosts: bool = False
+    # Those of its switches that only bridge.
+    access: frozenset[str] = frozenset()
+
+    def is_tagged_on(self, role: str) -> bool:
+        return self.tagged or role in self.tagged_on
 
 
 def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list[Layout]:
@@ -35,7 +47,9 @@ def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list
     layouts: list[Layout] = []
     named: set[str] = set()
     for name, spec in owner.spec.networks.items():
-        wanted = [role.lower() for role in spec.nics or (name,)]
+        # `nics: []` is for a VLAN that is ready on some switches, and has no host yet.
+        usual = () if spec.tagged_on or (spec.nics == () and spec.switches) else (name,)
+        wanted = [role.lower() for role in (*(spec.nics or usual), *spec.tagged_on)]
         named.update(wanted)
         if unknown := [role for role in wanted if role not in roles]:
             if any(hca.role == unknown[0] for hca in inventory.hcas(owner)):
@@ -62,15 +76,31 @@ def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list
     return layouts
 
 
+def usual_kind(role: str) -> str:
+    return _KIND_OF_ROLE.get(role, "data")
+
+
 def _layout(inventory: Inventory, name: str, spec: schema.Network, nics: list[Nic], roles: list[str]) -> Layout:
     routed = spec.attach == "routed"
-    kind = spec.kind or ("data" if routed else _KIND_OF_ROLE.get(roles[0], "data"))
-    devices = {cable.device for nic in nics for cable in nic.cables}
+    kind = spec.kind or ("data" if routed or not roles else usual_kind(roles[0]))
+    devices = {cable.device for nic in nics for cable in nic.cables} | (inventory.switches.keys() & spec.switches)
     # MLAG peers share a tunnel endpoint, so either may get the other's traffic.
     devices |= {peer for name in devices if (peer := inventory.switches[name].mlag_peer) in inventory.switches and peer}
     tagged = kind == "storage" if spec.tagged is None else spec.tagged
     return Layout(
-        name, kind, routed, tagged, tuple(nics), tuple(sorted(devices, key=natural)), spec, ("networks", name)
+        name,
+        kind,
+        routed,
+        tagged,
+        tuple(nics),
+        tuple(sorted(devices, key=natural)),
+        spec,
+        ("networks", name),
+        tagged_on=frozenset(role.lower() for role in spec.tagged_on),
+        first_hop=spec.first_hop,
+        reserved=spec.reserved,
+        even_hosts=spec.host_side == "even",
+        access=frozenset(device for device in devices if inventory.switches[device].role == "access"),
     )
 
 

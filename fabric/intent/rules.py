@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from fabric import platforms
 from fabric.errors import Problem, suggest
-from fabric.intent import adapters, cabling, gpus, groups, schema, tenancy
+from fabric.intent import adapters, cabling, gpus, groups, pins, schema, tenancy
 from fabric.intent.cabling import GATEWAY_ROLE, Nic
+from fabric.intent.endpoints import Switch
 from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.layout import GATEWAY, Layout
 from fabric.model.device import Port
 from fabric.model.text import listed
+
+_ONLY_BRIDGED = ("vlan", "vni", "route_target", "rd", "mtu", "tagged", "tagged_on", "switches")
 
 
 def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Problem]:
@@ -22,6 +25,7 @@ def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Pr
     yield from tenancy.check(inventory, layouts)
     for owner in inventory.owners.values():
         yield from _imex(inventory, owner, layouts[owner.name])
+        yield from pins.check(inventory, owner, layouts[owner.name])
         yield from _services(inventory, owner)
         yield from groups.check(inventory, owner, layouts[owner.name])
         yield from _platform_limits(inventory, owner, layouts[owner.name])
@@ -36,13 +40,15 @@ def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Pr
 
 def _switches(inventory: Inventory) -> Iterator[Problem]:
     cabled = {cable.device for nic in inventory.cabling.nics() for cable in nic.cables}
+    used = cabled | {name for owner in inventory.owners.values() for name in pins.switches(owner)}
     router_ids: dict[object, str] = {}
     for name, switch in inventory.switches.items():
 
         def problem(key: str, cause: str, remedy: str, name: str = name) -> Problem:
             return inventory.document.problem(("devices", name, key), cause, remedy)
 
-        for key in ("asn", "router_id") if switch.twin or name in cabled or switch.mlag_peer else ():
+        routes = switch.role != "access" and (name in used or switch.mlag_peer)
+        for key in ("asn", "router_id") if switch.twin or routes else ():
             if getattr(switch, key) is None and ("devices", name, key) not in inventory.document.lines:
                 yield problem(key, f"{name} has no {key}", f"add the {key} of its BGP process")
         if switch.router_id and (first := router_ids.setdefault(switch.router_id, name)) != name:
@@ -56,12 +62,18 @@ def _switches(inventory: Inventory) -> Iterator[Problem]:
             cause = f"{name} names {switch.mlag_peer} as its MLAG peer, and no such device names it back"
             remedy, others = "give each of the two a mlag_peer that names the other", inventory.switches.keys() - {name}
             yield problem("mlag_peer", cause, remedy if peer else suggest(switch.mlag_peer, others, remedy))
-        elif peer and (peer.asn, peer.role) != (switch.asn, "leaf") and None not in (peer.asn, switch.asn):
+        elif peer and not _are_alike(switch, peer):
             yield problem("mlag_peer", f"{name} and {peer.name} are not leaves of one AS", "give an MLAG pair one asn")
     if any(inventory.settings.parking_vlan in part for part in inventory.settings.pools.vlan):
         location = ("parking_vlan",) if ("parking_vlan",) in inventory.document.lines else ("pools", "vlan")
         cause = f"the parking VLAN {inventory.settings.parking_vlan} is inside the VLAN pool"
         yield inventory.document.problem(location, cause, "set parking_vlan to an ID outside the pool")
+
+
+def _are_alike(switch: Switch, peer: Switch) -> bool:
+    if "access" in (switch.role, peer.role):
+        return switch.role == peer.role
+    return (peer.asn, peer.role) == (switch.asn, "leaf") or None in (peer.asn, switch.asn)
 
 
 def _parking(inventory: Inventory) -> Iterator[Problem]:
@@ -117,7 +129,8 @@ def _hosts(inventory: Inventory) -> Iterator[Problem]:
     )
     for owner in inventory.owners.values():
         hosts, problem = owner.spec.hosts, owner.document.problem
-        if not owner.hosts and not any(place[:1] in (("hosts",), ("gpus",)) for place in owner.document.refused):
+        refused = any(place[:1] in (("hosts",), ("gpus",)) for place in owner.document.refused)
+        if not (owner.hosts or refused or pins.switches(owner)):
             yield problem(("hosts",), f"{owner.name} has no hosts", "list `hosts` or `gpus`, or delete the file")
         if unknown := [host for host in hosts if host not in known and host not in excused]:
             remedy = suggest(unknown[0], known, f"add the rows to {cabling.FILE}")
@@ -164,6 +177,7 @@ def _services(inventory: Inventory, owner: Owner) -> Iterator[Problem]:
 
 def _platform_limits(inventory: Inventory, owner: Owner, layouts: list[Layout]) -> Iterator[Problem]:
     examples = {inventory.switches[device].platform: device for layout in layouts for device in layout.devices}
+    examples |= {inventory.switches[x].platform: x for x in owner.spec.switches if x in inventory.switches}
     vrf = owner.spec.vrf or owner.name
     for port in (x for layout in layouts if layout.kind == GATEWAY for nic in layout.nics for x in nic.carriers):
         if why := platforms.get(inventory.switches[port.device].platform).cannot("subinterface", port.name):
@@ -180,13 +194,15 @@ def _platform_limits(inventory: Inventory, owner: Owner, layouts: list[Layout]) 
 def _sharing_a_nic(owner: Owner, layouts: list[Layout]) -> Iterator[Problem]:
     for index, layout in enumerate(layouts):
         roles = {nic.role for nic in layout.nics}
-        for earlier in (each for each in layouts[:index] if any(nic.role in roles for nic in each.nics)):
+        for earlier in layouts[:index]:
+            if not (common := roles & {nic.role for nic in earlier.nics}):
+                continue
             both = f"{earlier.name} and {layout.name} share NICs"
             if earlier.routed or layout.routed:
                 yield owner.document.problem(
                     layout.location, f"{both}, and a routed port carries one network", "bridge both"
                 )
-            elif not earlier.tagged and not layout.tagged:
+            elif any(not (earlier.is_tagged_on(x) or layout.is_tagged_on(x)) for x in common):
                 yield owner.document.problem(
                     layout.location, f"{both}, and both are untagged", "set `tagged: true` on one"
                 )
@@ -206,11 +222,10 @@ def _network(inventory: Inventory, layout: Layout) -> Iterator[tuple[str, str, s
     labels = {nic.label for nic in layout.nics} if spec.addresses else set()
     for label in (label for label in spec.addresses if label not in labels):
         yield "addresses", f"{label!r} is not in this network", suggest(label, labels, "write it as host:nic")
-    for address in (x for pins in spec.addresses.values() for x in pins if spec.subnet(x.family) is None):
+    for address in (x for each in spec.addresses.values() for x in each if spec.subnet(x.family) is None):
         yield "addresses", f"{address} is pinned, and IPv{address.family} is off", "remove one of the two"
     if isinstance(spec, schema.Network):
-        unused = ("vlan", "vni", "route_target", "rd", "mtu", "tagged") if layout.routed else ()
-        for key in (key for key in unused if getattr(spec, key)):
+        for key in (key for key in _ONLY_BRIDGED if layout.routed and getattr(spec, key)):
             yield key, f"a routed network has no {key}", f"remove {key}, or bridge the network"
         if layout.routed and layout.kind == "storage":
             yield "attach", "a storage lane is never routed", "remove `attach: routed`"

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
+from fabric.intent import unmanaged
 from fabric.intent import values as v
 from fabric.model.ip import Prefix, parse_prefix
 from fabric.model.server import Component
@@ -41,7 +42,7 @@ class Connection(Section):
 
 class Device(Section):
     platform: str | None = None
-    role: Literal["leaf", "spine"] = "leaf"
+    role: Literal["leaf", "spine", "access"] = "leaf"
     driver: Literal["napalm", "twin"] | None = None
     address: Annotated[str, Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9._:-]*$")] | None = None
     asn: v.Asn | None = None
@@ -124,11 +125,19 @@ class Network(Identifiers, Subnets):
     attach: Literal["bridged", "routed"] = "bridged"
     kind: Literal["data", "storage", "management"] | None = None
     tagged: bool | None = None
+    tagged_on: v.Names = ()
+    switches: v.Hosts = ()
+    first_hop: v.Addresses = ()
+    reserved: v.Addresses = ()
+    host_side: Literal["odd", "even"] = "odd"
     mtu: Annotated[int, Field(ge=1280, le=9216)] | None = None
 
 
 class Gateway(Subnets):
     host: v.HostName
+
+
+_Unmanaged = Annotated[unmanaged.Entry, PlainValidator(unmanaged.entry)]
 
 
 class Service(Identifiers):
@@ -141,6 +150,8 @@ class Service(Identifiers):
     ipoib: bool = True
     nvlink_partition: v.PartitionId | None = None
     imex: v.Name | None = None
+    switches: v.Hosts = ()
+    unmanaged: dict[v.HostRange, v.OneOrMore[_Unmanaged]] = {}
 
 
 def _host_alone(value: Any) -> Any:

@@ -1,0 +1,103 @@
+"""An owner's `unmanaged` entries: settings that fabctl neither adds, changes nor removes.
+
+An entry is the first words of a fact, such as `interface Loopback10` or `vlan 11-12 target`, or all of them.
+The words are a stored format.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import MISSING, fields
+from functools import cache
+from typing import NamedTuple
+
+from fabric.intent.values import Invalid
+from fabric.model import facts as f
+from fabric.model.ip import Ip, Prefix, Span
+from fabric.model.subnet import Member, PartitionFact, guid_text, key_text
+from fabric.model.text import format_numbers, parse_vlans
+from fabric.platforms.piecemeal import Unfinished
+
+ALL = "all"
+# What a fact is about takes two words, and its kind one.
+SUBJECT, KIND = 2, 3
+_SUBJECTS = ("interface", "vlan", "vrf", "filter", "partition")
+# A session is known by its far end, whatever its settings.
+_ONLY: dict[type, set[str]] = {f.Neighbor: {"address", "interface", "listen"}}
+Words = tuple[str, ...]
+
+
+class Entry(NamedTuple):
+    text: str
+    # One for each VLAN of a range. `all` has no words, and so begins every fact.
+    matches: tuple[Words, ...]
+
+
+def entry(value: object) -> Entry:
+    said = tuple(value.split()) if isinstance(value, str) else ()
+    if said == (ALL,):
+        return Entry(ALL, ((),))
+    if len(said) < SUBJECT or said[0] not in _SUBJECTS:
+        remedy = f"start with {', '.join(_SUBJECTS)}, and a name, as in `interface Loopback10`; or write `{ALL}`"
+        raise Invalid(f"{value!r} names no setting", remedy)
+    try:
+        names = [str(vlan) for vlan in sorted(parse_vlans(said[1]))] if said[0] == "vlan" else [said[1]]
+    except ValueError:
+        raise Invalid(f"{said[1]!r} is not a list of VLANs", "write it like 10 or 10-19,30") from None
+    return Entry(" ".join(said), tuple((said[0], name, *said[SUBJECT:]) for name in names))
+
+
+@cache
+def _kind(class_name: str) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z])", "-", class_name).lower()
+
+
+def _word(value: object) -> str:
+    if isinstance(value, frozenset):
+        numbers = [x for x in value if isinstance(x, int)]
+        return format_numbers(numbers) if numbers else ",".join(sorted(map(_word, value)))
+    if isinstance(value, Span):
+        return f"{value.prefix},{value.shortest}-{value.longest}"
+    if isinstance(value, tuple) and not isinstance(value, Ip | Prefix):
+        return f"({','.join(map(_word, value))})"
+    return "_".join(str(value).split()).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def start(fact: f.Fact) -> Words:
+    subject = ("partition", key_text(fact.key)) if isinstance(fact, PartitionFact) else fact.subject
+    return *subject, _kind(type(fact).__name__)
+
+
+def words(fact: f.Fact) -> Words:
+    """A setting that has its default value is left out."""
+    if isinstance(fact, Unfinished):
+        return *start(fact), *words(fact.whole)[SUBJECT:]
+    said = list(start(fact))
+    wanted = _ONLY.get(type(fact))
+    # The first field names the subject.
+    for field in (x for x in fields(fact)[1:] if x.compare and (wanted is None or x.name in wanted)):
+        value = getattr(fact, field.name)
+        if isinstance(fact, Member) and field.name == "port":
+            said.append(guid_text(value))
+        elif field.default is MISSING:
+            said.append(_word(value))
+        elif value != field.default:
+            said.append(f"{field.name}={_word(value)}")
+    return tuple(" ".join(said).split())
+
+
+def covers(entries: frozenset[Words], fact: f.Fact) -> bool:
+    """An entry that goes beyond a fact's kind must have all of its words."""
+    first = start(fact)
+    return () in entries or first[:SUBJECT] in entries or first in entries or words(fact) in entries
+
+
+def texts(entries: Iterable[Words]) -> list[str]:
+    """As they are written, with the VLANs that have like entries as one range."""
+    vlans: dict[Words, list[int]] = {}
+    others = []
+    for said in entries:
+        if said[:1] == ("vlan",):
+            vlans.setdefault(said[SUBJECT:], []).append(int(said[1]))
+        else:
+            others.append(" ".join(said) or ALL)
+    return [*(" ".join(("vlan", format_numbers(numbers), *rest)) for rest, numbers in vlans.items()), *others]
