@@ -1,0 +1,66 @@
+"""The Ethernet fabric of a snapshot as tenants, networks and cabling."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from fabric.adopt import plugs, routed, segments, services, tenants
+from fabric.adopt.draft import Draft, Owner, commonest
+from fabric.adopt.guards import Guards
+from fabric.adopt.pins import Pins
+from fabric.adopt.plugs import Plug
+from fabric.adopt.space import Space
+from fabric.analysis.network import Network
+from fabric.model import facts as f
+from fabric.model.device import Port
+
+SPARE_ROLE = "spare"
+
+
+def add(
+    draft: Draft,
+    network: Network,
+    pins: Pins,
+    far_ends: dict[Port, Port],
+    vlan_names: dict[tuple[str, int], str],
+    named: Collection[str],
+    trusting: bool,
+) -> None:
+    """`named` are the VRFs that the operator calls services. `trusting` is the operator's trust in gateways."""
+    vrfs = segments.add_vrfs(draft, network)
+    vlans = segments.find(draft, network, vrfs)
+    networks = list(dict.fromkeys(vlans.values()))
+    for segment in networks:
+        segment.name = commonest(vlan_names[x] for x in segment.vlans.items() if x in vlan_names) or ""
+    found, spare = plugs.find(draft, network, vlans, vrfs), plugs.parked(draft, network)
+    plugs.give_names(draft, [*found, *spare], far_ends)
+    hosts, gateways = [], []
+    for plug in found:
+        if not routed.has_subinterfaces(plug):
+            hosts += [plug] if plug.segments or routed.is_host_port(draft, plug) else []
+        elif not routed.is_gateway(plug):
+            plugs.leave_out(draft, plug, "their subinterfaces are not those that fabctl gives to a gateway")
+        elif trusting:
+            gateways.append(plug)
+        else:
+            plugs.leave_out(draft, plug, "they lead to a gateway, which only --trust-gateways makes a trusted one")
+    hosts = plugs.assign(draft, hosts, networks, vrfs)
+    known = services.add(draft, network, vrfs, named)
+    crowd = sorted({x.address for switch in network.switches.values() for x in switch.all(f.Address)})
+    spaces = {name: Space(known.get(name, ()), crowd) for name in draft.owners}
+    parts: dict[Owner | None, tuple[list[segments.Segment], list[Plug]]] = defaultdict(lambda: ([], []))
+    for segment in networks:
+        parts[segment.owner][0].append(segment)
+    for plug in hosts:
+        parts[plug.owner][1].append(plug)
+    builder = tenants.Builder(draft, network, pins, hosts)
+    guards = Guards(network.switches, pins, spaces)
+    for name, owner in draft.owners.items():
+        builder.add(owner, *parts[owner], spaces[name])
+        guards.add(owner, parts[owner][1])
+    # A gateway serves all tenants, so it is no host of one.
+    owned = {plug.host for plug in hosts}
+    for plug in (plug for plug in gateways if plug.host in owned):
+        plug.host += "-gateway"
+    routed.add_gateways(draft, gateways, vrfs, spaces)
+    # A parked port of a tenant's host would get a network.
+    draft.rows += (row for plug in spare if plug.host not in owned for row in plug.rows(SPARE_ROLE))

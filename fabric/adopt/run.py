@@ -1,0 +1,162 @@
+"""`fabctl import`: draft an inventory, make it valid, keep what it cannot say, and try it on the snapshot."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fabric import platforms
+from fabric.adopt import files, leftovers
+from fabric.adopt.draft import Draft, Note, Owner
+from fabric.adopt.survey import Choices, survey
+from fabric.deploy import plan, snapshot
+from fabric.deploy.connect import SEEDS
+from fabric.deploy.journal import STATE
+from fabric.deploy.snapshot import Reading
+from fabric.errors import InputError, Problem
+from fabric.files import decode_verbatim, write_atomically, write_text
+from fabric.intent import allocate, cabling, inventory, lock
+from fabric.intent.design import Design
+from fabric.judge import verdict
+from fabric.judge.findings import Finding, Report
+from fabric.model.device import Capture, Device
+
+
+@dataclass(frozen=True, slots=True)
+class Adoption:
+    design: Design
+    notes: list[Note]
+    # What `verify` and `plan` say about the snapshot, with the new inventory.
+    report: Report
+    plan: plan.Plan
+
+
+def adopt(source: Path, folder: Path, choices: Choices) -> Adoption:
+    """Reads no device. The folder gets a whole and valid inventory, or nothing."""
+    _check_free(folder)
+    readings = [_scrubbed(reading) for reading in snapshot.read(source)]
+    devices = [reading.parse() for reading in readings]
+    configs = {reading.name: reading.capture.config for reading in readings if reading.capture}
+    # The devices of a snapshot of twins have no address to be reached at.
+    choices = replace(choices, twins=choices.twins or all(reading.twin for reading in readings))
+    draft = survey(devices, configs, choices)
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        design = _make_valid(draft, root)
+        design, report = _keep_the_rest(draft, root, design, devices)
+        made = plan.make(design, readings, None)
+        if choices.twins:
+            _seed(draft, root, readings, devices)
+        write_text(root / ".gitignore", f"{STATE}/\n")
+        _check_free(folder)
+        _copy(root, folder)
+    return Adoption(design, draft.notes, report, made)
+
+
+def _check_free(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(path.name != ".git" for path in folder.iterdir())):
+        raise InputError(Problem(str(folder), None, "it is not an empty folder", "name a new or empty one with --out"))
+
+
+def _copy(root: Path, folder: Path) -> None:
+    """fabric.yaml goes last: without its lock or a tenant's file, an inventory would park that tenant's ports."""
+    paths = sorted((x for x in root.rglob("*") if x.is_file()), key=lambda path: path == root / inventory.FILE)
+    for path in paths:
+        write_atomically(folder / path.relative_to(root), decode_verbatim(path.read_bytes()))
+
+
+def _scrubbed(reading: Reading) -> Reading:
+    if not (reading.capture and reading.platform and platforms.configurable(reading.platform)):
+        return reading
+    config = platforms.any_kind(reading.platform).scrub(reading.capture.config)
+    return replace(reading, capture=replace(reading.capture, config=config))
+
+
+def _make_valid(draft: Draft, root: Path) -> Design:
+    """Write the draft, with a lock that holds all of it. An owner that breaks a rule of the intent is left out."""
+    for owner in list(draft.owners.values()):
+        if not (owner.rows or owner.networks or "switches" in owner.keys):
+            _drop(draft, owner, "it has no host, and is on no EVPN leaf")
+    while True:
+        files.write(draft, root)
+        lock.write(root, lock.Lock({key: x for owner in draft.owners.values() for key, x in owner.held.items()}))
+        try:
+            lock.write(root, lock.Lock(allocate.load(root).lock.held))
+            return allocate.load(root)
+        except InputError as error:
+            blamed = dict(_blamed(draft, error.problems))
+            if not blamed:
+                causes = (replace(x, cause=f"the inventory would not be valid: {x.cause}") for x in error.problems)
+                raise InputError(*causes) from None
+            for owner, cause in blamed.items():
+                _drop(draft, owner, cause)
+
+
+def _blamed(draft: Draft, problems: tuple[Problem, ...]) -> Iterator[tuple[Owner, str]]:
+    rows = dict(enumerate(files.all_rows(draft), 2))
+    for problem in reversed(problems):
+        row = rows.get(problem.line or 0) if problem.file == cabling.FILE else None
+        for owner in draft.owners.values():
+            in_lock = problem.file == lock.FILE and f" {owner.name}" in f" {problem.cause}".rpartition(" by")[2]
+            if problem.file == files.file_of(owner) or row in owner.rows or in_lock:
+                yield owner, problem.cause
+
+
+def _drop(draft: Draft, owner: Owner, cause: str) -> None:
+    """Its ports go too, or a push would park them."""
+    del draft.owners[owner.name]
+    draft.note("left-out", f"{owner.vrf or owner.name} is not in the inventory: {cause}.", owner.lines)
+    for other in draft.owners.values():
+        if owner.name in other.keys.get("uses", ()):
+            other.keys["uses"].remove(owner.name)
+    if gateway := owner.keys.get("gateway"):
+        draft.rows = [row for row in draft.rows if row.host != gateway["host"]]
+        for other in (x for x in draft.owners.values() if x.keys.get("gateway", {}).get("host") == gateway["host"]):
+            del other.keys["gateway"]
+
+
+def _keep_the_rest(draft: Draft, root: Path, design: Design, devices: list[Device]) -> tuple[Design, Report]:
+    kept = leftovers.find(design, devices)
+
+    def tried() -> tuple[Design, Report]:
+        leftovers.enter(draft, kept)
+        files.write(draft, root)
+        return (loaded := allocate.load(root)), verdict.verify(loaded, devices)
+
+    design, report = tried()
+    # `verify` goes by ports, so it misses a leak of a VRF that has no host yet. Its lines must count as drift.
+    if report.verdict == "pass" and (leaks := _leaks(draft, design, devices)):
+        path = {(item.file, item.line or item.text) for finding in leaks for item in finding.evidence}
+        kept = [x for x in kept if path.isdisjoint((line.file, line.line or line.text) for line in x.lines)]
+        design, report = tried()
+        if report.verdict == "pass":
+            cause = "{} No inventory of this fabric would show that, so none was written."
+            remedy = "mend what `fabctl audit` reports, and import again"
+            raise InputError(
+                *(Problem(x.evidence[0].file, x.evidence[0].line, cause.format(x.message), remedy) for x in leaks)
+            )
+    leftovers.tell(draft, kept)
+    return design, report
+
+
+def _leaks(draft: Draft, design: Design, devices: list[Device]) -> list[Finding]:
+    """What an audit fails on, but for the routes between a service and its users."""
+    names = {owner.vrf or name: name for name, owner in draft.owners.items()}
+    shared = {frozenset((name, service)) for name, tenant in design.tenants.items() for service in tenant.uses}
+
+    def is_meant(finding: Finding) -> bool:
+        parties = frozenset(names.get(party, party) for party in finding.parties)
+        served = {name for pair in shared if pair <= parties for name in pair}
+        return finding.rule in ("leak", "foreign-route") and finding.plane != "l2" and served == parties
+
+    return [x for x in verdict.audit(devices, {}).findings if x.verdict == "fail" and not is_meant(x)]
+
+
+def _seed(draft: Draft, root: Path, readings: list[Reading], devices: list[Device]) -> None:
+    for reading, device in zip(readings, devices, strict=True):
+        if reading.capture and reading.name in draft.devices:
+            write_text(root / SEEDS / f"{reading.name}.cfg", reading.capture.config)
+            twin = replace(reading, capture=Capture(reading.capture.config), twin=True).parse()
+            if twin.facts.keys() != device.facts.keys():
+                message = "A twin boots from the config alone, so these twins lack what live state showed."
+                draft.note("assumed", message, [device.absence("its twin differs from it")])

@@ -1,0 +1,115 @@
+"""From the devices of a snapshot to a draft of their inventory."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fabric import platforms
+from fabric.adopt import devices as listing
+from fabric.adopt import ethernet, infiniband, labels, nvlink
+from fabric.adopt.draft import Draft, accepts
+from fabric.adopt.partitions import Holders
+from fabric.adopt.pins import Pins
+from fabric.analysis.network import Network
+from fabric.errors import InputError, Problem, suggest
+from fabric.files import read_text
+from fabric.intent import cabling, values
+from fabric.model.device import Device, of_kind
+from fabric.model.facts import Hole
+from fabric.model.subnet import Discarded
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What no snapshot can say."""
+
+    services: tuple[str, ...] = ()
+    trust_gateways: bool = False
+    cabling: Path | None = None
+    twins: bool = False
+
+
+def survey(devices: list[Device], configs: dict[str, str], choices: Choices) -> Draft:
+    draft = Draft()
+    listed = [device for device in devices if _list(draft, device)]
+    if not listed:
+        cause = "the snapshot has no switch, subnet manager or NVLink controller that fabctl can configure"
+        raise InputError(Problem(devices[0].file, None, cause, "`fabctl audit` on the snapshot says what was read"))
+    switches, domains = of_kind(listed, "switch"), of_kind(listed, "domain")
+    fabrics = infiniband.fabrics(of_kind(listed, "manager"))
+    given = _given(choices.cabling, switches, list(fabrics), [device.name for device in domains])
+    described = {
+        port: x for device in switches for port, x in labels.descriptions(device, configs.get(device.name, "")).items()
+    }
+    cabled = {end for link in given.links for end in link} | {cable.end for nic in given.nics() for cable in nic.cables}
+    links = [
+        *given.links,
+        *labels.described_links(draft, switches, {x: y for x, y in described.items() if x not in cabled}),
+    ]
+    network = Network(switches, links)
+    listing.add_switches(draft, network, configs)
+    vlan_names = labels.vlan_names(configs)
+    draft.settings["parking_vlan"] = listing.parking_vlan(network, vlan_names)
+    pins = Pins(draft, network)
+    far_ends = labels.hosts(network, described, given, draft.devices)
+    ethernet.add(draft, network, pins, far_ends, vlan_names, choices.services, choices.trust_gateways)
+    holders = Holders(draft, pins, choices.services)
+    for name, managers in fabrics.items():
+        infiniband.add(holders, name, managers, given)
+    for device in domains:
+        nvlink.add(holders, device, given)
+    draft.rows += labels.link_rows(network, links)
+    _check_services(draft, choices)
+    vlans = {
+        ("vlan", value) for owner in draft.owners.values() for key, value in owner.held.items() if key.kind == "vlan"
+    }
+    listing.add_pools(draft, network, listed, pins.taken | vlans)
+    if choices.twins:
+        draft.settings["driver"] = "twin"
+        listing.fit_for_twins(draft, network.switches)
+    listing.share_platform(draft)
+    return draft
+
+
+def _list(draft: Draft, device: Device) -> bool:
+    """Put a device into fabric.yaml, if that can have it."""
+    if not accepts(values.host_name, device.name):
+        cause = f"{device.name!r} cannot be the name of a device"
+        raise InputError(Problem(device.file, None, cause, "name the file with letters, digits, ., - and _"))
+    for gap in device.gaps:
+        after = "No push changes a tenant there" if device.kind == "switch" else "What it holds may be incomplete"
+        draft.note("unread", f"Not read whole: {gap.cause}. {after}; import again from a whole snapshot.", [gap.source])
+    if device.unparsed:
+        message = "fabctl does not understand these lines, and changes no device that has one until it is vouched for."
+        draft.note("unread", message, device.unparsed)
+    for hole in (fact for fact in device.facts if isinstance(fact, Hole)):
+        message = "These settings let tenants into the underlay. A push for any tenant of the switch closes that."
+        draft.note("differs", message, device.facts[hole])
+    if Discarded() in device.facts:
+        message = "The subnet manager discards its file, so it has no partition to import. Mend it, and import again."
+        draft.note("unread", message, device.facts[Discarded()])
+    if device.kind == "server":
+        message = (
+            "GPU servers are not imported: a snapshot does not say whose their GPUs are. "
+            "Until you add them to fabric.yaml and to their tenants, `verify` takes them for no one's."
+        )
+        draft.note("left-out", message, [device.absence("a GPU server")])
+    elif platforms.configurable(device.platform):
+        draft.devices[device.name] = {"platform": device.platform}
+    return device.name in draft.devices
+
+
+def _given(path: Path | None, switches: list[Device], fabrics: list[str], domains: list[str]) -> cabling.Cabling:
+    if path is None:
+        return cabling.Cabling()
+    problems: list[Problem] = []
+    found = cabling.read(read_text(path), {x.name: x.platform for x in switches}, problems, fabrics, domains)
+    if problems:
+        raise InputError(*(replace(problem, file=str(path)) for problem in problems))
+    return found
+
+
+def _check_services(draft: Draft, choices: Choices) -> None:
+    names = {owner.vrf or name: owner for name, owner in draft.owners.items()}
+    for name in (name for name in choices.services if name not in names):
+        remedy = suggest(name, names, "name a VRF or an InfiniBand partition, as `fabctl audit` lists them")
+        raise InputError(Problem("--service", None, f"the snapshot has no tenant {name!r}", remedy))

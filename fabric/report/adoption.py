@@ -1,0 +1,94 @@
+"""What an import wrote, what it could not express, and what the first push would change."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from fabric.adopt.draft import Note, NoteKind
+from fabric.adopt.run import Adoption
+from fabric.intent.design import Design
+from fabric.judge.findings import quote
+from fabric.model.text import counted, listed
+from fabric.report import changes, terminal
+from fabric.report.style import paint, plain, quoted, wrapped
+
+FILE = "import-notes.txt"
+FORMAT = 1
+MOST_NOTES, MOST_LINES, MOST_FINDINGS, MOST_COMMANDS = 6, 4, 3, 40
+_INVENTED = (
+    "A config does not show the addresses of hosts, so those in the lock are made up. They reach no device until "
+    "you turn guards on: pin the real ones first."
+)
+_TITLES = {
+    "differs": "Not as fabctl keeps a fabric",
+    "unread": "Not read",
+    "left-out": "Left out of the inventory, and so out of every push",
+    "assumed": "Assumed, for you to check",
+    "unmanaged": "Listed under `unmanaged` in the tenant's file",
+}
+
+
+def _of_kind(adoption: Adoption, kind: str) -> list[Note]:
+    return [note for note in adoption.notes if note.kind == kind]
+
+
+def notes(adoption: Adoption, full: bool) -> Iterator[str]:
+    if not adoption.notes:
+        yield "The inventory expresses all that the tenants have on these devices."
+    for kind in get_args(NoteKind):
+        found = _of_kind(adoption, kind)
+        yield from [paint(_TITLES[kind], "bold")] * bool(found)
+        for note in found[: None if full else MOST_NOTES]:
+            yield from (*wrapped(note.message), *quoted(quote(note.lines), None if full else MOST_LINES))
+        if not full and len(found) > MOST_NOTES:
+            yield f"   And {counted(len(found) - MOST_NOTES, 'more note')}."
+        yield from [""] * bool(found)
+
+
+def lines(adoption: Adoption, snapshot: Path, folder: Path, full: bool) -> Iterator[str]:
+    design, plan = adoption.design, adoption.plan
+    hosts, devices = len(design.inventory.cabling.hosts), len(design.inventory.devices)
+    sizes = f"{counted(hosts, 'host')} and {counted(devices, 'device')}"
+    yield from (plain(f"Wrote {folder}: {listed(design.tenants) or 'no tenant'}, with {sizes}."), "")
+    yield from notes(adoption, full)
+    yield from [plain(f"{folder / FILE} has every note and line.")] * bool(adoption.notes)
+    if _invents_addresses(design):
+        yield from wrapped(_INVENTED, "")
+    yield from ("", paint("The verdict on the snapshot", "bold"), next(terminal.headline(adoption.report)))
+    errors = [finding for finding in adoption.report.findings if finding.severity == "error"]
+    yield from (line for finding in errors[:MOST_FINDINGS] for line in wrapped(finding.message))
+    if any(finding.rule == "leak" and finding.plane != "l2" for finding in errors):
+        yield "Where tenants are meant to share a VRF or a partition, import again with --service."
+    yield from ("", paint("The first `fabctl push --all`", "bold"))
+    yield from changes.plan_lines(plan, commands=bool(plan.changed) and (full or _commands(adoption) <= MOST_COMMANDS))
+    where = shlex.quote(str(folder)), shlex.quote(str(snapshot))
+    yield from (
+        "",
+        plain("Next, read cabling.csv and the tenants' files, then: fabctl -i {} verify --snapshot {}".format(*where)),
+    )
+
+
+def _invents_addresses(design: Design) -> bool:
+    networks = (x for owner in design.inventory.owners.values() for x in owner.spec.networks.values())
+    return any(x.nics != () and (x.ipv4 or x.ipv6) and not x.addresses for x in networks)
+
+
+def _commands(adoption: Adoption) -> int:
+    return sum(len(step.commands) for stage in adoption.plan.stages for step in stage.values())
+
+
+def to_json(adoption: Adoption) -> dict[str, Any]:
+    plan = adoption.plan
+    return {
+        "format": FORMAT,
+        "tenants": adoption.report.tenants,
+        "services": adoption.report.services,
+        "verdict": adoption.report.verdict,
+        "changes": plan.changed,
+        "refusals": [refusal.cause for refusal in plan.refusals],
+        "notes": [
+            {"kind": note.kind, "message": note.message, "evidence": [item._asdict() for item in quote(note.lines)]}
+            for note in adoption.notes
+        ],
+    }
