@@ -153,6 +153,10 @@ UNMANAGED = {
         },
         "interface Vlan10 address",
     ),
+    "the first IPv6 pair of all": (
+        {"leaf1": [routed(5, "10.7.0.0/31") + "; ipv6 address 2001:db8::/127"]},
+        "interface Ethernet5 address 2001:db8:: 127",
+    ),
     "a trunk with a VLAN that is not there": ({"leaf1": [trunk(5, "10,999")]}, "interface Ethernet5 switchport"),
 }
 
@@ -210,6 +214,9 @@ LEAKS = {
     "a route into the underlay": {"leaf1": ["ip route vrf red 192.0.2.0/24 egress-vrf default 100.64.1.0"]},
     "the same, from a tenant with no host": NO_RED_HOST
     | {"leaf1": ["ip route vrf red 192.0.2.0/24 egress-vrf default 100.64.1.0"]},
+    "hosts of both with a second NIC in VLAN 1": {
+        "leaf1": [f"interface Ethernet{n + 4 * nic} > description gpu{n}_eth{nic}" for n in (1, 2) for nic in (0, 1)]
+    },
     "a native VLAN that both have": {
         "leaf1": ["vlan 5", *(f"{trunk(n + 4, f'5,{n}0')}; switchport trunk native vlan 5" for n in (1, 2))]
     },
@@ -353,11 +360,12 @@ def test_no_entry_excuses_a_leak(rehearsal):
 
 def test_the_operators_cabling_names_the_hosts(tmp_path):
     sheet = tmp_path / "sheet.csv"
-    sheet.write_text("host,nic,role,device,port\ngpu1,eth0,x,leaf1,Et1\ngpu1,eth1,x,leaf2,Et1\n")
+    sheet.write_text("host,nic,role,device,port\ngpu1,eth0,x,leaf1,Et1\ngpu1,eth1,x,leaf2,Et1\ngpu2,eth0,x,leaf2,Et7\n")
 
     adoption, site = imported(snapshot(tmp_path), tmp_path, cabling=sheet)
 
-    assert_whole(adoption)
+    assert_untouched(adoption)
+    assert quoted(adoption, "left-out") == {"gpu2:eth0 in leaf2 Ethernet7"}
     assert red(site)["hosts"] == "gpu1"
 
 

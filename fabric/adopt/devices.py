@@ -106,10 +106,8 @@ def parking_vlan(network: Network, names: dict[tuple[str, int], str]) -> int:
     named = [vlan for (_, vlan), name in names.items() if name == "parked" and 1 < vlan < 4095]
     used = set[int]().union(*map(_vlans_in_use, switches))
     usual = schema.Fabric.model_fields["parking_vlan"].default, schema.LOW_PARKING_VLAN
-    idle = (
-        vlan for vlan in (*named, *usual) if vlan not in busy and (vlan in named or vlan in shut or vlan not in used)
-    )
-    candidates = chain(idle, (vlan for vlan in range(4094, 1, -1) if vlan not in used), usual)
+    idle = (vlan for vlan in (*named, *(x for x in usual if x in shut)) if vlan not in busy)
+    candidates = chain(idle, (vlan for vlan in (*usual, *range(4094, 1, -1)) if vlan not in used), usual)
     return next(vlan for vlan in candidates if not any(kind.cannot("vlan", str(vlan)) for kind in kinds))
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from fabric.adopt import plugs, routed, segments, services, tenants
-from fabric.adopt.draft import Draft, Owner, commonest
+from fabric.adopt.draft import Draft, Owner, commonest, fresh_name
 from fabric.adopt.guards import Guards
 from fabric.adopt.pins import Pins
 from fabric.adopt.plugs import Plug
@@ -31,8 +31,9 @@ def add(
     networks = list(dict.fromkeys(vlans.values()))
     for segment in networks:
         segment.name = commonest(vlan_names[x] for x in segment.vlans.items() if x in vlan_names) or ""
-    found, spare = plugs.find(draft, network, vlans, vrfs), plugs.parked(draft, network)
-    plugs.give_names(draft, [*found, *spare], far_ends)
+    (found, idle), spare = plugs.find(draft, network, vlans, vrfs), plugs.parked(draft, network)
+    idle = [plug for plug in idle if len({far_ends[port].device for port, _ in plug.cables if port in far_ends}) == 1]
+    plugs.give_names(draft, [*found, *spare, *idle], far_ends)
     hosts, gateways = [], []
     for plug in found:
         if not routed.has_subinterfaces(plug):
@@ -57,10 +58,24 @@ def add(
     for name, owner in draft.owners.items():
         builder.add(owner, *parts[owner], spaces[name])
         guards.add(owner, parts[owner][1])
+    owned = {row.host: owner for owner in draft.owners.values() for row in owner.rows}
+    _add_other_nics(network, [(owned[plug.host], plug) for plug in idle if plug.host in owned])
     # A gateway serves all tenants, so it is no host of one.
-    owned = {plug.host for plug in hosts}
     for plug in (plug for plug in gateways if plug.host in owned):
         plug.host += "-gateway"
     routed.add_gateways(draft, gateways, vrfs, spaces)
     # A parked port of a tenant's host would get a network.
     draft.rows += (row for plug in spare if plug.host not in owned for row in plug.rows(SPARE_ROLE))
+
+
+def _add_other_nics(network: Network, nics: list[tuple[Owner, Plug]]) -> None:
+    """A tenant's host may have a NIC in no tenant's VLAN, such as VLAN 1. Whom it meets there counts too."""
+    names: dict[object, str] = {}
+    for owner, plug in nics:
+        device, port = plug.carriers[-1]
+        place = owner, network.segments.segment(network.switches[device].lanes[port][0].node)
+        if place not in names:
+            taken = {*map(str.lower, owner.networks), *(row.role for row in owner.rows)}
+            names[place] = fresh_name("other", taken, "")
+            owner.networks[names[place]] = {"ipv4": "none", "ipv6": "none", "kind": "storage", "tagged": False}
+        owner.rows += plug.rows(names[place])

@@ -86,11 +86,13 @@ def _misfit(draft: Draft, network: Network, plug: Plug) -> str | None:
     return None
 
 
-def find(draft: Draft, network: Network, segments: dict[Node, Segment], owners: dict[str, Owner]) -> list[Plug]:
-    """Those that are up and carry something of a tenant's."""
+def find(
+    draft: Draft, network: Network, segments: dict[Node, Segment], owners: dict[str, Owner]
+) -> tuple[list[Plug], list[Plug]]:
+    """Of those that are up: the ones that carry something of a tenant's, and the ones that do not."""
     wanted = [Port(name, port) for name, x in network.switches.items() for port in x.lanes if port not in x.bond_of]
     joined = {network.segments.segment(node) for node in segments}
-    found = []
+    found, idle = [], list[Plug]()
     for plug in _edge(network, wanted):
         carried, concerned = [], False
         for port in plug.carriers:
@@ -102,8 +104,8 @@ def find(draft: Draft, network: Network, segments: dict[Node, Segment], owners: 
             concerned |= any(network.segments.segment(lane.node) in joined for lane in lanes)
         plug.segments = carried[0]
         if not (concerned or plug.legs):
-            continue
-        if why := _misfit(draft, network, plug):
+            idle += [plug] if lanes and not _misfit(draft, network, plug) else []
+        elif why := _misfit(draft, network, plug):
             leave_out(draft, plug, why)
         elif any(each != carried[0] for each in carried):
             leave_out(draft, plug, "the switches of their bond do not agree on its VLANs")
@@ -111,7 +113,7 @@ def find(draft: Draft, network: Network, segments: dict[Node, Segment], owners: 
             leave_out(draft, plug, "they reach a tenant in a way that the intent has no words for")
         else:
             found.append(plug)
-    return found
+    return found, idle
 
 
 def _plain(switch: Switch, port: Port) -> list[Lane]:

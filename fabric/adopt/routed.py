@@ -96,11 +96,13 @@ def _addressing(legs: dict[str, Leg], others: list[Ip], space: Space) -> Keys | 
         addresses = [each[family] for each in ends.values() if family in each]
         whole = len(set(addresses)) == len(ends)
         prefixes[family] = space.around(addresses, [x for x in others if x.family == family]) if whole else None
-    if None in prefixes.values():
+    # A lone port keeps the family that fits, and the other is unmanaged.
+    if not any(prefixes.values()) or (None in prefixes.values() and len(legs) > 1):
         return None
     space.take(filter(None, prefixes.values()))
     keys: Keys = {f"ipv{family}": str(prefixes.get(family) or "none") for family in FAMILIES}
-    return keys | {"addresses": {label: list(map(str, each.values())) for label, each in ends.items()}}
+    pins = {label: [str(x) for x in each.values() if prefixes[x.family]] for label, each in ends.items()}
+    return keys | {"addresses": pins}
 
 
 def is_gateway(plug: Plug) -> bool:

@@ -20,6 +20,7 @@ from fabric.intent.design import Design
 from fabric.judge import verdict
 from fabric.judge.findings import Finding, Report
 from fabric.model.device import Capture, Device
+from fabric.model.facts import Hole
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ def adopt(source: Path, folder: Path, choices: Choices) -> Adoption:
         design = _make_valid(draft, root)
         design, report = _keep_the_rest(draft, root, design, devices)
         made = plan.make(design, readings, None)
+        _note_holes(draft, made)
         if choices.twins:
             _seed(draft, root, readings, devices)
         write_text(root / ".gitignore", f"{STATE}/\n")
@@ -150,6 +152,13 @@ def _leaks(draft: Draft, design: Design, devices: list[Device]) -> list[Finding]
         return finding.rule in ("leak", "foreign-route") and finding.plane != "l2" and served == parties
 
     return [x for x in verdict.audit(devices, {}).findings if x.verdict == "fail" and not is_meant(x)]
+
+
+def _note_holes(draft: Draft, made: plan.Plan) -> None:
+    for device in (made.devices[name] for name in made.changed):
+        for hole in (fact for fact in device.facts if isinstance(fact, Hole)):
+            message = "These settings let tenants into the underlay. A push for any tenant of the switch closes that."
+            draft.note("differs", message, device.facts[hole])
 
 
 def _seed(draft: Draft, root: Path, readings: list[Reading], devices: list[Device]) -> None:

@@ -7,14 +7,14 @@ from fabric import platforms
 from fabric.adopt import devices as listing
 from fabric.adopt import ethernet, infiniband, labels, nvlink
 from fabric.adopt.draft import Draft, accepts
+from fabric.adopt.files import all_rows
 from fabric.adopt.partitions import Holders
 from fabric.adopt.pins import Pins
 from fabric.analysis.network import Network
 from fabric.errors import InputError, Problem, suggest
 from fabric.files import read_text
 from fabric.intent import cabling, values
-from fabric.model.device import Device, of_kind
-from fabric.model.facts import Hole
+from fabric.model.device import Device, Source, of_kind
 from fabric.model.subnet import Discarded
 
 
@@ -59,6 +59,7 @@ def survey(devices: list[Device], configs: dict[str, str], choices: Choices) -> 
         nvlink.add(holders, device, given)
     draft.rows += labels.link_rows(network, links)
     _check_services(draft, choices)
+    _note_unused(draft, given, str(choices.cabling))
     vlans = {
         ("vlan", value) for owner in draft.owners.values() for key, value in owner.held.items() if key.kind == "vlan"
     }
@@ -81,9 +82,6 @@ def _list(draft: Draft, device: Device) -> bool:
     if device.unparsed:
         message = "fabctl does not understand these lines, and changes no device that has one until it is vouched for."
         draft.note("unread", message, device.unparsed)
-    for hole in (fact for fact in device.facts if isinstance(fact, Hole)):
-        message = "These settings let tenants into the underlay. A push for any tenant of the switch closes that."
-        draft.note("differs", message, device.facts[hole])
     if Discarded() in device.facts:
         message = "The subnet manager discards its file, so it has no partition to import. Mend it, and import again."
         draft.note("unread", message, device.facts[Discarded()])
@@ -106,6 +104,16 @@ def _given(path: Path | None, switches: list[Device], fabrics: list[str], domain
     if problems:
         raise InputError(*(replace(problem, file=str(path)) for problem in problems))
     return found
+
+
+def _note_unused(draft: Draft, given: cabling.Cabling, file: str) -> None:
+    used = {(row.device, row.port) for row in all_rows(draft)}
+    cables = (x for nic in given.nics() for x in nic.cables if x.end not in used and x.role != cabling.GATEWAY_ROLE)
+    for cable in cables:
+        line = Source(cable.device, file, cable.line, f"{cable.host}:{cable.nic} in {cable.end}")
+        draft.note(
+            "left-out", "These rows are not in cabling.csv: no one tenant has the port, and it is not parked.", [line]
+        )
 
 
 def _check_services(draft: Draft, choices: Choices) -> None:
