@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fabric.cli import change, check, collect, hosts, intent, lab, tools
+from fabric.cli import adopt, change, check, collect, hosts, intent, lab, tools
 from fabric.cli.console import Commands
 
 
@@ -29,7 +29,7 @@ def cli(context: click.Context, inventory: Path | None) -> None:
         change.announce_half_done(inventory)
 
 
-for module in (change, check, collect, hosts, intent, tools):
+for module in (adopt, change, check, collect, hosts, intent, tools):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             cli.add_command(command)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from fabric.compiler.claims import FABRIC, Claim
+from fabric.compiler.exempt import Exempt
 from fabric.intent.design import Design
 from fabric.model import subnet as ib
 from fabric.model.device import Facts
@@ -30,7 +31,7 @@ class PartitionClaims:
     """fabctl owns an owner's key on the fabrics where that has ports, and the cabled ports' part in the default."""
 
     def __init__(self, design: Design, fabric: str) -> None:
-        self._design = design
+        self._design, self._fabric, self._exempt = design, fabric, Exempt(design)
         entries = (*design.lock.retiring, *design.lock.held.items())
         ports = [key for key, _ in entries if key.kind == "port" and key.name.startswith(f"{fabric} 0x")]
         self.ports = {int(key.name.split(" ")[1], 16): key.owner for key in ports}
@@ -44,7 +45,8 @@ class PartitionClaims:
         return {hca.guid for hca in inventory.cabling.hcas() if hca.host not in inventory.managers}
 
     def of(self, facts: Iterable[Fact]) -> dict[Fact, Claim]:
-        return {fact: claim for fact in facts if (claim := self._claim(fact))}
+        claims = ((fact, claim) for fact in facts if (claim := self._claim(fact)))
+        return {fact: claim for fact, claim in claims if not self._exempt.covers(self._fabric, claim.owner, fact)}
 
     def _claim(self, fact: Fact) -> Claim | None:
         if not isinstance(fact, ib.PartitionFact):

@@ -42,20 +42,25 @@ def automatic_length(layout: Layout, family: int) -> int:
 
 
 def _usable(layout: Layout, prefix: Prefix) -> range:
-    if layout.routed:
+    if layout.routed and not layout.first_hop:
         # The host has the odd address of each pair. The first IPv6 pair holds the subnet's anycast address.
-        return range(prefix.first + (1 if prefix.family == 4 else 3), prefix.last + 1, 2)
-    return range(prefix.first + 2, prefix.last + (prefix.family == 6))
+        return range(prefix.first + (1 if prefix.family == 4 else 3) - layout.even_hosts, prefix.last + 1, 2)
+    moved = any(address.family == prefix.family for address in layout.first_hop)
+    return range(prefix.first + 2 - moved, prefix.last + (prefix.family == 6))
 
 
 def assign(owner: Owner, layout: Layout, prefix: Prefix, lock: Lock, problems: list[Problem]) -> dict[Key, str]:
     family, usable = prefix.family, _usable(layout, prefix)
     keys = {nic.label: Key(owner.name, "address", f"{layout.name} {nic.label} ipv{family}") for nic in layout.nics}
-    users: dict[int, str] = {}
+    users = {x.value: "a switch" for x in (*layout.first_hop, *layout.reserved) if x.family == family}
     for label, pinned in _pins(layout, family):
         cause = None
         if pinned.value not in usable:
-            rule = "an odd address" if layout.routed else "an address above the first two"
+            rule = (
+                f"an {'even' if layout.even_hosts else 'odd'} address"
+                if layout.routed
+                else "an address above the first two"
+            )
             cause, remedy = (
                 f"{pinned} cannot be a host's address in {prefix}",
                 f"pin the prefix too, and {rule} in it",
@@ -87,7 +92,7 @@ def assign(owner: Owner, layout: Layout, prefix: Prefix, lock: Lock, problems: l
             problems.append(owner.document.problem((*layout.location, f"ipv{family}"), cause, remedy))
             break
         chosen[label] = value
-    return {keys[label]: str(Ip(family, value)) for label, value in chosen.items()}
+    return {keys[label]: str(Ip(family, value)) for label, value in chosen.items() if label in keys}
 
 
 def _pins(layout: Layout, family: int) -> Iterator[tuple[str, Ip]]:

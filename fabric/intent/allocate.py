@@ -269,7 +269,7 @@ class _Allocator:
         ethernet = vrf, evpn, networks, owner.uses, int(index) if index else None
         names = groups.tag_names(self.inventory, owner, self.layouts[owner.name])
         policy = groups.policy(owner, {name: int(self.values[Key(owner.name, "sgt", name)]) for name in names})
-        return design.Tenant(owner.name, owner.is_service, *ethernet, *infiniband, *nvlink, policy)
+        return design.Tenant(owner.name, owner.is_service, *ethernet, *infiniband, *nvlink, policy, owner.spec.switches)
 
     def _evpn(self, owner: Owner, name: str) -> design.Evpn:
         key = Key(owner.name, "vni", name)
@@ -302,6 +302,9 @@ class _Allocator:
             prefixes,
             members,
             layout.spec.mtu if isinstance(layout.spec, schema.Network) else None,
+            layout.tagged_on,
+            layout.first_hop,
+            layout.access,
         )
 
 

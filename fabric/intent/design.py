@@ -39,6 +39,17 @@ class Network:
     prefixes: dict[int, Prefix]
     members: tuple[Member, ...]
     mtu: int | None
+    tagged_on: frozenset[str] = frozenset()
+    first_hop: tuple[Ip, ...] = ()
+    # Those of its switches that only bridge, and leave the tunnel and the gateway to a leaf.
+    access: frozenset[str] = frozenset()
+
+    @property
+    def leaves(self) -> list[str]:
+        return [device for device in self.devices if device not in self.access]
+
+    def is_tagged_on(self, nic: Nic) -> bool:
+        return self.tagged or nic.role in self.tagged_on
 
     @property
     def shareable(self) -> bool:
@@ -46,10 +57,13 @@ class Network:
         return self.kind == "data"
 
     def subnet_length(self, family: int) -> int:
-        return BITS[family] - 1 if self.routed else self.prefixes[family].length
+        return BITS[family] - 1 if self.routed and not self.first_hop else self.prefixes[family].length
 
     def gateway(self, address: Ip) -> Ip:
         """The switch's address, for the host that has this one."""
+        for pinned in self.first_hop:
+            if pinned.family == address.family:
+                return pinned
         return Ip(address.family, address.value ^ 1 if self.routed else self.prefixes[address.family].first + 1)
 
 
@@ -128,10 +142,13 @@ class Tenant:
     partition: int = 0
     links: tuple[Link, ...] = ()
     policy: Policy = Policy()
+    # Those that have its VRF, whether or not they have a network of it.
+    switches: tuple[str, ...] = ()
 
     @property
     def vrf_devices(self) -> list[str]:
-        return list(dict.fromkeys(x for network in self.networks if network.has_gateway for x in network.devices))
+        routing = (x for network in self.networks if network.has_gateway for x in network.leaves)
+        return list(dict.fromkeys((*routing, *self.switches)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,7 +73,7 @@ class Attachment:
             # A device that was not read whole is reported as that, and not as lacking things.
             if switch is None or switch.device.gaps:
                 continue
-            tag, carrier = network.vlans[cable.device] if network.tagged else None, cable.carrier.name
+            tag, carrier = network.vlans[cable.device] if network.is_tagged_on(member.nic) else None, cable.carrier.name
             lanes = switch.lanes[carrier] if carrier in switch.carriers(cable.port) else []
             if lane := next((x for x in lanes if x.sure and x.tag == tag and x.node.kind == kind), None):
                 ends.append(End(network, member, switch, lane, {}))
@@ -103,10 +103,13 @@ class Attachment:
                 self._faults[within(tenant, None, what, "policy")] = Detail(leg.sources)
 
     def _find_gateways(self, tenant: str, end: End) -> None:
-        network = end.network
+        network, nodes = end.network, [end.lane.node]
+        if end.switch.name in network.access:
+            nodes = list(Spread[Node, Hop]([(nodes[0], 1, Hop("", ()))], self._fabric.segments.surely_forward).reached)
+        legs = [leg for node in nodes for leg in self._legs.get(node, ())]
         for family, address in end.member.addresses.items():
             gateway, length = network.gateway(address), network.subnet_length(family)
-            leg = next((x for x in self._legs.get(end.lane.node, ()) if _serves(x, gateway, length)), None)
+            leg = next((x for x in legs if _serves(x, gateway, length)), None)
             if leg and (table := self._fabric.tables.of(leg)).declared and family in table.forwards:
                 end.legs[family] = leg
             else:
@@ -116,6 +119,9 @@ class Attachment:
 
 def _serves(leg: Leg, gateway: Ip, length: int) -> bool:
     for each in leg.addresses:
+        # A first-hop address has no subnet of its own, and lies in that of the interface.
+        if each.address == gateway and each.kind == "virtual":
+            return any(subnet == gateway.subnet(length) for subnet, _ in leg.subnets())
         if each.address == gateway and each.length == length:
             if each.kind == "own":
                 return True

@@ -121,7 +121,14 @@ class Connectivity:
                 self.faults[within(tenant, plane, what)] = Detail(leg.sources)
 
     def _check_overlay(self, tenant: Tenant) -> None:
-        switches = {end.switch.name: end.switch for name in (tenant.name, *tenant.uses) for end in self._ends[name]}
+        ends = [end for name in (tenant.name, *tenant.uses) for end in self._ends[name]]
+        # Some leaves of its network tunnel for an access switch.
+        names = (
+            x
+            for end in ends
+            for x in (end.network.leaves if end.switch.name in end.network.access else [end.switch.name])
+        )
+        switches = {name: self._fabric.switches[name] for name in names if name in self._fabric.switches}
         groups: dict[str, list[str]] = defaultdict(list)
         for name, switch in switches.items():
             groups[self._fabric.peers.evpn_group(switch)].append(name)

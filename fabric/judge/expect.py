@@ -10,6 +10,7 @@ from fabric.analysis.reach import Reach
 from fabric.intent.cabling import GATEWAY_ROLE
 from fabric.intent.design import Design
 from fabric.intent.layout import GATEWAY
+from fabric.judge import vacancies
 from fabric.model.device import Device, Port, of_kind
 
 
@@ -20,7 +21,8 @@ def reach_of(design: Design, devices: Iterable[Device]) -> Reach:
 
 def reach_in(design: Design, network: Network, apart: Mapping[Port, str]) -> Reach:
     """`apart` gives some ports a party of their own."""
-    return Reach(network, by_ports(network, _parties(design, apart), *_occupants(design, apart)))
+    parties = by_ports(network, _parties(design, apart), *_occupants(design, apart))
+    return Reach(network, vacancies.attach(design, network, parties))
 
 
 def reach_of_any_mix(design: Design, old: Network, new: Network, apart: Mapping[Port, str]) -> Reach:
@@ -49,8 +51,8 @@ def _occupants(
     handoffs: dict[tuple[Port, int], Occupant] = {}
     for name, tenant in design.tenants.items():
         for each in (each for each in tenant.networks if not each.shareable):
-            for cable in (cable for member in each.members for cable in member.nic.cables):
-                tag = each.vlans[cable.device] if each.tagged else None
+            for nic, cable in ((member.nic, cable) for member in each.members for cable in member.nic.cables):
+                tag = each.vlans[cable.device] if each.is_tagged_on(nic) else None
                 private[cable.end].add(tag)
                 if tag and each.kind == GATEWAY:
                     handoffs[cable.end, tag] = Occupant(name, f"{cable.host}, the gateway of {name}", frozenset([tag]))

@@ -23,6 +23,7 @@ from fabric.judge import (
     planes,
     servers,
     subnets,
+    unmanaged,
     withheld,
 )
 from fabric.judge.findings import FAILING, Finding, Matrix, Report
@@ -94,6 +95,7 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
         *domains.Racks(design).findings(of_kind(devices, "domain"), hosts),
         *fitness.findings(hosts, design.inventory, vouches),
         *fitness.concerns(design.inventory, hosts),
+        *(unmanaged.findings(design, devices) if diff else ()),
     ]
     if only:
         ports = [x for x in ports if x.verdict == "unproven" or not x.parties or not x.parties.isdisjoint(only)]

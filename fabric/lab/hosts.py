@@ -34,7 +34,8 @@ class End:
 
     @property
     def tag(self) -> int | None:
-        return self.network.vlans[self.nic.cables[0].device] if self.network and self.network.tagged else None
+        network = self.network
+        return network.vlans[self.nic.cables[0].device] if network and network.is_tagged_on(self.nic) else None
 
     @property
     def device(self) -> str:

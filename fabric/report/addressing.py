@@ -18,7 +18,8 @@ def rows(design: Design, only: Collection[str]) -> list[tuple[str, ...]]:
         for network in tenant.networks:
             for member in network.members:
                 nic = member.nic
-                cells = [str(network.vlans[nic.cables[0].device]) if network.tagged and nic.cables else ""]
+                tagged = network.is_tagged_on(nic) and nic.cables
+                cells = [str(network.vlans[nic.cables[0].device]) if tagged else ""]
                 for family in FAMILIES:
                     address = member.addresses.get(family)
                     cells.append(f"{address}/{network.subnet_length(family)}" if address else "")
