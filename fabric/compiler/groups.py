@@ -13,6 +13,7 @@ import netaddr
 
 from fabric import platforms
 from fabric.compiler.services import filter_name
+from fabric.intent import storage
 from fabric.intent.design import Design, Group, Member, Network, Tenant
 from fabric.intent.layout import GATEWAY
 from fabric.model import facts as f
@@ -52,7 +53,7 @@ def _acl_name(tenant: Tenant, group: Group, port: str, suffix: str) -> str:
 class _Compiler:
     def __init__(self, design: Design, tenant: Tenant) -> None:
         self.design, self.tenant, self.policy = design, tenant, tenant.policy
-        self.networks = [network for network in tenant.networks if network.kind != GATEWAY]
+        self.networks = [storage.hosts_only(network) for network in tenant.networks if network.kind != GATEWAY]
         self.group_of = {host: group for group in self.policy.groups for host in group.hosts}
         self._prefixes = cache(self._merge)
 
@@ -128,6 +129,8 @@ class _Compiler:
             yield from (p.icmp(6, kind) for kind in (p.NEIGHBOR_SOLICITATION, p.NEIGHBOR_ADVERTISEMENT))
         if network.has_gateway and not network.routed and any(x is network for x in by_address):
             yield p.everything(family)._replace(destination=_alone(network.gateway(address)))
+        for served in storage.addresses(self.tenant, network.name, family) if self.policy.segmented else ():
+            yield p.everything(family)._replace(destination=_alone(served))
         reached = [x for x in by_address if x is network or (x.has_gateway and network.has_gateway)]
         for other in self.policy.groups:
             prefixes = [prefix for each in reached for prefix in self._prefixes(other.name, each.name, family)]
@@ -158,7 +161,8 @@ class _Compiler:
             yield from ((True, x._replace(tag=other.tag)) for x in self.policy.flows(other.name, group.name, family))
         # The switch itself and the gateway have no tag. A host of the tenant has none only by a fault.
         gateways = (network.gateway(address) for network, address in own if network.has_gateway)
-        yield from ((True, untagged._replace(source=_alone(gateway))) for gateway in gateways)
+        arrays = (x for network, _ in own for x in storage.addresses(self.tenant, network.name, family))
+        yield from ((True, untagged._replace(source=_alone(x))) for x in (*gateways, *arrays))
         yield from (
             (False, anything._replace(source=x.prefixes[family])) for x in self.networks if family in x.prefixes
         )

@@ -16,7 +16,7 @@ from fabric.errors import InputError, Problem
 from fabric.files import write_text
 from fabric.intent import allocate, custody
 from fabric.intent import lock as lockfile
-from fabric.intent.cabling import GATEWAY_ROLE
+from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
 from fabric.intent.design import Design
 from fabric.intent.lock import Note
 from fabric.judge.verdict import judge
@@ -49,10 +49,11 @@ def impose(design: Design, hosts: Collection[str], reason: str, progress: Progre
 def _check(design: Design, hosts: Collection[str]) -> None:
     check_hosts(design, hosts)
     inventory = design.written
-    gateways = {x.host for host in hosts for x in inventory.cabling.hosts.get(host, ()) if x.role == GATEWAY_ROLE}
+    roles = GATEWAY_ROLE, ARRAY_ROLE
+    gateways = {x.host for host in hosts for x in inventory.cabling.hosts.get(host, ()) if x.role in roles}
     if serving := [host for host in hosts if host in gateways or host in inventory.managers]:
         remedy = "change the intent instead, so that the plan shows who loses by it"
-        raise InputError(*(Problem(x, None, "it is a gateway or a subnet manager", remedy) for x in serving))
+        raise InputError(*(Problem(x, None, "it is an array, a gateway or a subnet manager", remedy) for x in serving))
 
 
 def _cut(work: Work, design: Design, hosts: Collection[str], journal: Journal, earlier: list[Journal]) -> Outcome:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fabric.compiler.claims import FABRIC, Claim, Claims
 from fabric.compiler.layer import compile_layers, parked
+from fabric.deploy import trunks
 from fabric.deploy.stages import is_guard
 from fabric.errors import InputError, Problem, suggest
 from fabric.intent.design import Design
@@ -57,6 +58,8 @@ class Scope:
             for member in network.members
             for port in member.nic.carriers
         }
+        self._trunks = trunks.ports(design, self.owners)
+        self._gateway_ports |= self._trunks
         self.ports: dict[str, list[str]] = {name: [] for name in design.inventory.switches}
         for port, owner in self.claims.ports.items():
             if port.device in self.ports and (owner in self.owners or port in self._gateway_ports):
@@ -123,7 +126,7 @@ class Scope:
         return {fact: claim for fact, claim in self.claims.of(device.name, facts).items() if included(fact, claim)}
 
     def target(self, device: Device) -> Target:
-        layer = self.layers[device.name]
+        layer = trunks.shared(self.design, self.owners, self._trunks, device, self.layers[device.name])
         present, wanted = self.mine(device, device.facts), self.mine(device, layer)
         stated: list[f.Fact] = list(wanted)
         parking_vlan = self.design.inventory.settings.parking_vlan

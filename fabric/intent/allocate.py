@@ -8,8 +8,9 @@ from pathlib import Path
 
 from fabric import platforms
 from fabric.errors import InputError, Problem
-from fabric.intent import addressing, custody, design, groups, inventory, rules, schema
+from fabric.intent import addressing, custody, design, groups, inventory, rules, schema, storage
 from fabric.intent import lock as lockfile
+from fabric.intent.cabling import ARRAY_ROLE
 from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.layout import GATEWAY, Layout, lay_out
 from fabric.intent.ledger import Ledger, Need, Taken
@@ -107,6 +108,7 @@ class _Allocator:
                 self._number(need)
         for owner in read.owners.values():
             self.values |= dict(_hardware(read, owner))
+            self.values |= dict(storage.held(read, owner, layouts[owner.name]))
             for layout in layouts[owner.name]:
                 self._vlans(owner, layout)
                 self._addresses(owner, layout)
@@ -207,7 +209,7 @@ class _Allocator:
                 self.values |= addressing.assign(
                     owner, layout, parse_prefix(self.values[key]), self.stored, self.problems
                 )
-        for nic in layout.nics if layout.kind != GATEWAY else ():
+        for nic in (nic for nic in layout.nics if layout.kind != GATEWAY and nic.role != ARRAY_ROLE):
             self.values |= {Key(owner.name, "port", str(port)): nic.host for port in nic.carriers}
 
     def _check_numbers(self) -> None:

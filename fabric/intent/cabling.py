@@ -19,6 +19,7 @@ REQUIRED = ("host", "nic", "role", "device", "port")
 # A column of any other name is a note.
 OPTIONAL = ("bond", "mac", "fabric", "guid", "gpus")
 GATEWAY_ROLE = "gateway"
+ARRAY_ROLE = "array"
 # Looking for a close name costs a pass over all devices.
 _MOST_SUGGESTIONS = 20
 _NIC = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,63}")

@@ -14,6 +14,7 @@ _KEYS: dict[Kind, set[str]] = {
     "switch": {"role", "asn", "router_id", "mlag_peer"},
     "manager": {"fabric", "pkey_capacity"},
     "domain": {"multicast_groups"},
+    "array": {"boot_svm"},
     "server": {"gpus", "isolation", "dpu", "nvlink", "modules"},
 }
 _USUAL_GPUS = 8
@@ -51,6 +52,11 @@ class Domain(Endpoint):
     """The controller of a rack's NVLink."""
 
     multicast_groups: int
+
+
+@dataclass(frozen=True, slots=True)
+class Array(Endpoint):
+    boot_svm: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +126,8 @@ def _endpoint(
 ) -> Endpoint:
     if kind == "manager":
         return Manager(*common, device.fabric, device.pkey_capacity)
+    if kind == "array":
+        return Array(*common, device.boot_svm)
     if kind == "domain":
         return Domain(*common, device.multicast_groups)
     if kind == "server":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fabric.errors import Problem, suggest
-from fabric.intent import schema
+from fabric.intent import schema, storage
 from fabric.intent.cabling import GATEWAY_ROLE, Nic
 from fabric.intent.inventory import Inventory, Owner
 from fabric.model.ip import Ip
@@ -73,7 +73,7 @@ def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list
     if owner.gateway and (handoffs := _gateway_nics(inventory, owner, owner.gateway.host, problems)):
         devices = tuple(dict.fromkeys(port.device for nic in handoffs for port in nic.carriers))
         layouts.append(Layout(GATEWAY, GATEWAY, True, True, handoffs, devices, owner.gateway, (GATEWAY,)))
-    return layouts
+    return storage.attached(inventory, owner, layouts)
 
 
 def usual_kind(role: str) -> str:

@@ -35,6 +35,7 @@ Kind = Literal[
     "nvlink",
     "gpu",
     "sgt",
+    "svm",
 ]
 # In the name of a `gpu` entry, in the place of a number; and at the end of its value.
 WHOLE, CONFIDENTIAL = "all", " confidential"
@@ -174,6 +175,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "pkey": lambda value: key_text(values.pkey(value)),
     "nvlink": values.partition_id,
     "sgt": values.sgt,
+    "svm": values.svm_name,
     "prefix": parse_prefix,
     "address": parse_ip,
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fabric import platforms
 from fabric.errors import Problem, suggest
-from fabric.intent import adapters, cabling, gpus, groups, pins, schema, tenancy
+from fabric.intent import adapters, cabling, gpus, groups, pins, schema, storage, tenancy
 from fabric.intent.cabling import GATEWAY_ROLE, Nic
 from fabric.intent.endpoints import Switch
 from fabric.intent.inventory import Inventory, Owner
@@ -23,6 +23,7 @@ def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Pr
     yield from adapters.check(inventory, cabling.FILE)
     yield from gpus.check(inventory, cabling.FILE)
     yield from tenancy.check(inventory, layouts)
+    yield from storage.check(inventory, layouts)
     for owner in inventory.owners.values():
         yield from _imex(inventory, owner, layouts[owner.name])
         yield from pins.check(inventory, owner, layouts[owner.name])

@@ -56,6 +56,7 @@ class Device(Section):
     dpu: bool = False
     nvlink: Literal["scoping", "partitions", "none"] | None = None
     modules: tuple[v.Module, ...] = ()
+    boot_svm: v.SvmName | None = None
     connection: Connection = Connection()
 
 
@@ -190,6 +191,17 @@ class Allow(Section):
     ping: bool = False
 
 
+class Storage(Section):
+    array: v.HostName
+    svm: v.SvmName | None = None
+    networks: v.Names | None = None
+    boot: v.Name | None = None
+
+
+def _array_alone(value: Any) -> Any:
+    return {"array": value} if isinstance(value, str) else value
+
+
 class Tenant(Service):
     hosts: v.Hosts = ()
     gpus: dict[v.HostRange, Annotated[tuple[Share, ...], BeforeValidator(_shares)]] = {}
@@ -200,4 +212,5 @@ class Tenant(Service):
     groups: dict[v.Name, Annotated[Group, BeforeValidator(_hosts_alone)]] = {}
     allow: v.OneOrMore[Allow] = ()
     guards: bool | None = None
+    storage: Annotated[Storage | None, BeforeValidator(_array_alone)] = None
     gateway: Annotated[Gateway | None, BeforeValidator(_host_alone)] = None

@@ -305,4 +305,6 @@ VgpuType = Annotated[
     str, AfterValidator(_shaped(r"[A-Za-z0-9][A-Za-z0-9 -]{0,40}-[0-9]+[A-Z]+", "a vGPU", "H100-3-40C"))
 ]
 Version = Annotated[str, AfterValidator(_shaped(r"[0-9]{1,6}(?:\.[0-9]{1,6}){1,3}", "a version", "1.19.1"))]
+svm_name = _shaped(r"[A-Za-z_][A-Za-z0-9_.-]{0,40}", "the name of an SVM", "svm_acme")
+SvmName = Annotated[str, AfterValidator(svm_name)]
 OneOrMore = Annotated[tuple[_Item, ...], BeforeValidator(_list)]

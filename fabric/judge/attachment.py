@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from fabric.analysis.network import Network as Fabric
 from fabric.analysis.spread import Hop, Spread
 from fabric.analysis.switch import Lane, Leg, Node, Switch
+from fabric.intent.cabling import ARRAY_ROLE
 from fabric.intent.design import Member, Network, Tenant
 from fabric.intent.layout import GATEWAY
 from fabric.judge.faults import Detail, Faults, within
 from fabric.model import facts as f
+from fabric.model import storage
 from fabric.model.device import Port, Source
 from fabric.model.ip import Ip
 
@@ -100,7 +102,8 @@ class Attachment:
                     self._faults[fault] = Detail(tuple(_port_lines(end.switch, Port(node.device, mlag.peer_link))))
             for leg in self._legs.get(node, ()) if not network.has_gateway else ():
                 what = f"{network.name} must stay unrouted, and has a gateway on {node.device}"
-                self._faults[within(tenant, None, what, "policy")] = Detail(leg.sources)
+                plane = storage.PLANE if any(x.nic.role == ARRAY_ROLE for x in network.members) else None
+                self._faults[within(tenant, plane, what, "policy")] = Detail(leg.sources)
 
     def _find_gateways(self, tenant: str, end: End) -> None:
         network, nodes = end.network, [end.lane.node]

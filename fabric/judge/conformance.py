@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from fabric import platforms
+from fabric.compiler import storage
 from fabric.compiler.claims import FABRIC, Claims
 from fabric.compiler.domains import DomainClaims, compile_domains
 from fabric.compiler.layer import compile_layers
@@ -24,7 +25,8 @@ _Difference = tuple[str, str, Iterable[Source]]
 
 def findings(design: Design, devices: list[Device]) -> Iterator[Finding]:
     found: dict[str, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
-    for owner, kind, sources in (*_switches(design, devices), *_managers(design, devices), *_gpus(design, devices)):
+    parts = _switches, _managers, _gpus, storage.differences
+    for owner, kind, sources in (each for part in parts for each in part(design, devices)):
         found[kind][owner] += sources
     for owner, lines in found["lacking"].items():
         yield _finding("missing", owner, f"lacks {counted(len(lines), 'statement')} that the intent asks for", lines)

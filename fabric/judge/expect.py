@@ -10,7 +10,7 @@ from fabric.analysis.reach import Reach
 from fabric.intent.cabling import GATEWAY_ROLE
 from fabric.intent.design import Design
 from fabric.intent.layout import GATEWAY
-from fabric.judge import vacancies
+from fabric.judge import storage, vacancies
 from fabric.model.device import Device, Port, of_kind
 
 
@@ -62,7 +62,7 @@ def _occupants(
         for cable in nic.cables:
             party = (apart and apart.get(cable.carrier)) or holders.get(nic.label, UNASSIGNED)
             ports[cable.end] = Occupant(party, label, frozenset(private.get(cable.end, ())))
-    return ports, handoffs
+    return ports, handoffs | storage.handoffs(design)
 
 
 def sharing(design: Design) -> list[tuple[str, str]]:

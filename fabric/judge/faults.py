@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fabric.judge.findings import MOST_EVIDENCE, Finding, quote
-from fabric.model import nvlink, server
+from fabric.model import nvlink, server, storage
 from fabric.model.device import Source
 from fabric.model.packets import Packet
 from fabric.model.subnet import PLANE
@@ -35,6 +35,7 @@ Faults = dict[Fault, Detail]
 ELSEWHERE = {
     PLANE: "check the subnet manager's file and log",
     nvlink.PLANE: "check the controller's health, and reset the GPUs",
+    storage.PLANE: "mend by hand what is quoted, which is not fabctl's",
     server.PLANE: "check the server's GPUs and tools",
 }
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fabric.analysis import boxes, enforcement
 from fabric.analysis.boxes import Box
 from fabric.analysis.enforcement import Conduct, Door, Enforcement
+from fabric.intent.cabling import ARRAY_ROLE
 from fabric.intent.design import Design, Network, Tenant
 from fabric.intent.layout import GATEWAY
 from fabric.judge.attachment import End
@@ -21,6 +22,8 @@ from fabric.model.packets import Interval, Packet
 
 # These stand for all that lies behind a gateway. Nothing is sent to them.
 _OUTSIDE = {4: parse_ip("198.51.100.1"), 6: parse_ip("2001:db8:ffff::1")}
+# In the place of a group. All groups reach their tenant's array.
+_ARRAY = "(array)"
 _DISCOVERY = (p.NEIGHBOR_SOLICITATION, p.NEIGHBOR_ADVERTISEMENT)
 # What only a router may send.
 _POSING = {4: [], 6: [boxes.box(p.icmp(6, kind)) for kind in (p.ROUTER_ADVERTISEMENT, p.REDIRECT)]}
@@ -54,7 +57,7 @@ class _Class:
 def faults(design: Design, tenant: Tenant, family: int, ends: list[End], switches: Enforcement) -> Faults:
     check = _Check(tenant, family, switches)
     hosts = [end for end in ends if end.network.kind != GATEWAY]
-    check.guards(hosts)
+    check.guards([end for end in hosts if end.member.nic.role != ARRAY_ROLE])
     senders, receivers = check.classes(hosts, "in"), check.classes(hosts, "out")
     for sender, receiver in product(senders, [*receivers, *_others(design, tenant, family)]):
         check.pair(sender, receiver)
@@ -129,7 +132,10 @@ class _Check:
             spans = [((address.value, address.value), False)] if address else []
             spans += ((x, True) for x in self._on_link(network, direction) if self.policy.segmented)
             for addresses, on_link in spans:
-                door, group = door_of(end, self.family, direction, addresses), self.group_of[end.member.nic.host]
+                door, group = (
+                    door_of(end, self.family, direction, addresses),
+                    self.group_of.get(end.member.nic.host, _ARRAY),
+                )
                 conduct = self.switches.conduct(door)
                 if on_link:
                     # Contracts know only the addresses of hosts.
@@ -158,7 +164,7 @@ class _Check:
         on_link = sender.on_link or receiver.on_link
         if on_link and not bridged:
             return
-        inside = far is not None
+        inside = far is not None and _ARRAY not in (sender.group, receiver.group)
         if inside or receiver.group in self.policy.limited(self.tenant.uses):
             allowed = [boxes.box(x) for x in self.policy.flows(sender.group, receiver.group, self.family)]
         else:

@@ -12,8 +12,9 @@ from fabric.analysis.flows import Flows
 from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY
 from fabric.analysis.reach import Reach
 from fabric.analysis.spread import Path, bits
+from fabric.analysis.storage import MAY_WRITE
 from fabric.judge.findings import MANY, MOST_PAIRED, Finding, Matrix, Relation, quote_path
-from fabric.model import nvlink, server
+from fabric.model import nvlink, server, storage
 from fabric.model.subnet import PLANE
 from fabric.model.text import counted, listed
 
@@ -46,6 +47,10 @@ _OF_GPUS = {
         gpus.IN_THE_LIST: "take the peer off the list and restart IMEX; a push of the server's tenant does that",
         gpus.IN_THE_CLIQUE: "give each tenant a partition of its own; if the controller shows that, reset the GPUs",
         "": "give each tenant a partition of its own, and keep no GPU in the default one; `push --all` does that",
+    },
+    storage.PLANE: {
+        MAY_WRITE: "export what tenants boot from read-only, and give each a policy of its own for what it writes",
+        "": "give each SVM interfaces on its own tenant's lanes alone; a push of the lane's tenant does that",
     },
     server.PLANE: {
         "a container": "stop the container: it keeps the devices that it was started with",
@@ -168,6 +173,8 @@ def _message(rule: str, plane: str, sender: str, receiver: str) -> str:
         return f"{sender} can deliver {_PACKETS[plane]} to the underlay, and from there send into any VNI."
     if plane == nvlink.PLANE:
         return f"{sender} can reach the GPU memory of {receiver} over NVLink."
+    if plane == storage.PLANE:
+        return f"{sender} can reach the storage of {receiver}.".replace(words[UNASSIGNED], "no tenant")
     if plane == server.PLANE:
         return f"{sender} and {receiver} can use one GPU."
     both = " A shared segment carries IPv4 and IPv6." if plane == "l2" else ""

@@ -22,6 +22,7 @@ from fabric.judge import (
     managers,
     planes,
     servers,
+    storage,
     subnets,
     unmanaged,
     withheld,
@@ -29,10 +30,12 @@ from fabric.judge import (
 from fabric.judge.findings import FAILING, Finding, Matrix, Report
 from fabric.model import nvlink, server
 from fabric.model.device import Device, of_kind
+from fabric.model.storage import PLANE as STORAGE
 from fabric.model.subnet import PLANE
 from fabric.model.text import natural
 
 _PLANES_OF = {"switch": PLANES, "manager": (PLANE,), "domain": (nvlink.PLANE,), "server": (nvlink.PLANE, server.PLANE)}
+_PLANES_OF["array"] = (STORAGE,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +60,10 @@ def judge(design: Design, devices: Iterable[Device], reported: bool = False) -> 
         )
     trusted = subnets.trusted(design, sms)
     reach.add_plane(PLANE, find_flows(sms, reach.parties, partial(subnets.occupants, design), trusted))
+    unserved = storage.judge(design, devices, reach)
     matrices = isolation.matrices(reach, expect.sharing(design), _planes(devices))
     connected = connectivity.Connectivity(design, reach.network)
-    connected.faults |= subnets.faults(design, sms)
+    connected.faults |= subnets.faults(design, sms) | unserved
     connected.faults |= racks.faults(controllers, hosts, reported) | servers.faults(design, hosts)
     return Judgement(reach, matrices, connected)
 
@@ -94,6 +98,7 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
         *subnets.findings(design, _managers(devices)),
         *domains.Racks(design).findings(of_kind(devices, "domain"), hosts),
         *fitness.findings(hosts, design.inventory, vouches),
+        *storage.left_over(devices),
         *fitness.concerns(design.inventory, hosts),
         *(unmanaged.findings(design, devices) if diff else ()),
     ]
@@ -136,8 +141,9 @@ def audit(devices: list[Device], vouches: Mapping[str, str]) -> Report:
     reach = Reach(network, parties)
     planes.add(reach, racks, seated, reported=True)
     reach.add_plane(PLANE, find_flows(sms, parties, lambda device: occupants[device.name], subnets.trusted(None, sms)))
+    of_arrays = storage.audit(devices, reach)
     matrices = isolation.matrices(reach, (), _planes(devices))
-    found = [*_common(reach, matrices, devices, vouches), *blindspots.shared_ports(reach)]
+    found = [*_common(reach, matrices, devices, vouches), *blindspots.shared_ports(reach), *of_arrays]
     found += (*domains.undivided(controllers, hosts), *fitness.findings(hosts, None, vouches))
     tenants = reach.parties.names(reach.parties.tenants)
     return Report(tenants, devices, _ordered(found), matrices, blindspots.vouched(devices, vouches))

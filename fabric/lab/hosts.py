@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from fabric.analysis.parties import UNASSIGNED
-from fabric.intent.cabling import GATEWAY_ROLE, Nic
+from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE, Nic
 from fabric.intent.design import Design, Member, Network
 from fabric.lab.topology import host_interfaces
 
@@ -78,7 +78,7 @@ class Hosts:
     def listeners(self) -> dict[tuple[str, str], End]:
         """Whose each interface of each host is. A gateway is each tenant's only on that tenant's tag."""
         found = {(end.nic.host, end.device): end for end in self.ends}
-        for end in (end for end in self.ends if end.nic.role != GATEWAY_ROLE):
+        for end in (end for end in self.ends if end.nic.role not in (GATEWAY_ROLE, ARRAY_ROLE)):
             for name in (end.interface, *(self._cables[cable] for cable in end.nic.cables)):
                 found.setdefault((end.nic.host, name), end)
         return found

@@ -12,7 +12,7 @@ from fabric.analysis.parties import UNASSIGNED, UNDERLAY
 from fabric.analysis.reach import PLANES as ETHERNET
 from fabric.analysis.switch import Switch
 from fabric.intent.adapters import Hca
-from fabric.intent.cabling import GATEWAY_ROLE
+from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
 from fabric.intent.design import Design
 from fabric.judge import expect
 from fabric.judge.findings import Report
@@ -100,7 +100,7 @@ def job_for(design: Design, hosts: Hosts, pids: dict[str, int], devices: Iterabl
     vnis = {name: found[0] for name, found in mappings.items() if found}
     vlans = {vlan for x in design.tenants.values() for network in x.networks for vlan in network.vlans.values()}
     tags = sorted({0, 1, design.inventory.settings.parking_vlan, *vlans})
-    firsts = {end.nic: end for end in reversed(hosts.ends) if end.nic.role != GATEWAY_ROLE}
+    firsts = {end.nic: end for end in reversed(hosts.ends) if end.nic.role not in (GATEWAY_ROLE, ARRAY_ROLE)}
 
     def described(end: End) -> dict[str, Any]:
         vni = vnis.get(end.nic.cables[0].device)

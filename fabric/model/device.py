@@ -12,8 +12,8 @@ from fabric.model.subnet import Subnet
 
 Sources = tuple[Source, ...]
 Facts = dict[Fact, Sources]
-# An Ethernet switch, a subnet manager, the controller of an NVLink domain, or a GPU server.
-Kind = Literal["switch", "manager", "domain", "server"]
+# An Ethernet switch, a subnet manager, the controller of an NVLink domain, a GPU server, or a storage array.
+Kind = Literal["switch", "manager", "domain", "server", "array"]
 
 
 class Port(NamedTuple):

@@ -140,7 +140,7 @@ class Commanded(Configurable, Protocol):
 
 
 class Controller(Commanded, Protocol):
-    """What holds the partitions of an NVLink domain."""
+    """What holds the partitions of an NVLink domain, or a storage array."""
 
     def render(self, facts: Iterable[Fact]) -> str:
         """A config that states these facts."""

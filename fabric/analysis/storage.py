@@ -1,0 +1,99 @@
+"""Who reaches whose SVM. The Ethernet analysis shows that a tag on an array's port is its party's alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import permutations, product
+from typing import NamedTuple
+
+from fabric.analysis.flows import Flows
+from fabric.analysis.parties import STRANGER, UNASSIGNED, Occupant, Parties
+from fabric.analysis.spread import Hop, Path
+from fabric.model import storage as s
+from fabric.model.device import Device
+from fabric.model.ip import Prefix
+
+MAY_WRITE = "may write"
+
+
+class Boot(NamedTuple):
+    """An SVM that is shared on purpose: the tags on which it may be reached, and each party's addresses there."""
+
+    svm: str
+    tags: Collection[tuple[str, int]]
+    prefixes: Mapping[str, Collection[Prefix]]
+
+
+class Door(NamedTuple):
+    """A port on which an interface answers, or would after a failover."""
+
+    lif: s.Lif
+    jack: s.Jack
+
+
+def doors(device: Device) -> Iterator[Door]:
+    """One that is down, or whose SVM is stopped, counts too: its administrator can bring it up."""
+    jacks = {jack.place: jack for jack in s.all_of(device.facts, s.Jack)}
+    lans: dict[tuple[str, str], list[s.Jack]] = defaultdict(list)
+    for jack in (jack for jack in jacks.values() if jack.lan):
+        lans[jack.space, jack.lan].append(jack)
+    for lif in s.all_of(device.facts, s.Lif):
+        own = [jacks[place] for place in (lif.home, lif.at) if place and place in jacks]
+        spare = (other for jack in own for other in lans.get((jack.space, jack.lan), ()))
+        yield from (Door(lif, jack) for jack in dict.fromkeys((*own, *spare)))
+
+
+def through(device: Device, door: Door, label: str) -> Path:
+    note = "listens there" if door.jack.place in (door.lif.home, door.lif.at) else "may fail over to it"
+    return Hop(label, device.facts[door.jack]), Hop(f"{door.lif.svm or 'the cluster'} {note}", device.facts[door.lif])
+
+
+def _add(flows: Flows, parties: Parties, sender: str, receiver: str, path: Path) -> None:
+    flows.add(parties.bit[sender], parties.bit[receiver], lambda *_: path)
+
+
+def add_array(
+    flows: Flows,
+    parties: Parties,
+    device: Device,
+    occupants: Callable[[s.Jack], Collection[Occupant]],
+    owners: Mapping[str, str],
+    boot: Boot | None = None,
+) -> None:
+    """All who reach one SVM reach each other's data, and its owner's. Export rules are no wall: hosts forge addresses.
+
+    An SVM that `owners` leaves out is no tenant's, and so is the cluster itself.
+    """
+    users: dict[str, dict[str, Path]] = defaultdict(dict)
+    booting: dict[str, Path] = {}
+    for door in doors(device):
+        agreed = boot and door.lif.svm == boot.svm and (door.jack.nic, door.jack.tag) in boot.tags
+        for party, label, _ in occupants(door.jack):
+            found = booting if agreed and not door.lif.manages else users[door.lif.svm]
+            found.setdefault(party, through(device, door, label))
+    svms = {fact.svm: lines for fact, lines in device.facts.items() if isinstance(fact, s.Svm)}
+    for svm, paths in users.items():
+        owner = owners.get(svm, UNASSIGNED)
+        for one, other in permutations(paths, 2):
+            # What is no tenant's has ports of its own elsewhere.
+            if owner != UNASSIGNED or STRANGER not in (one, other):
+                _add(flows, parties, one, other, (*paths[one], *reversed(paths[other])))
+        whose = Hop(f"the SVM of {'no tenant' if owner == UNASSIGNED else owner}", svms.get(svm, ()))
+        for party, path in paths.items():
+            _add(flows, parties, party, owner, (*path, whose))
+    if boot:
+        _add_writers(flows, parties, device, boot, booting)
+
+
+def _add_writers(flows: Flows, parties: Parties, device: Device, boot: Boot, paths: Mapping[str, Path]) -> None:
+    """All may read what they boot from. What one may write and another read is a path between them."""
+
+    def matched(rules: list[s.Rule]) -> list[str]:
+        clients = [prefix for rule in rules for prefix in rule.prefixes]
+        pairs = {party: product(clients, boot.prefixes.get(party, ())) for party in paths}
+        return [party for party, each in pairs.items() if any(a.covers(b) or b.covers(a) for a, b in each)]
+
+    for fact in (fact for fact in s.all_of(device.facts, s.Exports) if fact.svm == boot.svm):
+        writers, readers = matched([x for x in fact.rules if x.writes]), matched([x for x in fact.rules if x.admits])
+        for writer, reader in product(writers, readers):
+            shared = Hop(f"{writer} {MAY_WRITE} what {reader} may read", device.facts[fact])
+            _add(flows, parties, writer, reader, (*paths[writer], shared, *reversed(paths[reader])))

@@ -1,0 +1,150 @@
+"""The tenant layer of a storage array, and which of an array's facts are whose."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from fabric import platforms
+from fabric.intent import storage
+from fabric.intent.design import Design
+from fabric.intent.inventory import Inventory
+from fabric.intent.storage import BOOT, Lane
+from fabric.model import storage as s
+from fabric.model.device import Device, Facts, Source, of_kind
+from fabric.model.facts import Fact
+from fabric.model.ip import Prefix
+
+_SYS, _NFS = ("sys",), ("nfs",)
+
+
+def space_of(svm: str) -> str:
+    """An IPspace brings a system SVM of its own name, so it cannot have that of its data SVM."""
+    return f"{svm}_ips"
+
+
+def _lan_of(vni: object) -> str:
+    return f"fabctl_{vni}"
+
+
+def compile_array(design: Design, array: str, now: Facts) -> dict[Fact, str]:
+    """Each fact with its owner. Of what the array has `now`, MTUs, volumes and the tenants' own policies count."""
+    layer: dict[Fact, str] = {}
+    svms = {fact.svm: fact for fact in s.all_of(now, s.Svm)}
+    mtus = {jack.nic: jack.mtu for jack in s.all_of(now, s.Jack) if not jack.tag}
+    own: dict[str, list[Lane]] = defaultdict(list)
+    for lane in (lane for lane in storage.lanes(design) if lane.array == array):
+        shared = svms[lane.svm].space if lane.svm in svms else s.DEFAULT_SPACE
+        layer |= dict.fromkeys(_on_the_wire(lane, shared if lane.boots else space_of(lane.svm), mtus), lane.tenant)
+        if not lane.boots:
+            own[lane.svm].append(lane)
+    for svm, lanes in own.items():
+        layer |= dict.fromkeys(_server(svm, lanes), lanes[0].tenant)
+    for exports in s.all_of(now, s.Exports):
+        if exports.svm in own and exports.policy not in (s.ROOT_POLICY, s.DATA_POLICY):
+            tenant = own[exports.svm][0].tenant
+            if rules := tuple(_limited(exports.rules, storage.prefixes(design.tenants[tenant]))):
+                layer[replace(exports, rules=rules)] = tenant
+    for key, name in design.lock.retiring:
+        if (key.kind, key.name) == ("svm", array) and name in svms and name not in own:
+            layer |= dict.fromkeys(_left_over(svms[name], now), key.owner)
+    return layer
+
+
+def _on_the_wire(lane: Lane, space: str, mtus: dict[str, int]) -> Iterator[Fact]:
+    lan = _lan_of(lane.network.evpn.vni if lane.network.evpn else 0)
+    yield s.Lan(space, lan, min(mtus.get(member.nic.name, 1500) for member in lane.members))
+    for member in lane.members:
+        node, _, base = member.nic.name.partition("/")
+        yield (jack := s.Jack(node, base, lane.tag(member.nic), space, lan))
+        for family, address in member.addresses.items():
+            name, policy = f"{lan}_{node}_{base}_v{family}", s.FILES if lane.boots else s.FILES_AND_ADMIN
+            yield s.Lif(lane.svm, name, address, lane.network.subnet_length(family), *jack.place, policy)
+
+
+def _server(svm: str, lanes: list[Lane]) -> Iterator[Fact]:
+    """No client can write to the root volume, which goes with the SVM."""
+    yield from (s.Space(space_of(svm)), s.Svm(svm, space_of(svm)), s.Admin(svm))
+    clients = sorted(str(prefix) for lane in lanes for prefix in lane.network.prefixes.values())
+    for policy, rw, root in ((s.ROOT_POLICY, s.NEVER, ("none",)), (s.DATA_POLICY, _SYS, _SYS)):
+        yield s.Exports(svm, policy, tuple(s.Rule((client,), _SYS, rw, root, _NFS) for client in clients))
+
+
+def _limited(rules: Iterable[s.Rule], own: list[Prefix]) -> Iterator[s.Rule]:
+    """Without the clients that lie outside. A name is not understood, so it stays for whoever vouches for it."""
+    for rule in rules:
+        inside = tuple(x for x in rule.clients if not (prefix := s.client_prefix(x)) or s.is_inside(prefix, own))
+        if inside or not rule.admits:
+            yield replace(rule, clients=inside) if rule.admits else rule
+
+
+def _left_over(svm: s.Svm, now: Facts) -> list[Fact]:
+    """One that has volumes stays. So does one that was stopped: whoever did that may know of data."""
+    stopped, retired = s.Stopped(svm.svm), s.Retired(svm.svm)
+    return [s.Space(svm.space), svm, stopped, retired] if svm.volumes or stopped in now or retired in now else []
+
+
+class ArrayClaims:
+    """fabctl owns the SVMs that the lock on disk names, with their IPspaces, and all that is on their lanes."""
+
+    def __init__(self, design: Design, array: str, now: Facts) -> None:
+        entries = [*design.stored.retiring, *design.stored.held.items()]
+        users = {key.owner for key, _ in entries if key.kind == "svm" and key.name.removesuffix(BOOT) == array}
+        self.svms = {value: key.owner for key, value in entries if (key.kind, key.name) == ("svm", array)}
+        self._spaces = {space_of(svm): owner for svm, owner in self.svms.items()}
+        self._lans = {_lan_of(value): key.owner for key, value in entries if key.kind == "vni" and key.owner in users}
+        vlans = {
+            (x.name.split(" ")[1], int(id_)): x.owner for x, id_ in entries if x.kind == "vlan" and x.owner in users
+        }
+        leaves = {nic.name: nic.cables[0].device for nic in storage.ports(design.inventory, array)}
+        self._jacks = {
+            x.place: self._of_lan(x.space, x.lan) | {vlans.get((leaves.get(x.nic, ""), x.tag))}
+            for x in s.all_of(now, s.Jack)
+            if x.tag
+        }
+
+    def _of_lan(self, space: str, name: str) -> set[str | None]:
+        return {self._lans.get(name), self._spaces.get(space)}
+
+    def of(self, fact: Fact) -> set[str]:
+        """An interface on the wrong lane concerns the owners of both."""
+        found: set[str | None] = set()
+        if isinstance(fact, s.Space):
+            found = {self._spaces.get(fact.name)}
+        elif isinstance(fact, s.Lan):
+            found = self._of_lan(fact.space, fact.name)
+        elif isinstance(fact, s.Jack):
+            found = self._jacks.get(fact.place, set())
+        elif isinstance(fact, s.SvmFact) and fact.svm:
+            lane = self._jacks.get(fact.home, set()) if isinstance(fact, s.Lif) else set()
+            found = {self.svms.get(fact.svm), *lane}
+        return set(filter(None, found))
+
+
+def differences(design: Design, devices: Iterable[Device]) -> Iterator[tuple[str, str, Iterable[Source]]]:
+    """Whose it is, whether it is `lacking` or `surplus`, and the lines."""
+    known = storage.arrays(design.inventory)
+    for device in (x for x in of_kind(devices, "array") if x.name in known and not x.gaps):
+        layer, claims = compile_array(design, device.name, device.facts), ArrayClaims(design, device.name, device.facts)
+        spell = platforms.commanded(known[device.name].platform).spell
+        yield from ((name, "lacking", [device.absence(spell(x))]) for x, name in layer.items() if x not in device.facts)
+        for fact in (fact for fact in device.facts if fact not in layer):
+            yield from ((owner, "surplus", device.facts[fact]) for owner in sorted(claims.of(fact)))
+
+
+def _base(inventory: Inventory, array: str) -> list[Fact]:
+    """What is there before any tenant."""
+    names = (nic.name.partition("/") for nic in storage.ports(inventory, array))
+    jacks = (s.Jack(node, port, mtu=9000) for node, _, port in names)
+    boot = storage.arrays(inventory)[array].boot_svm
+    return [s.Space(s.DEFAULT_SPACE), *jacks, *([s.Svm(boot, s.DEFAULT_SPACE)] if boot else [])]
+
+
+def idle(inventory: Inventory) -> Iterator[tuple[str, str]]:
+    for name, array in storage.arrays(inventory).items():
+        yield name, platforms.controller(array.platform).render(_base(inventory, name))
+
+
+def render(design: Design) -> Iterator[tuple[str, str]]:
+    for name, array in storage.arrays(design.inventory).items():
+        base: Facts = dict.fromkeys(_base(design.inventory, name), ())
+        yield name, platforms.controller(array.platform).render([*base, *compile_array(design, name, base)])

@@ -1,0 +1,196 @@
+"""Storage arrays in the intent. An array's ports join the storage lanes of each tenant that names it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from fabric.errors import Problem, suggest
+from fabric.intent import cabling, schema
+from fabric.intent.cabling import ARRAY_ROLE, Nic
+from fabric.intent.design import Design, Member, Network, Tenant
+from fabric.intent.endpoints import Array
+from fabric.intent.inventory import Inventory, Owner
+from fabric.intent.lock import Key
+from fabric.model.device import Port
+from fabric.model.ip import Ip, Prefix
+from fabric.model.text import listed, natural
+
+if TYPE_CHECKING:
+    from fabric.intent.layout import Layout
+
+# After the array's name in the lock, where the SVM is the one that the tenant boots from.
+BOOT = " boot"
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """One storage network of a tenant on an array, and the SVM that serves it."""
+
+    tenant: str
+    array: str
+    svm: str
+    boots: bool
+    network: Network
+
+    @property
+    def members(self) -> list[Member]:
+        return [member for member in self.network.members if member.nic.role == ARRAY_ROLE]
+
+    def tag(self, nic: Nic) -> int:
+        return self.network.vlans[nic.cables[0].device]
+
+
+def arrays(inventory: Inventory) -> dict[str, Array]:
+    return {name: device for name, device in inventory.devices.items() if isinstance(device, Array)}
+
+
+def ports(inventory: Inventory, array: str) -> list[Nic]:
+    return [nic for nic in inventory.cabling.hosts.get(array, ()) if nic.role == ARRAY_ROLE]
+
+
+def _spec(owner: Owner) -> schema.Storage | None:
+    return owner.spec.storage if isinstance(owner.spec, schema.Tenant) else None
+
+
+def _own_svm(owner: Owner, spec: schema.Storage) -> str:
+    return spec.svm or f"svm_{owner.name}"
+
+
+def is_pinned(inventory: Inventory, tenant: str) -> bool:
+    return bool((spec := _spec(inventory.owners[tenant])) and spec.svm)
+
+
+def _is_served(layout: "Layout") -> bool:
+    return any(nic.role == ARRAY_ROLE for nic in layout.nics)
+
+
+def attached(inventory: Inventory, owner: Owner, layouts: list["Layout"]) -> list["Layout"]:
+    """The layouts, with the array's ports in those that it serves."""
+    spec = _spec(owner)
+    if spec is None or not (nics := ports(inventory, spec.array)):
+        return layouts
+    leaves = {cable.device for nic in nics for cable in nic.cables}
+    leaves |= {peer for name in leaves if (peer := inventory.switches[name].mlag_peer) in inventory.switches and peer}
+
+    def joined(layout: "Layout") -> "Layout":
+        named = spec.networks is None or layout.name in (*spec.networks, spec.boot)
+        if not (named and layout.kind == "storage" and layout.tagged and not layout.routed):
+            return layout
+        devices = tuple(sorted({*layout.devices, *leaves}, key=natural))
+        return replace(layout, nics=(*layout.nics, *nics), devices=devices)
+
+    return list(map(joined, layouts))
+
+
+def held(inventory: Inventory, owner: Owner, layouts: list["Layout"]) -> Iterator[tuple[Key, str]]:
+    """What the lock keeps, so that a push knows whose an SVM was."""
+    if (spec := _spec(owner)) and (array := arrays(inventory).get(spec.array)):
+        if any(_is_served(layout) and layout.name != spec.boot for layout in layouts):
+            yield Key(owner.name, "svm", array.name), _own_svm(owner, spec)
+        if spec.boot and array.boot_svm:
+            yield Key(owner.name, "svm", array.name + BOOT), array.boot_svm
+
+
+def lanes(design: Design) -> Iterator[Lane]:
+    for name, owner in design.inventory.owners.items():
+        if spec := _spec(owner):
+            for network in design.tenants[name].networks:
+                boots = network.name == spec.boot
+                svm = design.lock.held.get(Key(name, "svm", spec.array + BOOT * boots), "")
+                if (lane := Lane(name, spec.array, svm, boots, network)).members:
+                    yield lane
+
+
+def tags(design: Design) -> Iterator[tuple[Port, int, Lane]]:
+    """Each tag of the switch ports that lead to arrays."""
+    for lane in lanes(design):
+        for cable in (cable for member in lane.members for cable in member.nic.cables):
+            yield cable.end, lane.network.vlans[cable.device], lane
+
+
+def hosts_only(network: Network) -> Network:
+    return replace(network, members=tuple(x for x in network.members if x.nic.role != ARRAY_ROLE))
+
+
+def addresses(tenant: Tenant, network: str, family: int) -> list[Ip]:
+    """Those that an array has in one of the tenant's networks."""
+    members = (x for each in tenant.networks if each.name == network for x in each.members)
+    return [x.addresses[family] for x in members if x.nic.role == ARRAY_ROLE and family in x.addresses]
+
+
+def prefixes(tenant: Tenant) -> list[Prefix]:
+    return [prefix for network in tenant.networks for prefix in network.prefixes.values()]
+
+
+def check(inventory: Inventory, layouts: dict[str, list["Layout"]]) -> Iterator[Problem]:
+    known = arrays(inventory)
+    yield from _cables(inventory, known)
+    users: dict[tuple[str, str], str] = {(x.name, x.boot_svm): "booting" for x in known.values() if x.boot_svm}
+    for name, owner in inventory.owners.items():
+        problem = owner.document.problem
+        if taken := [host for host in owner.spec.hosts if host in known]:
+            yield problem(("hosts",), f"{listed(taken)} is an array, which serves many", "name it under storage")
+        if (spec := _spec(owner)) is None or spec.array in (*inventory.refused_devices, *inventory.cabling.refused):
+            continue
+        found = list(_misfits(inventory, owner, spec, layouts[name]))
+        svm = _own_svm(owner, spec)
+        if not found and (first := users.setdefault((spec.array, svm), name)) != name:
+            found.append(("svm", f"the SVM {svm} of {spec.array} is already for {first}", "give each its own `svm:`"))
+        yield from (problem(("storage", key), cause, remedy) for key, cause, remedy in found)
+    yield from _boot_overlaps(inventory, layouts)
+
+
+def _cables(inventory: Inventory, known: dict[str, Array]) -> Iterator[Problem]:
+    for nic in (nic for nic in inventory.cabling.nics() if nic.host not in inventory.refused_devices):
+        line, (node, _, port) = nic.cables[0].line, nic.name.partition("/")
+        if nic.host not in known and nic.role == ARRAY_ROLE:
+            remedy = suggest(nic.host, known, "list it in fabric.yaml, or choose another role")
+            yield Problem(cabling.FILE, line, f"{nic.host} has the role {ARRAY_ROLE}, and is no array", remedy)
+        elif nic.host in known and nic.role != ARRAY_ROLE:
+            yield Problem(cabling.FILE, line, f"{nic.host} is an array", f"give its ports the role {ARRAY_ROLE}")
+        elif nic.host in known and not (node and port.isalnum()):
+            remedy = "write the node and its port or bond, such as node1/e0c or node1/a0a"
+            yield Problem(cabling.FILE, line, f"{nic.name!r} is no port of an array", remedy)
+
+
+def _misfits(
+    inventory: Inventory, owner: Owner, spec: schema.Storage, layouts: list["Layout"]
+) -> Iterator[tuple[str, str, str]]:
+    known = arrays(inventory)
+    if spec.array not in known:
+        yield "array", f"there is no array {spec.array!r}", suggest(spec.array, known, "list it in fabric.yaml")
+        return
+    if not ports(inventory, spec.array):
+        if spec.array not in inventory.cabling.hosts:
+            yield "array", f"{spec.array} is not cabled", f"add its ports to {cabling.FILE}, with the role {ARRAY_ROLE}"
+        return
+    # What is already reported may have cost it a network.
+    if owner.document.refused or any(host not in inventory.cabling.hosts for host in owner.hosts):
+        return
+    served = {layout.name: layout for layout in layouts if _is_served(layout)}
+    remedy = "give it a tagged network such as `nfs: {nics: frontend, kind: storage}`"
+    named = [*(("networks", name) for name in spec.networks or ()), *([("boot", spec.boot)] if spec.boot else [])]
+    for key, name in (each for each in named if each[1] not in served):
+        yield key, f"{owner.name} has no tagged storage network {name!r}", suggest(name, served, remedy)
+    if not named and not served:
+        yield "array", f"{owner.name} has no storage lane for {spec.array} to serve", remedy
+    if spec.boot and spec.boot in (spec.networks or ()):
+        yield "boot", f"{spec.boot} cannot lead to two SVMs", "take it out of `networks`"
+    if spec.boot and not known[spec.array].boot_svm:
+        yield "boot", f"{spec.array} has no SVM to boot from", "name one with `boot_svm` in fabric.yaml"
+    for name in (name for name, x in served.items() if x.spec.ipv4 is None and x.spec.ipv6 is None):
+        yield "networks", f"{name} has no addresses, and an SVM needs some", "keep a family, or leave the lane out"
+
+
+def _boot_overlaps(inventory: Inventory, layouts: dict[str, list["Layout"]]) -> Iterator[Problem]:
+    """One SVM tells its clients apart by address. Prefixes from the pools never overlap."""
+    seen: list[tuple[str, Prefix, str]] = []
+    for name, owner in inventory.owners.items():
+        for layout in (x for x in layouts[name] if (spec := _spec(owner)) and x.name == spec.boot and _is_served(x)):
+            array = layout.nics[-1].host
+            for prefix in (x for x in (layout.spec.ipv4, layout.spec.ipv6) if isinstance(x, Prefix)):
+                for _, other, user in (x for x in seen if x[0] == array and prefix.family == x[1].family):
+                    if prefix.covers(other) or other.covers(prefix):
+                        cause = f"{prefix} overlaps {other} of {user}, and both boot from one SVM"
+                        yield owner.document.problem((*layout.location, f"ipv{prefix.family}"), cause, "pin another")
+                seen.append((array, prefix, name))

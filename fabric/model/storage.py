@@ -1,0 +1,169 @@
+"""A storage array: its ports, the virtual servers (SVMs) that listen on them, and whom those export to."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from fabric.model.facts import Fact
+from fabric.model.ip import BITS, Ip, Prefix, parse_ip, parse_prefix
+
+PLANE = "storage"
+DEFAULT_SPACE = "Default"
+# The service policy of an interface that serves files and the SVM's administrator, and of one for files alone.
+FILES_AND_ADMIN, FILES = "fabctl", "default-data-files"
+# The export policy of an SVM's root volume, and the one for its data.
+ROOT_POLICY, DATA_POLICY = "default", "data"
+NEVER = ("never",)
+_Kind = TypeVar("_Kind", bound=Fact)
+
+
+@dataclass(frozen=True, slots=True)
+class Space(Fact):
+    """An IPspace."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Lan(Fact):
+    """A broadcast domain. An interface may fail over to any of its ports."""
+
+    space: str
+    name: str
+    mtu: int = field(default=1500, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Jack(Fact):
+    """A port of a node: a physical one, a bond, or with a tag a VLAN on one of those."""
+
+    node: str
+    base: str
+    tag: int = 0
+    space: str = ""
+    lan: str = ""
+    mtu: int = field(default=1500, compare=False)
+
+    @property
+    def name(self) -> str:
+        return f"{self.base}-{self.tag}" if self.tag else self.base
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return self.node, self.name
+
+    @property
+    def nic(self) -> str:
+        """As the cabling names it."""
+        return f"{self.node}/{self.base}"
+
+
+@dataclass(frozen=True, slots=True)
+class SvmFact(Fact):
+    svm: str
+
+
+@dataclass(frozen=True, slots=True)
+class Svm(SvmFact):
+    """Its tenant makes and deletes volumes at any time, so they are no part of what a push compares."""
+
+    space: str
+    # All but its root volume, with those that wait in the recovery queue.
+    volumes: tuple[str, ...] = field(default=(), compare=False)
+    serving: bool = field(default=True, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped(SvmFact):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Retired(SvmFact):
+    """It is marked as left over. The mark is on the array, so it outlasts the lock."""
+
+
+@dataclass(frozen=True, slots=True)
+class Admin(SvmFact):
+    """The account of its administrator is there, and not locked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lif(SvmFact):
+    """An IP interface, with its home port. With no SVM it is the cluster's own."""
+
+    name: str
+    address: Ip
+    length: int
+    node: str
+    port: str
+    policy: str
+    enabled: bool = True
+    # The node and port where it is now, and what it serves there.
+    at: tuple[str, str] | None = field(default=None, compare=False)
+    files: bool = field(default=True, compare=False)
+    manages: bool = field(default=False, compare=False)
+
+    @property
+    def home(self) -> tuple[str, str]:
+        return self.node, self.port
+
+
+@dataclass(frozen=True, slots=True)
+class Route(SvmFact):
+    destination: Prefix
+    gateway: Ip
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """Which kinds of authentication let some clients read, write and be root."""
+
+    clients: tuple[str, ...]
+    ro: tuple[str, ...]
+    rw: tuple[str, ...]
+    root: tuple[str, ...]
+    protocols: tuple[str, ...]
+    # What has no bearing on who gets in, as JSON, so that a rule can be written back whole.
+    settings: str = field(default="", compare=False)
+
+    @property
+    def writes(self) -> bool:
+        return self.rw != NEVER
+
+    @property
+    def admits(self) -> bool:
+        return self.writes or self.ro != NEVER
+
+    @property
+    def prefixes(self) -> list[Prefix]:
+        return [prefix for client in self.clients if (prefix := client_prefix(client))]
+
+
+@dataclass(frozen=True, slots=True)
+class Exports(SvmFact):
+    """An export policy that has rules. The first that matches decides."""
+
+    policy: str
+    rules: tuple[Rule, ...]
+
+
+def client_prefix(client: str) -> Prefix | None:
+    """None for a host name, a domain or a netgroup, which a name service may give any meaning."""
+    address, _, mask = client.partition("/")
+    try:
+        if "." not in mask:
+            return parse_prefix(client)
+        bits = parse_ip(mask).value
+        prefix = parse_ip(address).subnet(bits.bit_count())
+    except ValueError:
+        return None
+    return prefix if prefix.family == 4 and bits == (1 << BITS[4]) - (1 << BITS[4] - prefix.length) else None
+
+
+def is_inside(prefix: Prefix, own: Iterable[Prefix]) -> bool:
+    return any(each.covers(prefix) for each in own)
+
+
+def all_of(facts: Iterable[Fact], kind: type[_Kind]) -> Iterator[_Kind]:
+    return (fact for fact in facts if isinstance(fact, kind))

@@ -1,0 +1,118 @@
+"""The commands that change an array. Each is `add` or `remove` and a fact, and changes that fact alone.
+
+ipspace NAME
+domain IPSPACE NAME MTU
+port NODE PORT TAG IPSPACE DOMAIN MTU
+svm NAME IPSPACE
+interface SVM NAME ADDRESS/LENGTH NODE PORT SERVICE-POLICY up|down
+route SVM PREFIX GATEWAY
+export SVM POLICY clients=A,B ro=sys rw=never root=none protocols=nfs [settings=JSON] clients=...
+admin SVM, stop SVM, retirement SVM
+"""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from fabric.model import storage as s
+from fabric.model.device import Facts
+from fabric.model.facts import Fact
+from fabric.model.ip import parse_address, parse_ip, parse_prefix
+from fabric.platforms.base import RejectedCommand
+from fabric.platforms.ontap.records import RULE_KEYS
+
+# Each may need those before it.
+_ORDER = (s.Space, s.Lan, s.Jack, s.Svm, s.Exports, s.Admin, s.Lif, s.Route, s.Retired, s.Stopped)
+_STATES: dict[str, type[s.SvmFact]] = {"admin": s.Admin, "stop": s.Stopped, "retirement": s.Retired}
+_LISTS = ("clients", *RULE_KEYS)
+
+
+def spell(fact: Fact) -> str:
+    return shlex.join(map(str, _words(fact)))
+
+
+def _words(fact: Fact) -> tuple[object, ...]:
+    match fact:
+        case s.Space():
+            return "ipspace", fact.name
+        case s.Lan():
+            return "domain", fact.space, fact.name, fact.mtu
+        case s.Jack():
+            return "port", fact.node, fact.base, fact.tag, fact.space, fact.lan, *[fact.mtu] * (not fact.tag)
+        case s.Svm():
+            return "svm", fact.svm, fact.space
+        case s.Lif():
+            state = "up" if fact.enabled else "down"
+            return "interface", fact.svm, fact.name, f"{fact.address}/{fact.length}", *fact.home, fact.policy, state
+        case s.Route():
+            return "route", fact.svm, fact.destination, fact.gateway
+        case s.Exports():
+            return "export", fact.svm, fact.policy, *(word for rule in fact.rules for word in _rule_words(rule))
+    return next(((word, fact.svm) for word, kind in _STATES.items() if isinstance(fact, kind)), (fact,))
+
+
+def _rule_words(rule: s.Rule) -> Iterator[str]:
+    yield from (f"{name}={','.join(getattr(rule, name))}" for name in _LISTS)
+    if rule.settings:
+        yield f"settings={rule.settings}"
+
+
+def read(command: str) -> tuple[bool, Fact]:
+    """Whether it adds, and what."""
+    try:
+        verb, *words = shlex.split(command)
+        return {"add": True, "remove": False}[verb], _fact(words)
+    except (ValueError, KeyError, IndexError, TypeError):
+        raise RejectedCommand(f"{command}: not a command that fabctl knows") from None
+
+
+def _fact(words: list[str]) -> Fact:
+    match words:
+        case ["ipspace", name]:
+            return s.Space(name)
+        case ["domain", space, name, mtu]:
+            return s.Lan(space, name, int(mtu))
+        case ["port", node, base, tag, space, lan, *mtus]:
+            return s.Jack(node, base, int(tag), space, lan, *map(int, mtus))
+        case ["svm", name, space]:
+            return s.Svm(name, space)
+        case ["interface", svm, name, address, node, port, policy, "up" | "down" as state]:
+            return s.Lif(svm, name, *parse_address(address), node, port, policy, state == "up")
+        case ["route", svm, destination, gateway]:
+            return s.Route(svm, parse_prefix(destination), parse_ip(gateway))
+        case ["export", svm, policy, *rules]:
+            return s.Exports(svm, policy, tuple(_rules(rules)))
+    kind, svm = words
+    return _STATES[kind](svm)
+
+
+def _rules(words: list[str]) -> Iterator[s.Rule]:
+    rules: list[dict[str, str]] = []
+    for name, _, value in (word.partition("=") for word in words):
+        rules += [{}] * (name == "clients")
+        rules[-1][name] = value
+    for rule in rules:
+        clients, ro, rw, root, protocols = (tuple(filter(None, rule[name].split(","))) for name in _LISTS)
+        settings = json.dumps(dict(json.loads(rule["settings"]))) if "settings" in rule else ""
+        yield s.Rule(clients, ro, rw, root, protocols, settings)
+
+
+def change(before: Facts, after: Facts, config: str = "") -> list[str]:
+    """All that is removed comes first, so that it may stop anywhere. To add an export replaces the policy's rules."""
+    new = [fact for fact in after if fact not in before]
+    replaced = {(fact.svm, fact.policy) for fact in s.all_of(new, s.Exports)}
+    ending = {fact.svm for fact in s.all_of(before, s.Svm) if fact not in after}
+
+    def goes(fact: Fact) -> bool:
+        if isinstance(fact, s.Exports) and (fact.svm, fact.policy) in replaced:
+            return False
+        # No command takes a node's own port away, and none starts an SVM only to delete it.
+        return not (isinstance(fact, s.Jack) and not fact.tag) and not (
+            isinstance(fact, s.Stopped) and fact.svm in ending
+        )
+
+    gone = [fact for fact in before if fact not in after and goes(fact)]
+    return [
+        *(f"remove {spell(fact)}" for kind in reversed(_ORDER) for fact in s.all_of(gone, kind)),
+        *(f"add {spell(fact)}" for kind in _ORDER for fact in s.all_of(new, kind)),
+    ]

@@ -1,0 +1,182 @@
+"""The records of an array as facts. What could give access, and states no fact, is not understood."""
+
+import json
+from collections import defaultdict
+
+from fabric.model import storage as s
+from fabric.model.device import Capture, Device, Gap
+from fabric.model.facts import Fact
+from fabric.model.ip import parse_ip
+from fabric.model.text import counted, listed
+from fabric.platforms.ontap import records as r
+from fabric.platforms.ontap.records import Record, Tables, dig
+from fabric.platforms.reader import MALFORMED, why_malformed
+
+# ONTAP lists no more than this many with their policy.
+_MOST_RULES = 500
+_LOGINS = {f"management_{x}" for x in ("https", "http", "ssh", "rsh_server", "telnet_server")} | {"backup_ndmp_control"}
+_NOT_SETTINGS = {"clients", "index", "_links", "svm", "policy", *r.RULE_KEYS.values()}
+
+
+def parse(name: str, file: str, capture: Capture) -> Device:
+    device = Device(name, "ontap", file, kind="array")
+    try:
+        tables = json.loads(capture.config, object_pairs_hook=_without_repeats)
+        if tables.pop("format") != r.FORMAT:
+            raise ValueError("its format is not one that this release reads")
+        _Reader(device, tables).read()
+    except MALFORMED as error:
+        device.gaps.append(Gap("the array's answer cannot be read", device.absence(why_malformed(error))))
+    return device
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> Record:
+    if len(unique := dict(pairs)) < len(pairs):
+        raise ValueError("a key is listed twice")
+    return unique
+
+
+def _text(record: Record, field: str) -> str:
+    if not isinstance(value := dig(record, field), str):
+        raise KeyError(field)
+    return value
+
+
+def _words(record: Record, field: str) -> tuple[str, ...]:
+    if not isinstance(record[field], list):
+        raise TypeError(f"{field} is no list")
+    return tuple(sorted(map(str, record[field])))
+
+
+def _subnet(record: Record) -> str:
+    """A netmask is a length or a mask."""
+    return f"{_text(record, 'address')}/{record['netmask']}"
+
+
+class _Reader:
+    def __init__(self, device: Device, tables: Tables) -> None:
+        self._device, self._tables = device, tables
+
+    def _state(self, fact: Fact, *texts: str) -> None:
+        self._device.facts[fact] = tuple(map(self._device.absence, texts))
+
+    def _doubt(self, text: str) -> None:
+        self._device.unparsed.append(self._device.absence(text))
+
+    def _lack(self, text: str) -> None:
+        self._device.gaps.append(Gap("it is not listed whole", self._device.absence(text)))
+
+    def read(self) -> None:
+        tables = self._tables
+        if wrong := [path for path in r.FIELDS if not isinstance(tables[path], list)]:
+            raise TypeError(f"{wrong[0]} is no list")
+        for path in sorted(tables.keys() - r.FIELDS.keys()):
+            self._doubt(f"the collection {path}")
+        for row in tables[r.SPACES]:
+            self._state(s.Space(_text(row, "name")), f"IPspace {row['name']}")
+        for row in tables[r.LANS]:
+            lan = s.Lan(_text(row, "ipspace.name"), _text(row, "name"), int(row["mtu"]))
+            self._state(lan, f"broadcast domain {lan.name} in IPspace {lan.space}")
+        self._svms()
+        readers = {r.JACKS: self._jack, r.LIFS: self._lif, r.ROUTES: self._route, r.POLICIES: self._policy}
+        for path, reader in (readers | {r.ACCOUNTS: self._account, r.PEERS: self._peer}).items():
+            for row in tables[path]:
+                reader(row)
+        self._check_whole()
+
+    def _svms(self) -> None:
+        volumes: dict[str, list[str]] = defaultdict(list)
+        for row in self._tables[r.VOLUMES]:
+            svm, name = _text(row, "svm.name"), _text(row, "name")
+            volumes[svm] += [name] * (row.get("is_svm_root") is not True)
+            if (parent := dig(row, "clone.parent_svm.name")) not in (None, svm):
+                self._doubt(f"SVM {svm} has the volume {name}, a clone from SVM {parent}")
+        for row in self._tables[r.SVMS]:
+            name, space, state = _text(row, "name"), _text(row, "ipspace.name"), _text(row, "state")
+            held = sorted(volumes[name]) + ["(in the recovery queue)"] * int(row.get(r.QUEUED) or 0)
+            serving = dig(row, "nfs.enabled") is True and state == "running"
+            data = f"{counted(len(held), 'volume')}{': ' + listed(held) if held else ''}"
+            self._state(s.Svm(name, space, tuple(held), serving), f"SVM {name} in IPspace {space}, with {data}")
+            if state in ("stopping", "stopped"):
+                self._state(s.Stopped(name), f"SVM {name} is stopped")
+            if r.RETIRED in (row.get("comment") or ""):
+                self._state(s.Retired(name), f"SVM {name} is marked as left over")
+            for protocol in (x for field, x in r.OTHER_PROTOCOLS.items() if dig(row, f"{field}.enabled")):
+                self._doubt(f"SVM {name} serves {protocol}")
+            if row.get("subtype", "default") != "default":
+                self._doubt(f"SVM {name} is of the subtype {row['subtype']}")
+
+    def _jack(self, row: Record) -> None:
+        node, name, kind = _text(row, "node.name"), _text(row, "name"), _text(row, "type")
+        base, tag = (_text(row, "vlan.base_port.name"), int(row["vlan"]["tag"])) if kind == "vlan" else (name, 0)
+        fields = ("broadcast_domain.ipspace.name", "broadcast_domain.name")
+        space, lan = (_text(row, field) if row.get("broadcast_domain") else "" for field in fields)
+        jack = s.Jack(node, base, tag, space, lan, int(row.get("mtu") or 1500))
+        self._state(jack, f"port {node}/{name}" + f" is in broadcast domain {lan} of IPspace {space}" * bool(lan))
+        if jack.name != name or kind not in ("vlan", "physical", "lag"):
+            self._doubt(f"port {node}/{name} is of the type {kind}")
+
+    def _lif(self, row: Record) -> None:
+        svm, name, subnet = _text(row, "svm.name") if row.get("svm") else "", _text(row, "name"), _subnet(row["ip"])
+        label = f"interface {name} of {f'SVM {svm}' if svm else 'the cluster'}"
+        if row.get("vip"):
+            self._doubt(f"{label} is a virtual IP, which BGP may announce anywhere")
+            return
+        if (prefix := s.client_prefix(subnet)) is None:
+            raise ValueError(f"{subnet!r} is no address")
+        home = _text(row, "location.home_node.name"), _text(row, "location.home_port.name")
+        away = dig(row, "location.port")
+        at = (_text(row, "location.node.name"), _text(row, "location.port.name")) if away else home
+        services, policy = _words(row, "services"), dig(row, "service_policy.name") or ""
+        state = row["enabled"] is True, at, "data_nfs" in services, not _LOGINS.isdisjoint(services)
+        lif = s.Lif(svm, name, parse_ip(row["ip"]["address"]), prefix.length, home[0], home[1], str(policy), *state)
+        notes = (
+            f", now on {'/'.join(at)}" * (at != home) + ", for logins too" * lif.manages + ", down" * (not lif.enabled)
+        )
+        self._state(lif, f"{label} has {subnet} on {'/'.join(home)}{notes}")
+
+    def _route(self, row: Record) -> None:
+        # The cluster's own routes serve only its own interfaces.
+        if row.get("svm"):
+            if (destination := s.client_prefix(_subnet(row["destination"]))) is None:
+                raise ValueError("a route has no destination")
+            route = s.Route(_text(row, "svm.name"), destination, parse_ip(_text(row, "gateway")))
+            self._state(route, f"SVM {route.svm} routes {destination} via {route.gateway}")
+
+    def _policy(self, row: Record) -> None:
+        svm, name, rules, texts = _text(row, "svm.name"), _text(row, "name"), [], []
+        label = f"export policy {name} of SVM {svm}"
+        for each in sorted(row.get("rules") or (), key=lambda each: int(each.get("index", 0))):
+            clients = tuple(x.strip() for client in each["clients"] for x in _text(client, "match").split(","))
+            settings = {key: value for key, value in each.items() if key not in _NOT_SETTINGS}
+            ro, rw, root, protocols = (_words(each, field) for field in r.RULE_KEYS.values())
+            rules.append(rule := s.Rule(clients, ro, rw, root, protocols, json.dumps(settings) if settings else ""))
+            right = "read and write" if rule.writes else "read" if rule.admits else "do nothing"
+            texts.append(f"{label} lets {', '.join(clients)} {right}")
+            for client in (x for x in clients if rule.admits and s.client_prefix(x) is None):
+                self._doubt(f"{label} admits the name {client}")
+        if len(rules) >= _MOST_RULES or row.get("are_rules_truncated"):
+            self._lack(f"{label} may have more rules than ONTAP lists")
+        if rules:
+            self._state(s.Exports(svm, name, tuple(rules)), *texts)
+
+    def _account(self, row: Record) -> None:
+        if (row["name"], row.get("scope")) == (r.ADMIN, "svm") and not row.get("locked"):
+            self._state(s.Admin(svm := _text(row, "owner.name")), f"SVM {svm} has the administrator {r.ADMIN}")
+
+    def _peer(self, row: Record) -> None:
+        cluster = dig(row, "peer.cluster.name") or "a cluster"
+        self._doubt(f"SVM {_text(row, 'svm.name')} is a peer of SVM {_text(row, 'peer.svm.name')} on {cluster}")
+
+    def _check_whole(self) -> None:
+        """An account that may not see all gets short lists, and no error."""
+        facts = self._device.facts
+        if s.Space(s.DEFAULT_SPACE) not in facts:
+            self._lack(f"there is no IPspace {s.DEFAULT_SPACE}; use an account of the cluster that may read all")
+        svms, places = {x.svm for x in s.all_of(facts, s.Svm)}, {x.place for x in s.all_of(facts, s.Jack)}
+        exporting = {_text(row, "svm.name") for row in self._tables[r.POLICIES]}
+        for svm in (x for x in sorted(svms - exporting) if s.Stopped(x) not in facts):
+            self._lack(f"SVM {svm} has no export policy, not even the default one")
+        for lif in s.all_of(facts, s.Lif):
+            if (lif.svm and lif.svm not in svms) or not {lif.home, lif.at} <= places:
+                self._lack(f"the SVM or a port of the interface {lif.name} is not listed")

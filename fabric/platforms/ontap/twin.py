@@ -1,0 +1,116 @@
+"""The twin of an array. It refuses what ONTAP would, and to delete an SVM that has volumes."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from fabric.model import storage as s
+from fabric.model.device import Capture, Facts
+from fabric.model.facts import Fact
+from fabric.platforms.base import RejectedCommand
+from fabric.platforms.ontap import commands
+from fabric.platforms.ontap import records as r
+from fabric.platforms.ontap.parse import parse
+from fabric.platforms.ontap.records import Record, Tables, matching
+
+_SERVICES = {s.FILES_AND_ADMIN: r.SERVICES, "default-management": ["management_https", "management_ssh"]}
+
+
+def held(config: str) -> Facts:
+    device = parse("", "", Capture(config))
+    if device.gaps:
+        raise RejectedCommand(f"any change: {device.gaps[0].source.text}")
+    return device.facts
+
+
+def restore(config: str, wanted: str) -> list[str]:
+    return commands.change(held(config), held(wanted))
+
+
+def render(facts: Iterable[Fact]) -> str:
+    return _after({path: [] for path in r.FIELDS}, commands.change({}, dict.fromkeys(facts, ())))
+
+
+def apply(config: str, lines: Sequence[str]) -> str:
+    held(config)
+    return _after({path: rows for path, rows in json.loads(config).items() if path != "format"}, lines)
+
+
+def _after(tables: Tables, lines: Sequence[str]) -> str:
+    for line in filter(None, map(str.strip, lines)):
+        try:
+            _carry_out(tables, *commands.read(line))
+        except ValueError as error:
+            raise RejectedCommand(f"{line}: {error}") from None
+    return r.write(tables)
+
+
+def _carry_out(tables: Tables, adds: bool, fact: Fact) -> None:
+    path, fields = r.key(fact)
+    rows, alteration = matching(tables[path], fields), r.alteration(fact, adds)
+    if rows and alteration:
+        rows[0].update(alteration)
+    elif bool(rows) == adds:
+        raise ValueError("the array has that already, and it is not fabctl's" if adds else "there is no such thing")
+    elif adds:
+        _create(tables, path, fact)
+    else:
+        _delete(tables, fact)
+        tables[path].remove(rows[0])
+
+
+def _needs(fact: Fact) -> list[Fact]:
+    match fact:
+        case s.Lan() | s.Svm():
+            return [s.Space(fact.space)]
+        case s.Jack():
+            return [*[s.Jack(fact.node, fact.base)] * bool(fact.tag), *[s.Lan(fact.space, fact.lan)] * bool(fact.lan)]
+        case s.Lif():
+            return [s.Svm(fact.svm, ""), s.Jack(*fact.home)]
+    return [s.Svm(fact.svm, "")] if isinstance(fact, s.SvmFact) else []
+
+
+def _create(tables: Tables, path: str, fact: Fact) -> None:
+    needed = [matching(tables[where], fields) for where, fields in map(r.key, _needs(fact))]
+    if not all(needed):
+        raise ValueError("something that it needs is not there")
+    row = r.creation(fact)
+    if isinstance(fact, s.Jack):
+        row |= {"name": fact.name} | ({} if fact.tag else {"type": "physical", "mtu": fact.mtu})
+        row = {field: value for field, value in row.items() if fact.tag or field != "vlan"}
+    elif isinstance(fact, s.Svm):
+        row, svm = row | {"state": "running"}, {"name": fact.svm}
+        tables[r.POLICIES].append({"name": s.ROOT_POLICY, "svm": svm, "rules": []})
+        tables[r.VOLUMES].append({"name": f"{fact.svm}_root", "svm": svm, "is_svm_root": True})
+    elif isinstance(fact, s.Lif):
+        if r.dig(needed[0][0], "ipspace.name") != r.dig(needed[1][0], "broadcast_domain.ipspace.name"):
+            raise ValueError("the port is not in the IPspace of the SVM")
+        row["services"] = _SERVICES.get(fact.policy, ["data_core", "data_nfs"])
+    elif isinstance(fact, s.Admin):
+        row |= {"scope": "svm", "locked": False}
+    tables[path].append(row)
+
+
+def _users(fact: Fact) -> list[tuple[str, Record]]:
+    match fact:
+        case s.Space():
+            return [(path, {"ipspace.name": fact.name}) for path in (r.SVMS, r.LANS)]
+        case s.Lan():
+            return [(r.JACKS, {"broadcast_domain.name": fact.name, "broadcast_domain.ipspace.name": fact.space})]
+        case s.Jack():
+            places = (
+                ("location.home_node.name", "location.home_port.name"),
+                ("location.node.name", "location.port.name"),
+            )
+            return [(r.LIFS, {node: fact.node, port: fact.name}) for node, port in places]
+    return [(path, {"svm.name": fact.svm}) for path in (r.LIFS, r.PEERS)] if isinstance(fact, s.Svm) else []
+
+
+def _delete(tables: Tables, fact: Fact) -> None:
+    for path, fields in _users(fact):
+        if rows := matching(tables[path], fields):
+            raise ValueError(f"{rows[0].get('name', 'a peer')} still uses it")
+    if isinstance(fact, s.Svm):
+        if any(svm.volumes for svm in s.all_of(held(r.write(tables)), s.Svm) if svm.svm == fact.svm):
+            raise RejectedCommand(f"remove svm {fact.svm}: it has volumes, and fabctl deletes no data")
+        for path in (r.POLICIES, r.VOLUMES, r.ROUTES, r.ACCOUNTS):
+            tables[path] = [x for x in tables[path] if fact.svm not in (r.dig(x, "svm.name"), r.dig(x, "owner.name"))]

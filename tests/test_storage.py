@@ -1,0 +1,436 @@
+"""Storage arrays on twins: the verdict on each fault, and what a push does about it."""
+
+import json
+import shutil
+
+import pytest
+
+import fabric
+from tests.support import ontap, storage
+from tests.support.gpus import both_ways, by_hand, errors, leaks, quoted, refusal, twin
+from tests.support.site import Site, rules, summary
+from tests.support.storage import BOOTING, NFS, edit_record, export, tables
+
+NO_ONE = "(unassigned hosts)"
+OPEN = ("policy", "acme", "acme", "storage")
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    return storage.filer(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def _pushed(tmp_path_factory):
+    site = storage.filer(tmp_path_factory.mktemp("filer"))
+    site.push()
+    return site.root
+
+
+@pytest.fixture
+def site(_pushed, tmp_path):
+    return Site(shutil.copytree(_pushed, tmp_path / "site"))
+
+
+@pytest.fixture
+def booting(site):
+    site.write("tenants/acme.yaml", f"hosts: h[1-2]\n{BOOTING}")
+    site.write("tenants/globex.yaml", f"hosts: h[3-4]\n{BOOTING}")
+    site.push()
+    return site
+
+
+def tag(site, tenant, network="nfs"):
+    return site.network(tenant, network).vlans["leaf1"]
+
+
+def prefix(site, tenant, network="nfs"):
+    return site.network(tenant, network).prefixes[4]
+
+
+def trunk(site):
+    return site.configs()["leaf1"].split("interface Ethernet10\n")[1].split("!")[0]
+
+
+def names(site, path):
+    return sorted(row["name"] for row in tables(site)[f"/{path}"])
+
+
+def add_volume(site, svm="svm_acme"):
+    edit_record(site, ontap.VOLUMES, None, {"name": "models", "svm": {"name": svm}, "is_svm_root": False})
+
+
+def is_mended(site, *tenants):
+    site.push(*tenants)
+    return site.verify().findings == []
+
+
+def test_each_tenant_gets_an_svm_of_its_own_on_its_lane(site):
+    held, lane = tables(site), site.network("acme", "nfs")
+
+    assert names(site, ontap.SPACES) == ["Default", "svm_acme_ips", "svm_globex_ips"]
+    lifs = [x for x in held[f"/{ontap.LIFS}"] if x["svm"]["name"] == "svm_acme"]
+    assert {x["location"]["home_port"]["name"] for x in lifs} == {f"e0c-{tag(site, 'acme')}"}
+    assert {x["ip"]["address"] for x in lifs} == {str(a) for x in lane.members[2:] for a in x.addresses.values()}
+    policies = {x["name"]: x["rules"] for x in held[f"/{ontap.POLICIES}"] if x["svm"]["name"] == "svm_acme"}
+    assert {name: [(x["clients"][0]["match"], *x["rw_rule"]) for x in each] for name, each in policies.items()} == {
+        "default": [(str(x), "never") for x in lane.prefixes.values()],
+        "data": [(str(x), "sys") for x in lane.prefixes.values()],
+    }
+    assert len(lane.prefixes) == len(held[f"/{ontap.ACCOUNTS}"]) == 2
+    assert f"allowed vlan {tag(site, 'acme')},{tag(site, 'globex')}\n" in trunk(site)
+    report = site.verify()
+    assert (report.findings, report.planes["storage"], site.plan().changed) == ([], "pass", [])
+
+
+@pytest.mark.parametrize("platform", ["eos", "linux", "nvue", "nxos"])
+def test_a_push_changes_only_its_own_tags_on_the_arrays_ports(tmp_path, platform):
+    site = storage.filer(tmp_path, platform)
+    # On NX-OS a storage lane is for one group.
+    site.append(
+        "tenants/acme.yaml", "groups: {train: h1, serve: h2}\n" if platform != "nxos" else "groups: {train: 'h[1-2]'}\n"
+    )
+
+    site.push("acme")
+    assert (site.verify("acme").findings, names(site, ontap.SVMS)) == ([], ["infra", "svm_acme"])
+    site.push("globex")
+    (site.root / "tenants/acme.yaml").unlink()
+    site.push("acme")
+
+    assert (site.verify().findings, names(site, ontap.SVMS)) == ([], ["infra", "svm_globex"])
+
+
+def test_a_bystanders_edit_that_is_not_pushed_costs_it_nothing(site):
+    kept = tag(site, "globex")
+    site.write("tenants/globex.yaml", "hosts: h[3-4]\n")
+    site.edit("tenants/acme.yaml", "storage: nas1\n", "")
+
+    site.push("acme")
+
+    assert (f"allowed vlan {kept}\n" in trunk(site), names(site, ontap.SVMS)) == (True, ["infra", "svm_globex"])
+    assert is_mended(site, "globex") and "shutdown" in trunk(site)
+
+
+def test_an_svm_that_two_tenants_share(site):
+    port = {"name": f"e0c-{tag(site, 'globex')}", "node.name": "n1"}
+    lan = {"name": f"fabctl_{site.network('acme', 'nfs').evpn.vni}", "ipspace": {"name": "svm_acme_ips"}}
+    edit_record(site, ontap.PORTS, port, {"broadcast_domain": lan})
+    by_hand(site, "nas1", f"add interface svm_acme more 10.9.9.9/24 n1 {port['name']} fabctl up")
+
+    report = site.verify()
+
+    assert (leaks(report), report.planes["storage"], report.planes["l2"]) == (both_ways("storage"), "fail", "pass")
+    assert f"the lane nfs of globex: port n1/{port['name']} is in" in quoted(report)
+    assert is_mended(site, "acme", "globex")
+
+
+def test_an_interface_on_another_tenants_lane_though_it_is_down(site):
+    lif = next(x["name"] for x in tables(site)[f"/{ontap.LIFS}"] if x["svm"]["name"] == "svm_acme")
+    home = {"home_node": {"name": "n1"}, "home_port": {"name": f"e0c-{tag(site, 'globex')}"}}
+    edit_record(site, ontap.LIFS, {"name": lif}, {"location": home, "enabled": False})
+
+    assert ("globex", "acme", "storage") in leaks(site.verify("globex"))
+    assert is_mended(site, "acme")
+
+
+def test_an_interface_that_has_moved_or_may_move(site):
+    lif = next(x for x in tables(site)[f"/{ontap.LIFS}"] if x["svm"]["name"] == "svm_acme")
+    away = {"node": {"name": "n2"}, "port": {"name": f"e0c-{tag(site, 'globex')}"}}
+    edit_record(site, ontap.LIFS, {"name": lif["name"]}, {"location": lif["location"] | away})
+    assert leaks(site.verify()) == both_ways("storage")
+
+    edit_record(site, ontap.LIFS, {"name": lif["name"]}, lif)
+    lan = {"name": f"fabctl_{site.network('acme', 'nfs').evpn.vni}", "ipspace": {"name": "svm_acme_ips"}}
+    spare = {"name": "e0d", "node": {"name": "n1"}, "type": "physical", "broadcast_domain": lan}
+    edit_record(site, ontap.PORTS, None, spare)
+    report = site.verify()
+    assert (report.verdict, "n1/e0d is not in the cabling" in quoted(report, "external")) == ("unproven", True)
+
+
+def test_names_prove_nothing(site):
+    swapped = site.configs()["nas1"].replace("svm_acme", "\0").replace("svm_globex", "svm_acme")
+    site.write(twin("nas1"), swapped.replace("\0", "svm_globex"))
+
+    assert leaks(site.verify()) == both_ways("storage")
+
+
+@pytest.mark.parametrize("owner", [{"svm": {"name": "infra"}}, {}], ids=["the boot SVM", "the cluster"])
+def test_what_is_no_tenants_listens_on_a_lane(site, owner):
+    lif = next(x for x in tables(site)[f"/{ontap.LIFS}"] if x.pop("svm")["name"] == "svm_acme")
+    edit_record(site, ontap.LIFS, None, lif | owner)
+
+    assert leaks(site.verify()) == {("acme", NO_ONE, "storage")}
+
+
+@pytest.mark.parametrize(
+    ("policy", "client"),
+    [("data", "0.0.0.0/0"), ("default", "::/0"), ("own", "::/0"), ("own", "10.0.0.0/255.0.0.0"), ("own", "{globex}")],
+)
+def test_an_export_that_is_open_beyond_its_tenant(site, policy, client):
+    own = prefix(site, "acme")
+    by_hand(site, "nas1", export("svm_acme", policy, f"{own},{client.format(globex=prefix(site, 'globex'))}"))
+
+    report = site.verify()
+
+    assert (OPEN in summary(report), report.planes["storage"]) == (True, "fail")
+    assert is_mended(site, "acme")
+    assert (policy, str(own)) in {
+        (x["name"], y["clients"][0]["match"]) for x in tables(site)[f"/{ontap.POLICIES}"] for y in x["rules"]
+    }
+
+
+def test_a_tenant_may_have_policies_of_its_own_and_may_refuse_anyone(site):
+    by_hand(
+        site,
+        "nas1",
+        export("svm_acme", "own", prefix(site, "acme")) + " clients=::/0 ro=never rw=never root= protocols=any",
+    )
+
+    assert (site.verify().findings, site.plan().changed) == ([], [])
+
+
+def test_a_lane_that_a_switch_routes(site):
+    site.configure("leaf2", f"interface Vlan{tag(site, 'acme')}", "vrf acme", "ip address 10.7.0.1/24")
+
+    assert OPEN in summary(site.verify())
+    assert is_mended(site, "acme")
+
+
+@pytest.mark.parametrize("route", ["0.0.0.0/0 10.128.1.1", "::/0 fe80::1"])
+def test_a_lane_that_its_svm_routes(site, route):
+    by_hand(site, "nas1", f"add route svm_acme {route}")
+
+    assert "must stay unrouted" in quoted(site.verify(), "policy")
+    assert is_mended(site, "acme")
+
+
+@pytest.mark.parametrize(
+    ("line", "other"),
+    [
+        ("switchport trunk allowed vlan add {front}", NO_ONE),
+        ("switchport trunk native vlan {nfs}", NO_ONE),
+        ("switchport vlan translation {theirs} {nfs}", "globex"),
+    ],
+)
+def test_a_wrong_tag_on_the_arrays_port(site, line, other):
+    tags = {"front": tag(site, "acme", "front"), "nfs": tag(site, "acme"), "theirs": tag(site, "globex")}
+    site.configure("leaf1", "interface Ethernet10", "no switchport trunk native vlan tag", line.format(**tags))
+
+    assert both_ways("l2", "acme", other) <= leaks(site.verify())
+    assert is_mended(site, "acme")
+
+
+@pytest.mark.parametrize(
+    ("commands", "said"),
+    [
+        (["add stop svm_acme"], "does not serve NFS"),
+        (["remove admin svm_acme"], "has no administrator"),
+        (["remove export svm_acme data"], "data of svm_acme on nas1 keeps fd00:"),
+    ],
+)
+def test_what_is_lacking_is_missing(site, commands, said):
+    by_hand(site, "nas1", *commands)
+
+    assert said in quoted(site.verify(), "missing")
+    assert is_mended(site, "acme")
+
+
+@pytest.mark.parametrize(
+    ("path", "which", "change", "said"),
+    [
+        *(
+            (ontap.SVMS, {"name": "svm_acme"}, {x: {"enabled": True}}, "serves")
+            for x in ("cifs", "s3", "iscsi", "nvme", "fcp")
+        ),
+        (ontap.SVMS, {"name": "infra"}, {"subtype": "dp_destination"}, "subtype"),
+        (ontap.PEERS, None, {"svm": {"name": "svm_acme"}, "peer": {"svm": {"name": "svm_globex"}}}, "is a peer"),
+        (ontap.VOLUMES, None, {"name": "v", "svm": {"name": "infra"}, "clone": {"parent_svm": {"name": "x"}}}, "clone"),
+        (ontap.LIFS, None, {"name": "v", "vip": True, "ip": {"address": "10.0.0.9", "netmask": "32"}}, "virtual IP"),
+    ],
+)
+def test_what_is_not_understood_is_no_pass(site, path, which, change, said):
+    edit_record(site, path, which, change)
+
+    report = site.verify()
+
+    assert (report.planes["storage"], said in quoted(report, "unparsed")) == ("unproven", True)
+
+
+@pytest.mark.parametrize("client", ["@lab", ".example.com", "h1", "10.128.1.0/255.0.255.0"])
+def test_a_name_in_a_rule_blocks_a_push_until_it_is_vouched_for(site, client):
+    by_hand(site, "nas1", export("svm_acme", "own", client))
+    assert rules(site.verify()) == {"unparsed"}
+    by_hand(site, "nas1", "add stop svm_acme")
+    assert "cannot judge" in refusal(site, "acme")
+
+    site.append("fabric.yaml", "vouch: [{pattern: 'export policy own of SVM svm_acme admits .*', reason: ours}]\n")
+
+    assert is_mended(site, "acme") and client in site.configs()["nas1"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"/svm/peers": [', '"/svm/other": ['),
+        ('"Default"', '"x"'),
+        ('"format": 1', '"format": 2'),
+        ("\n]}", ""),
+        ('"e0c-', '"e0x-'),
+    ],
+)
+def test_an_answer_that_is_not_whole(site, old, new):
+    site.write(twin("nas1"), site.configs()["nas1"].replace(old, new))
+
+    assert "unreadable" in rules(site.verify())
+    assert "nas1 may have to change" in refusal(site, "acme")
+
+
+def test_tenants_boot_from_one_svm_where_the_intent_says_so(booting):
+    acme, globex = prefix(booting, "acme", "pxe"), prefix(booting, "globex", "pxe")
+    images = (
+        export("infra", "images", acme, globex, rw="never") + " clients=192.0.2.7 ro=sys rw=sys root=sys protocols=nfs"
+    )
+    by_hand(booting, "nas1", images, export("infra", "scratch", acme))
+    assert (booting.verify().findings, booting.plan().changed) == ([], [])
+
+    booting.edit("tenants/globex.yaml", "{array: nas1, boot: pxe}", "{array: nas1, networks: nfs}")
+    assert ("globex", NO_ONE, "l2") in leaks(booting.verify())
+    assert is_mended(booting, "globex")
+    assert len([x for x in tables(booting)[f"/{ontap.LIFS}"] if x["svm"]["name"] == "infra"]) == 4
+
+
+def test_what_one_may_write_to_the_boot_svm_no_other_may_read(booting):
+    acme, globex = prefix(booting, "acme", "pxe"), prefix(booting, "globex", "pxe")
+    by_hand(booting, "nas1", export("infra", "images", acme) + f" clients={globex} ro=sys rw=never root= protocols=nfs")
+    assert leaks(booting.verify()) == {("acme", "globex", "storage")}
+
+    by_hand(booting, "nas1", export("infra", "images", "0.0.0.0/0", rw="never"))
+    assert (leaks(booting.verify()), OPEN in summary(booting.verify())) == (set(), True)
+
+
+def test_the_boot_svm_takes_no_logins_from_a_lane(booting):
+    edit_record(booting, ontap.LIFS, {"svm.name": "infra"}, {"services": ["data_nfs", "management_ssh"]})
+
+    assert leaks(booting.verify()) == {("acme", NO_ONE, "storage")}
+
+
+def test_removal_keeps_data_and_gives_it_to_no_later_tenant(site):
+    add_volume(site)
+    written = site.read("tenants/acme.yaml")
+    (site.root / "tenants/acme.yaml").unlink()
+
+    result = site.run("push", "--tenant", "acme", "--remove")
+
+    assert (result.exit_code, "NOT CLEAR" in result.stdout, "with 1 volume: models" in result.stdout) == (1, True, True)
+    assert {x["svm"]["name"] for x in tables(site)[f"/{ontap.LIFS}"]} == {"svm_globex"}
+    assert "models" in names(site, ontap.VOLUMES)
+    assert [x.rule for x in site.verify().findings] == ["left-over"]
+    for later, text in (("acme", written), ("initech", f"hosts: h5\n{NFS}storage: {{array: nas1, svm: svm_acme}}")):
+        site.write(f"tenants/{later}.yaml", text)
+        assert "marked as left over" in refusal(site, later)
+        (site.root / f"tenants/{later}.yaml").unlink()
+
+    held = tables(site)
+    for path in (ontap.SVMS, ontap.VOLUMES, ontap.POLICIES):
+        held[f"/{path}"] = [x for x in held[f"/{path}"] if "svm_acme" not in (x["name"], ontap.value_of(x, "svm.name"))]
+    site.write(twin("nas1"), json.dumps(held))
+    assert "REMOVED" in site.run("push", "--tenant", "acme", "--remove").stdout
+    assert "svm_acme_ips" not in names(site, ontap.SPACES)
+
+
+def test_an_svm_that_is_renamed_is_kept_and_ends_the_removal(site):
+    add_volume(site)
+    (site.root / "tenants/acme.yaml").unlink()
+    assert fabric.push(site.plan("acme")).remains
+
+    site.write(twin("nas1"), site.configs()["nas1"].replace('"svm_acme"', '"archive"'))
+    site.push("acme")
+
+    assert ([x.rule for x in site.verify().findings], site.load().departed) == (["left-over"], set())
+
+
+def test_an_svm_is_taken_over_only_by_name_and_from_no_one(site):
+    add_volume(site)
+    site.edit("tenants/acme.yaml", "storage: nas1", "storage: {array: nas1, svm: second}")
+    site.push("acme")
+    by_hand(site, "nas1", "remove retirement svm_acme")
+
+    site.edit("tenants/globex.yaml", "storage: nas1", "storage: {array: nas1, svm: svm_acme}")
+    assert "the lock has it as that of acme" in refusal(site, "globex")
+    site.edit("tenants/globex.yaml", "{array: nas1, svm: svm_acme}", "nas1")
+    site.edit("tenants/acme.yaml", ", svm: second", "")
+    assert "it exists, and the lock does not give it" in refusal(site, "acme")
+    site.edit("tenants/acme.yaml", "array: nas1", "array: nas1, svm: svm_acme")
+    assert is_mended(site, "acme")
+
+
+def test_a_vlan_port_that_is_anothers_is_not_taken(fresh):
+    by_hand(fresh, "nas1", "add domain Default theirs 1500", f"add port n1 e0c {tag(fresh, 'acme')} Default theirs")
+
+    assert "it is not fabctl's" in refusal(fresh, "acme")
+
+
+def test_hosts_move_and_go_into_quarantine_with_no_change_to_the_array(site):
+    before = site.configs()["nas1"]
+    site.edit("tenants/acme.yaml", "h[1-2]", "h1")
+    site.edit("tenants/globex.yaml", "h[3-4]", "h[2-4]")
+
+    assert is_mended(site, "acme", "globex")
+    assert "QUARANTINED" in site.run("quarantine", "h3").stdout
+    assert (site.verify().verdict, site.configs()["nas1"], site.run("quarantine", "nas1").exit_code) == (
+        "pass",
+        before,
+        2,
+    )
+
+
+def test_an_audit_takes_svms_for_tenants(site):
+    def audited():
+        site.write("flat/nas1.cfg", site.configs()["nas1"])
+        return fabric.audit(site.root / "flat")
+
+    report = audited()
+    assert (report.verdict, report.tenants, [*report.planes]) == (
+        "pass",
+        ["svm:svm_acme", "svm:svm_globex"],
+        ["storage"],
+    )
+    by_hand(site, "nas1", "add route svm_acme 0.0.0.0/0 10.128.1.1")
+    assert rules(audited()) == {"external"}
+    by_hand(site, "nas1", export("svm_acme", "own", "::/0"))
+    assert rules(audited()) == {"external", "policy"}
+    lif = next(x for x in tables(site)[f"/{ontap.LIFS}"] if x["svm"]["name"] == "svm_acme")
+    edit_record(site, ontap.LIFS, None, lif | {"svm": {"name": "svm_globex"}})
+    assert (leaks(report := audited()), "shared-port" in rules(report)) == (both_ways("storage", *report.tenants), True)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        ("tenants/acme.yaml", "nas1", "nas2", "5: there is no array 'nas2'"),
+        ("tenants/acme.yaml", "nas1", "{array: nas1, svm: 'a b'}", "5: storage.svm: 'a b' is not the name"),
+        ("tenants/acme.yaml", "nas1", "{array: nas1, svm: infra}", "5: the SVM infra of nas1 is already for booting"),
+        ("tenants/globex.yaml", "nas1", "{array: nas1, svm: svm_acme}", "5: the SVM svm_acme of nas1 is already"),
+        ("tenants/acme.yaml", "nas1", "{array: nas1, networks: front}", "5: acme has no tagged storage network"),
+        ("tenants/acme.yaml", "nas1", "{array: nas1, networks: nfs, boot: nfs}", "5: nfs cannot lead to two"),
+        ("tenants/acme.yaml", NFS, "", "2: acme has no storage lane"),
+        ("tenants/acme.yaml", "storage}", "storage, ipv4: none, ipv6: none}", "5: nfs has no addresses"),
+        ("tenants/acme.yaml", "h[1-2]", "[h1, nas1]", "1: nas1 is an array"),
+        ("cabling.csv", "n1/e0c", "e0c", "7: 'e0c' is no port of an array"),
+        ("cabling.csv", "n1/e0c,array", "n1/e0c,storage", "7: nas1 is an array"),
+        ("cabling.csv", "h5,eth0,frontend", "h5,eth0,array", "6: h5 has the role array"),
+        ("fabric.yaml", "asn: 65101,", "asn: 65101, boot_svm: x,", "6: boot_svm means nothing to leaf1"),
+    ],
+)
+def test_one_mistake_gives_one_error_at_its_line(fresh, file, old, new, cause):
+    fresh.edit(file, old, new)
+
+    assert [error.startswith(f"{file}:{cause}") for error in errors(fresh)] == [True], errors(fresh)
+
+
+def test_boot_lanes_may_not_overlap(fresh):
+    pinned = BOOTING.replace("pxe: {", "pxe: {ipv4: 192.168.0.0/24, ")
+    fresh.write("tenants/acme.yaml", f"hosts: h1\n{pinned}")
+    fresh.write("tenants/globex.yaml", f"hosts: h3\n{pinned}")
+
+    assert ["both boot from one SVM" in error for error in errors(fresh)] == [True]
