@@ -16,8 +16,10 @@ PLANES = {
     "infiniband": "InfiniBand",
     "nvlink": "NVLink",
     "gpu": "GPUs",
+    "storage": "storage",
+    "kubernetes": "Kubernetes",
 }
-TITLES = PLANES | {"l2": "Layer 2", "gpu": "Shared GPUs"}
+TITLES = PLANES | {"l2": "Layer 2", "gpu": "Shared GPUs", "storage": "Storage"}
 NO_VERDICT = "The run ended without a verdict: its input was bad, or it was stopped. Nothing is proved."
 
 

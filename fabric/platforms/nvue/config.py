@@ -51,7 +51,7 @@ class Config:
     def copy(self) -> "Config":
         other = Config(self.comments)
         other.unknown, other.in_vain = list(self.unknown), list(self.in_vain)
-        other._root, other._room = self._root.copy(), self._room
+        other._root, other.excess = self._root.copy(), self.excess
         return other
 
     def run(self, statements: list[Statement]) -> None:
