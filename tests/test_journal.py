@@ -94,14 +94,14 @@ def test_rollback_brings_back_the_configs_and_the_lock(moving, label):
     assert moving.run("rollback").exit_code == 2
 
 
-@pytest.mark.parametrize(("device", "word"), [("leaf1", "STUCK"), ("leaf3", "REFUSED")])
-def test_rollback_stops_at_a_device_that_changed_since(moving, device, word):
+@pytest.mark.parametrize("device", ["leaf1", "leaf3"])
+def test_rollback_stops_at_a_device_that_changed_since(moving, device):
     kill(moving, "Stage 2, loading", "acme", "globex")
     moving.configure(device, "vlan 77")
 
     result = moving.run("rollback")
 
-    assert (result.exit_code, result.stdout.split()[0], "changed" in result.stdout) == (1, word, True)
+    assert (result.exit_code, result.stdout.split()[0], "changed" in result.stdout) == (1, "REFUSED", True)
     assert "vlan 77" in moving.configs()[device]
     assert moving.run("push", *BOTH).exit_code == 0
     assert moving.verify().findings == []
@@ -116,6 +116,74 @@ def test_quarantine_goes_through_a_half_done_push_and_bars_its_rollback(moving):
     assert moving.run("push", *BOTH).exit_code == 0
     assert "interface Ethernet5\n   shutdown" in moving.configs()["leaf1"]
     assert moving.verify().verdict == "pass"
+
+
+def test_a_second_attempt_that_fails_undoes_only_itself(moving, monkeypatch):
+    kill(moving, "Stage 2, loading", "acme", "globex")
+    moving.run("quarantine", "gpu04")
+    moving.edit("tenants/globex.yaml", "gpu[04-07]", "gpu[04-07,10]")
+    before = moving.switch_configs()
+    monkeypatch.setattr(TwinDriver, "confirm_commit", lambda self: 1 / 0)
+
+    result = moving.run("push", *BOTH)
+
+    assert (result.exit_code, "STUCK" in result.stdout, moving.switch_configs()) == (1, True, before)
+    monkeypatch.undo()
+    assert (moving.run("push", *BOTH).exit_code, moving.verify().verdict) == (0, "pass")
+
+
+def test_rollback_sees_what_changed_before_a_second_attempt(moving):
+    kill(moving, "Stage 2, loading", "acme", "globex")
+    moving.configure("leaf1", "vlan 77")
+    kill(moving, "Stage 2, confirming", "acme", "globex")
+    fabric.recover(moving.load())
+
+    assert "leaf1 changed since" in moving.run("rollback").stdout
+
+
+@pytest.mark.parametrize(("label", "used"), [("Stage 2, loading", False), ("Stage 2, confirming", True)])
+def test_a_record_is_used_up_once_the_host_may_have_been_connected(cloud, label, used):
+    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
+    cloud.push("acme")
+    cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04-07,10]")
+    kill(cloud, label, "globex")
+
+    assert ("any other tenant: gpu04 and gpu10." in cloud.run("rollback").stdout) == used
+
+    assert cloud.load().unsanitised == {}
+    cloud.edit("tenants/globex.yaml", "gpu[04-07,10]", "gpu[05-07]")
+    cloud.write("tenants/new.yaml", "hosts: [gpu04, gpu10]\n")
+    assert sorted(cloud.load().unsanitised) == ["gpu04", "gpu10"] * used
+
+
+def test_a_host_that_was_never_given_goes_back_with_the_old_files(moving):
+    kill(moving, "Stage 1, loading", "acme", "globex")
+    moving.edit("tenants/acme.yaml", "gpu[01-03]", "gpu[01-04]")
+    moving.edit("tenants/globex.yaml", "gpu[04-07]", "gpu[05-07]")
+
+    assert (moving.run("push", *BOTH).exit_code, moving.verify().findings) == (0, [])
+
+
+def test_rollback_needs_no_tenants_file(moving):
+    before = moving.switch_configs()
+    kill(moving, "Stage 2, confirming", "acme", "globex")
+    text = moving.read("tenants/acme.yaml")
+    moving.write("tenants/acme.yaml", "hots: [")
+
+    assert moving.run("rollback").exit_code == 0
+
+    moving.write("tenants/acme.yaml", text)
+    assert moving.switch_configs() == before
+
+
+def test_a_saved_plan_that_is_finished_later_mends_nothing_unreviewed(moving):
+    file = moving.root / "plan.json"
+    moving.run("plan", *BOTH, "--out", file)
+    with killed_at("Stage 2, loading"):
+        moving.run("push", "--plan", file)
+    moving.configure("leaf1", "interface Ethernet2", "shutdown")
+
+    assert "leaf1 changed since the plan was saved" in moving.run("push", "--plan", file).stdout
 
 
 def test_a_commit_that_another_clone_left_blocks_a_push(moving):

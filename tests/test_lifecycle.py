@@ -79,6 +79,58 @@ def test_a_new_name_is_no_way_around_sanitising(cloud, released):
     assert (cloud.run("push", "--tenant", "globex").exit_code, is_connected(cloud)) == (0, (True,) * 3)
 
 
+def swap_labels(site):
+    text = site.read("cabling.csv")
+    site.write("cabling.csv", text.replace("gpu04,", "*").replace("gpu05,", "gpu04,").replace("*", "gpu05,"))
+
+
+def test_machines_are_known_by_their_guids_when_their_labels_are_swapped(cloud):
+    swap_labels(cloud)
+    assert sorted(cloud.load().unsanitised) == ["gpu04", "gpu05"]
+
+    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03,05]")
+    cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04,06-07]")
+    assert cloud.load().unsanitised == {}
+
+
+@pytest.fixture
+def server(tmp_path):
+    site = Site(tmp_path)
+    site.write("fabric.yaml", "driver: twin\nposture: enterprise\ndevices:\n  hgx: {platform: gpu-host, gpus: 8}\n")
+    site.write("cabling.csv", "host,nic,role,device,port\n")
+    return site
+
+
+PART = "gpus: {{hgx: '{}'}}\n".format
+
+
+def test_a_server_that_was_shared_goes_whole_to_no_one_without_a_record(server):
+    server.write("tenants/a.yaml", PART("0-3"))
+    server.write("tenants/b.yaml", PART("4-7"))
+    server.push()
+    (server.root / "tenants/b.yaml").unlink()
+    server.push("b")
+    server.write("tenants/c.yaml", PART("4-7"))
+    assert server.load().unsanitised == {}
+
+    (server.root / "tenants/c.yaml").unlink()
+    server.write("tenants/a.yaml", "hosts: hgx\n")
+    assert server.load().unsanitised["hgx"].users == ["a", "b (removed)"]
+
+
+def test_a_tenant_keeps_a_part_of_its_own_server_and_no_other_joins_it_without_a_record(server):
+    server.write("tenants/a.yaml", "hosts: hgx\n")
+    server.push()
+    server.write("tenants/a.yaml", PART("0-3"))
+    assert server.run("push", "--all").exit_code == 0
+    server.write("tenants/b.yaml", PART("4-7"))
+
+    assert "b cannot have a part of hgx: a had it whole" in server.run("push", "--all").stdout
+    assert (server.run("push", "--tenant", "a").exit_code, server.verify("a").verdict) == (0, "pass")
+    server.run("sanitised", "hgx", *DONE, "--powered-off")
+    assert (server.run("push", "--all").exit_code, lock.read(server.root).released) == (0, {})
+
+
 def test_a_later_tenant_of_the_same_name_is_another(cloud):
     (cloud.root / "tenants/acme.yaml").unlink()
     cloud.push("acme")
@@ -160,6 +212,41 @@ def test_quarantine_cuts_one_host_off_and_nothing_else_until_it_is_lifted(cloud)
     assert (cloud.switch_configs(), cloud.read(lock.FILE), cloud.verify().findings) == (before, locked, [])
 
 
+UNPUSHED = {
+    "another port": ("cabling.csv", "leaf1,Ethernet5", "leaf1,Ethernet30"),
+    "another GUID": ("cabling.csv", GUID, "0x02fabc00000000ee"),
+    "a broken file": ("tenants/globex.yaml", "hosts:", "hots:"),
+}
+
+
+@pytest.mark.parametrize("edit", UNPUSHED)
+def test_quarantine_cuts_off_what_was_pushed_whatever_the_files_say_now(cloud, edit):
+    file, old, new = UNPUSHED[edit]
+    cloud.edit(file, old, new)
+
+    result = cloud.run("quarantine", "gpu04")
+
+    cloud.edit(file, new, old)
+    assert (result.exit_code, is_connected(cloud), summary(cloud.verify())) == (0, (False,) * 3, set())
+
+
+def test_quarantine_of_a_host_that_has_left_the_files(cloud):
+    rows = cloud.read("cabling.csv").splitlines(keepends=True)
+    cloud.write("cabling.csv", "".join(row for row in rows if not row.startswith("gpu04,")))
+    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
+
+    assert (cloud.run("quarantine", "gpu04").exit_code, is_connected(cloud)) == (0, (False,) * 3)
+
+
+def test_a_new_name_is_no_way_out_of_quarantine(cloud):
+    cloud.run("quarantine", "gpu04")
+    cloud.edit("cabling.csv", "gpu04,", "new1,")
+    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03],new1")
+
+    assert (cloud.run("push", "--all").exit_code, is_connected(cloud)) == (0, (False,) * 3)
+    assert (cloud.run("quarantine", "--lift", "new1").exit_code, is_connected(cloud)) == (0, (True,) * 3)
+
+
 def test_quarantine_cuts_what_it_can_and_says_what_it_could_not(cloud, monkeypatch):
     commit = TwinDriver.commit_config
     with monkeypatch.context() as patch:
@@ -228,6 +315,16 @@ def test_allocation_goes_around_every_id_that_a_device_uses(cloud):
     assert (now.pkey, now.partition) == (first.pkey + 1, first.partition + 1)
     assert vlan not in [number for network in now.networks for number in network.vlans.values()]
     assert (f"vlan {vlan}\n" in cloud.configs()["leaf1"], cloud.plan().changed) == (True, [])
+
+
+def test_allocation_goes_around_a_vlan_that_only_a_port_names(cloud):
+    cloud.write("tenants/new.yaml", "hosts: gpu10\n")
+    device, vlan = next(iter(cloud.tenant("new").networks[0].vlans.items()))
+    cloud.configure(device, "interface Ethernet40", f"switchport access vlan {vlan}", f"no vlan {vlan}")
+
+    cloud.push("new")
+
+    assert cloud.tenant("new").networks[0].vlans[device] != vlan
 
 
 def test_devices_that_have_just_what_would_be_allocated_are_taken_over(enterprise):

@@ -15,7 +15,7 @@ from fabric.judge.standing import by_tenant
 from tests.support.reports import FORMATS, LEAK, crowd, insert, texts, to_files
 from tests.support.site import run
 
-NASTY = 'teleport <script>alert(1)</script> ]]> & "\\ \x1b[31m \u202e \uffff {{ 7 * 7 }}'
+NASTY = 'teleport <script>alert(1)</script> ]]> & "\\ \x1b[31A \u202e \uffff {{ 7 * 7 }}'
 
 
 def samples(text):

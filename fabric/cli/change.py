@@ -126,6 +126,19 @@ def carry_out(made: "Plan", yes: bool, saved_as: str = "") -> None:
         click.echo("The push itself is complete. `fabctl verify` shows each finding.")
 
 
+def load_in_an_emergency(inventory: Path | None) -> "Design":
+    """A mistake in a tenant's file must not keep a host connected, or a push half done."""
+    from fabric.deploy import pushed
+    from fabric.intent.location import locate
+
+    try:
+        return fabric.load(inventory)
+    except InputError:
+        design = pushed.load(locate(inventory))
+    click.echo("The intent has errors, which `fabctl validate` lists. Going by the cabling and the lock.", err=True)
+    return design
+
+
 def _agreed() -> bool:
     try:
         if click.confirm("Change these real devices?", err=True):
@@ -144,7 +157,7 @@ def rollback(inventory: Path | None, yes: bool) -> None:
     from fabric.deploy import journal
     from fabric.report import changes
 
-    design = fabric.load(inventory)
+    design = load_in_an_emergency(inventory)
     begun, devices = journal.unfinished_push(design.inventory.root), design.inventory.devices
     real = begun and any(name in devices and not devices[name].twin for name in begun.had("commit"))
     if real and not yes and not _agreed():

@@ -34,11 +34,12 @@ def quarantine(inventory: Path | None, written: tuple[str, ...], reason: str, li
     from fabric.report import changes
     from fabric.report.style import plain
 
-    design, hosts = fabric.load(inventory), _expanded(written)
+    hosts = _expanded(written)
+    design = fabric.load(inventory) if lift else change.load_in_an_emergency(inventory)
     if not hosts and (lift or reason or written):
         raise click.UsageError("Name a host.")
     if not hosts:
-        notes = design.stored.quarantined.items()
+        notes = design.lock.quarantined.items()
         change.say(
             [plain(f"{x}  {y.time}  {y.by}  {y.text}").rstrip() for x, y in notes] or ["No host is in quarantine."]
         )
@@ -63,6 +64,7 @@ def sanitised(inventory: Path | None, /, written: tuple[str, ...], note: str, po
     """Record that released hosts were sanitised. With no host, list those that were released."""
     from fabric.deploy import sanitising
     from fabric.intent.lock import CHORES
+    from fabric.model.text import listed
     from fabric.report.style import plain
 
     design, hosts, chores = fabric.load(inventory), _expanded(written), [x for x in CHORES if done[x]]
@@ -71,6 +73,6 @@ def sanitised(inventory: Path | None, /, written: tuple[str, ...], note: str, po
     found = sanitising.record(design, hosts, chores, note, powered_off) if hosts else design.stored.released
     for host, release in found.items():
         state = f"waits for {', '.join(release.lacking)}" if release.lacking else "may go to another tenant"
-        click.echo(plain(f"{host}, last of {release.tenant}, {state}."))
+        click.echo(plain(f"{host}, last of {listed(release.users)}, {state}."))
     if not found:
         click.echo("No host is released.")

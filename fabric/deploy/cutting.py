@@ -1,16 +1,16 @@
 """The steps that cut some hosts off on every plane, and touch nothing else."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 from fabric import platforms
 from fabric.compiler.claims import Claims
 from fabric.compiler.layer import parked
-from fabric.deploy import steps, subnets
+from fabric.deploy import pushed, steps, subnets
 from fabric.deploy.scope import Refusal
 from fabric.deploy.snapshot import Reading
 from fabric.deploy.steps import Stage
-from fabric.intent.design import Design, Evpn, Tenant
+from fabric.intent import custody
+from fabric.intent.design import Design
 from fabric.judge import isolation
 from fabric.judge.findings import Finding, Matrix, quote
 from fabric.judge.verdict import judge
@@ -34,16 +34,21 @@ class Cut:
         self._guids = {port.guid for port in hcas} | {port.guid for port in links}
         members = (x for tenant in design.tenants.values() for network in tenant.networks for x in network.members)
         self._addresses = {str(x) for member in members if member.nic.host in hosts for x in member.addresses.values()}
-        self._addresses |= set(hosts)
+        self._addresses |= {*hosts, *pushed.addresses(design, hosts)}
         # Tenants may overlap in addresses, so only their own trays forget these.
-        owners = {inventory.whole[host] for host in hosts if host in inventory.whole}
+        locked = custody.holders(design.written, design.stored)
+
+        def tenants(host: str) -> set[str]:
+            return custody.users(inventory, host).union(locked[host].users if host in locked else ())
+
+        owners = {name for host in hosts for name in tenants(host)}
         domains, fabrics = {link.domain for link in links}, {hca.fabric for hca in hcas}
         trays = (x for x, own in cabling.trays.items() if own[0].domain in domains and x in inventory.servers)
         self.devices = {
             *(port.device for port in self._ports),
             *(name for name, manager in inventory.managers.items() if manager.fabric in fabrics),
             *domains,
-            *(x for x in trays if x in inventory.whole and inventory.whole[x] in owners),
+            *(x for x in trays if tenants(x) & owners),
         }
 
     def plan(self, reading: Reading, device: Device, stage: Stage) -> list[Refusal]:
@@ -90,12 +95,7 @@ class Cut:
 
     def left_open(self, devices: Collection[Device]) -> Iterator[Finding]:
         """By the analysis, with the hosts as a party of their own."""
-        design = self._design
-        inventory = replace(
-            design.inventory, set_apart={**design.inventory.set_apart, **dict.fromkeys(self._hosts, _PARTY)}
-        )
-        party = Tenant(_PARTY, False, "", Evpn(0, "", ""), (), (), None)
-        found = judge(replace(design, inventory=inventory, tenants=design.tenants | {_PARTY: party}), devices)
+        found = judge(pushed.with_parties(self._design, dict.fromkeys(self._hosts, _PARTY)), devices)
         bit = found.reach.parties.bit[_PARTY]
         own = {plane: Matrix(*(each.involving(bit) for each in x)) for plane, x in found.matrices.items()}
         return isolation.findings(found.reach, own)

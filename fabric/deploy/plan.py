@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from fabric import platforms
 from fabric.compiler.claims import FABRIC
-from fabric.deploy import effects, gpus, journal, obstacles, proof, steps, storage, subnets, taken
+from fabric.deploy import effects, gpus, journal, obstacles, proof, sanitising, steps, storage, subnets, taken
 from fabric.deploy.scope import Refusal, Scope
 from fabric.deploy.snapshot import Reading
 from fabric.deploy.stages import after_taking
@@ -86,6 +86,7 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None,
     design = taken.avoiding(design, devices.values())
     scope = Scope(design, names)
     before, refusals = judge(design, devices.values()), [*scope.refusals(remove), *_half_done(scope)]
+    refusals += sanitising.refusals(design, scope.owners)
     plan = Plan(design, scope.owners, devices, before, {x.name: x for x in readings}, ({}, {}), set(), refusals, [], [])
     losing: set[str] = set()
     of_gpus = partial(_plan_gpus, plan, gpus.Targets(scope))

@@ -51,11 +51,13 @@ def push(plan: Plan, progress: Progress, recheck: bool = True, saved_as: str = "
         if found := _settle(work) or (_changed(work, plan) if recheck and plan.changed else []):
             return Outcome("refused", found)
         lock = design.stored.adopt(design.lock, plan.owners)
-        lock = replace(lock, released=custody.after_push(design, plan.owners), quarantined=design.lock.quarantined)
+        lock = replace(lock, quarantined=design.lock.quarantined)
+        lock = replace(lock, released=custody.during_push(design, plan.owners, lock))
+        given = replace(lock, released=custody.after_push(design, plan.owners, lock))
         journal = journals.unfinished_push(root) or journals.new(root)
-        if not (journal.records or plan.changed or lock.release(plan.owners, date.today()) != design.stored):
+        if not (journal.records or plan.changed or given.release(plan.owners, date.today()) != design.stored):
             return Outcome("unchanged", devices=list(plan.devices.values()))
-        return _Push(work, plan, journal).run(lock, saved_as)
+        return _Push(work, plan, journal, given).run(lock, saved_as)
 
 
 def _changed(work: Work, plan: Plan) -> list[Refusal]:
@@ -70,23 +72,28 @@ def _changed(work: Work, plan: Plan) -> list[Refusal]:
 
 
 class _Push:
-    def __init__(self, work: Work, plan: Plan, journal: Journal) -> None:
-        self.work, self.plan, self.journal = work, plan, journal
+    def __init__(self, work: Work, plan: Plan, journal: Journal, given: Lock) -> None:
+        """`given` is the lock once the hosts count as their new tenants'."""
+        self.work, self.plan, self.journal, self.given = work, plan, journal, given
         self.devices = dict(plan.devices)
-        self.root = plan.design.inventory.root
+        self.root, self.lock = plan.design.inventory.root, plan.design.stored
+
+    def _write(self, lock: Lock) -> None:
+        if lock != self.lock:
+            lockfile.write(self.root, lock)
+            self.lock = lock
 
     def run(self, lock: Lock, saved_as: str) -> Outcome:
         plan, journal = self.plan, self.journal
-        first = undoing.write(journal, plan, lock)
-        lifted = sorted(plan.design.stored.quarantined.keys() - lock.quarantined.keys())
+        first = undoing.write(journal, plan)
+        lifted = sorted(custody.quarantined(plan.design.written, plan.design.stored).keys() - lock.quarantined.keys())
         begin = journals.beginning(self.root, "push", plan.owners, f"lifts {listed(lifted)}" * bool(lifted))
         begin.gains, begin.losses, begin.commands, begin.plan = plan.gains, plan.losses, plan.public_commands, saved_as
         journal.add(begin)
         try:
             # The lock comes first: an ID that is on a device and not in the lock could be handed out again.
-            if lock != plan.design.stored:
-                lockfile.write(self.root, lock)
-            return self._stages(first, lock)
+            self._write(lock)
+            return self._stages(first)
         except InputError as error:
             # With no room for the journal nothing more is done, not even undoing.
             reasons = [Refusal(f"{x.file}: {x.cause}.", x.remedy) for x in error.problems]
@@ -94,8 +101,8 @@ class _Push:
         finally:
             self.work.hang_up()
 
-    def _stages(self, first: int, lock: Lock) -> Outcome:
-        plan, work = self.plan, self.work
+    def _stages(self, first: int) -> Outcome:
+        plan, work, lock = self.plan, self.work, self.given
         try:
             for number, steps in enumerate(plan.stages):
                 if steps:
@@ -108,16 +115,20 @@ class _Push:
             return self._undo(first, [Refusal("The push was interrupted.", "push again")])
         remains = removal.remains(plan, self.devices, plan.readings | work.readings)
         # What may still be on a device stays its owner's.
-        if (released := lock.release(plan.owners - remains.keys(), date.today())) != lock:
-            lockfile.write(self.root, released)
+        self._write(lock.release(plan.owners - remains.keys(), date.today()))
         found = [refusal for each in remains.values() for refusal in each]
         self.journal.end("pushed", (refusal.cause for refusal in found))
         journals.end_quarantines(self.root, lambda host: host not in lock.quarantined)
         return Outcome("pushed" if plan.changed else "unchanged", devices=list(self.devices.values()), remains=found)
 
     def _undo(self, first: int, reasons: list[Refusal]) -> Outcome:
-        earlier = undoing.read(self.journal).stages[:first] if first else []
-        return Undo(self.work, self.journal, [*earlier, *self.plan.stages], patient=False).run(reasons)
+        undo = Undo(self.work, self.journal, dict(enumerate(self.plan.stages, first)), patient=False)
+        if not first:
+            return undo.whole(self.plan.design.stored, reasons)
+        # Only `rollback` undoes an earlier attempt, as it checks what has happened since.
+        stuck = undo.stages()
+        self._write(replace(self.lock, quarantined=self.plan.design.stored.quarantined))
+        return Outcome("stuck", [*reasons, *stuck], self.journal.standing(), remains=undo.lost)
 
     def _stage(self, number: int, counted_on: int, steps: Stage) -> None:
         work, journal, label = self.work, self.journal, f"Stage {number + 1}"
@@ -127,6 +138,8 @@ class _Push:
 
         token = journal.mark("load", counted_on, steps)
         work.each(steps, lambda x: work.prepare(x, steps[x], token), f"{label}, loading", "loading")
+        if number:
+            self._write(self.given)
         journal.mark("commit", counted_on, steps)
         self.devices |= work.each(steps, lambda x: work.commit(x, steps[x].after), f"{label}, committing", "committing")
         # Managers that had nothing to change see the same ports, and must see them as they are now.

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from fabric.deploy import journal as journals
-from fabric.deploy import proof
+from fabric.deploy import proof, pushed
 from fabric.deploy.cutting import Cut
 from fabric.deploy.journal import Journal
 from fabric.deploy.parallel import Progress
@@ -14,11 +14,11 @@ from fabric.deploy.steps import Stage, public
 from fabric.deploy.work import Outcome, Work
 from fabric.errors import InputError, Problem
 from fabric.files import write_text
-from fabric.intent import allocate, custody
+from fabric.intent import allocate, custody, identity
 from fabric.intent import lock as lockfile
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
 from fabric.intent.design import Design
-from fabric.intent.lock import Note
+from fabric.intent.lock import Quarantine
 from fabric.judge.verdict import judge
 from fabric.model.device import Device
 
@@ -29,15 +29,21 @@ def impose(design: Design, hosts: Collection[str], reason: str, progress: Progre
     with journals.alone(root):
         work, lock = Work(design.inventory, progress), lockfile.read(root)
         earlier = journals.unfinished(root)
-        owners = (name for host in hosts for name in custody.users(design.written, host))
+        written = design.written
+        owners = (name for host in hosts for name in custody.users(written, host))
         journal, begin = journals.new(root), journals.beginning(root, "quarantine", owners, reason, hosts)
         write_text(journal.companion, "")
         journal.add(begin)
         # From here on no push connects them, and `verify` fails until they are cut off.
-        notes = {host: Note(begin.by, begin.time, reason) for host in hosts if reason or host not in lock.quarantined}
-        lockfile.write(root, lock := replace(lock, quarantined=lock.quarantined | notes))
+        cut_off = custody.quarantined(written, lock)
+        cabling = pushed.with_locked_ports(design, hosts).inventory.cabling
+        for host in (host for host in hosts if reason or host not in cut_off):
+            cut_off[host] = Quarantine(begin.by, begin.time, reason, tuple(identity.ports(cabling, host)))
+        lockfile.write(root, lock := replace(lock, quarantined=cut_off))
         try:
-            outcome = _cut(work, allocate.again(design.written, lock), hosts, journal, earlier)
+            outcome = _cut(
+                work, pushed.with_locked_ports(allocate.again(written, lock), hosts), hosts, journal, earlier
+            )
         finally:
             work.hang_up()
         if outcome.ok:
@@ -104,15 +110,15 @@ def _objections(design: Design, devices: dict[str, Device], stage: Stage) -> lis
     """Taking a port's route away can open a path too."""
     if stage.keys().isdisjoint(design.inventory.switches):
         return []
-    after = devices | {name: step.after for name, step in stage.items()}
+    design, after = pushed.with_parties(design, {}), devices | {name: step.after for name, step in stage.items()}
     return list(proof.in_any_order(design, judge(design, devices.values()), judge(design, after.values()), (), {}))
 
 
 def lifted(design: Design, hosts: Collection[str]) -> Design:
     """The design that a lift leads to. Its push writes that to the lock."""
     check_hosts(design, hosts)
-    stored = design.stored
-    if free := [host for host in hosts if host not in stored.quarantined]:
+    stored, cut_off = design.stored, design.lock.quarantined
+    if free := [host for host in hosts if host not in cut_off]:
         raise InputError(*(Problem(x, None, "it is not in quarantine", "leave it out") for x in free))
-    kept = {host: note for host, note in stored.quarantined.items() if host not in hosts}
+    kept = {host: note for host, note in cut_off.items() if host not in hosts}
     return replace(allocate.again(design.written, replace(stored, quarantined=kept)), stored=stored)

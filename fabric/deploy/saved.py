@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fabric.compiler.claims import FABRIC
-from fabric.deploy import journal
+from fabric.deploy import journal, undoing
 from fabric.deploy.plan import Plan
 from fabric.deploy.scope import Refusal
 from fabric.deploy.steps import fingerprint
@@ -91,8 +91,9 @@ def departures(saved: SavedPlan, plan: Plan) -> Iterator[Refusal]:
     if now.intent != saved.intent:
         yield Refusal("The intent, the cabling or the lock changed since the plan was saved.", remedy)
     elif begun and all(record.plan == saved.name for record in begun.begins if record.action == "push"):
-        ours = saved.take_away.keys() | saved.give.keys()
-        if others := (_differing(saved.devices, now.devices) | set(plan.changed)) - ours:
+        kept, ours = undoing.read(begun), saved.take_away.keys() | saved.give.keys()
+        explained = {name for name in ours if name in plan.devices and kept.explains(plan.devices[name])}
+        if others := (_differing(saved.devices, now.devices) | set(plan.changed)) - explained:
             yield Refusal(f"{listed(others)} changed since the plan was saved.", remedy)
     elif changed := _differing(saved.devices, now.devices):
         yield Refusal(f"{listed(changed)} changed since the plan was saved, or could be read only once.", remedy)

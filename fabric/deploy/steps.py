@@ -93,6 +93,14 @@ def same(device: Device, expected: Device) -> bool:
     return not (device.gaps or unknown or any(x in device.facts or not isinstance(x, f.Flaw) for x in differing))
 
 
+def is_between(device: Device, step: Step) -> bool:
+    old, new, now = step.before.facts.keys(), step.after.facts.keys(), device.facts.keys()
+    if same(device, step.before) or same(device, step.after):
+        return True
+    # A server's GPU passes through layouts that neither state has.
+    return not device.gaps and (device.kind == "server" or old & new <= now <= old | new)
+
+
 def fingerprint(device: Device) -> str:
     """Equal for configs that mean the same, in any process. Empty for a device that was not read whole."""
     unknown = (line.text for line in device.unparsed if line.line and line.file == device.file)

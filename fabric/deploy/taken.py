@@ -35,6 +35,8 @@ def avoiding(design: Design, devices: Collection[Device]) -> Design:
 def _subject(fact: f.Fact) -> object:
     if isinstance(fact, PartitionFact):
         return fact.key
+    if isinstance(fact, f.Switchport):
+        return fact
     return fact.partition if isinstance(fact, DomainFact) else fact.subject
 
 
@@ -46,6 +48,8 @@ def _unlike(held: Facts, wanted: Facts) -> set[object]:
 def _ids(device: str, fact: f.Fact) -> Iterator[Taken]:
     match fact:
         case f.Vlan(vlan=vlan) | f.Interface(vlan=int(vlan)) | f.Encapsulation(tag=vlan):
+            yield "vlan", device, str(vlan)
+        case f.Switchport(untagged=int(vlan)):
             yield "vlan", device, str(vlan)
         case f.VlanVni():
             yield from (("vlan", device, str(fact.vlan)), ("vni", "", str(fact.vni)))

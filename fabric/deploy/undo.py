@@ -11,11 +11,14 @@ from fabric.deploy import undoing
 from fabric.deploy.journal import Journal
 from fabric.deploy.parallel import Progress
 from fabric.deploy.scope import Refusal
-from fabric.deploy.steps import Stage, Step, fingerprint, same
+from fabric.deploy.steps import Stage, Step, is_between, same
 from fabric.deploy.work import Mismatch, Outcome, Work
 from fabric.errors import InputError, Problem
+from fabric.intent import custody
 from fabric.intent import lock as lockfile
+from fabric.intent.endpoints import Endpoint
 from fabric.intent.inventory import Inventory
+from fabric.intent.lock import Lock
 from fabric.model.device import Device
 from fabric.model.text import listed
 from fabric.platforms.piecemeal import Piecemeal
@@ -49,33 +52,43 @@ def rollback(inventory: Inventory, progress: Progress) -> Outcome:
             remedy = "to take back a push that has ended, restore the files from git and push again"
             raise InputError(Problem("rollback", None, "no push from this folder is half done", remedy))
         work, kept = Work(inventory, progress), undoing.read(journal)
-        if found := list(_objections(work, journal, kept)):
+        if found := list(_objections(work, kept, journal.had("commit"))):
             return Outcome("refused", found)
         journal.add(journals.beginning(inventory.root, "rollback"))
-        return Undo(work, journal, kept.stages, patient=True).run([])
+        return Undo(work, journal, dict(enumerate(kept.stages)), patient=True).whole(kept.lock, [])
 
 
-def _objections(work: Work, journal: Journal, kept: undoing.Undoing) -> Iterator[Refusal]:
-    """The way back was proved as the way there, and for the other devices as they were then."""
-    if hosts := lockfile.read(work.inventory.root).quarantined.keys() - kept.lock.quarantined.keys():
+def _objections(work: Work, kept: undoing.Undoing, touched: set[str]) -> Iterator[Refusal]:
+    """The way back was proved as the way there, and for the devices as they were then."""
+    inventory = work.inventory
+    now, then = (custody.quarantined(inventory, lock) for lock in (lockfile.read(inventory.root), kept.lock))
+    if hosts := now.keys() - then.keys():
         yield Refusal(f"{listed(hosts)} went into quarantine since, and the old configs might connect it.", _INSTEAD)
         return
-    touched = journal.had("commit")
-    others = [name for name in work.inventory.devices if touched and name not in touched]
-    found = {x.name: fingerprint(x.parse()) for x in work.connector.collect(work.progress, others)}
-    if changed := [x for x, now in found.items() if now and kept.fingerprints.get(x) not in (now, "")]:
+    # One that takes a command at a time may have stopped in any state. One that cannot be read is met later.
+    names = [
+        name for name, device in inventory.devices.items() if touched and not (name in touched and _piecemeal(device))
+    ]
+    devices = (reading.parse() for reading in work.connector.collect(work.progress, names))
+    if changed := [device.name for device in devices if not device.gaps and not kept.explains(device)]:
         yield Refusal(f"{listed(changed)} changed since the push was planned.", _INSTEAD)
 
 
-class Undo:
-    def __init__(self, work: Work, journal: Journal, stages: list[Stage], patient: bool) -> None:
-        self._work, self._journal, self._stages, self._patient = work, journal, stages, patient
-        self._lost: list[Refusal] = []
+def _piecemeal(device: Endpoint) -> Piecemeal | None:
+    platform = platforms.any_kind(device.platform)
+    return platform if isinstance(platform, Piecemeal) and not device.twin else None
 
-    def run(self, reasons: list[Refusal]) -> Outcome:
+
+class Undo:
+    def __init__(self, work: Work, journal: Journal, stages: dict[int, Stage], patient: bool) -> None:
+        self._work, self._journal, self._stages, self._patient = work, journal, stages, patient
+        # The lines that could not be brought back.
+        self.lost: list[Refusal] = []
+
+    def stages(self) -> list[Refusal]:
         """What was given goes first. Until all of it is gone, nothing that was taken comes back."""
         work, journal = self._work, self._journal
-        for number in reversed(range(len(self._stages))):
+        for number in sorted(self._stages, reverse=True):
             marks = {name: x for (stage, name), x in journal.marks().items() if stage == number and x != "undone"}
             names = [name for name in marks if name in work.inventory.devices]
             sent = journal.had("commit", stage=number)
@@ -87,28 +100,32 @@ class Undo:
                 work.hang_up()
             journal.mark("undone", number, done)
             if stuck := [failure for name, failure in failures.items() if name in sent]:
-                return Outcome("stuck", [*reasons, *stuck], journal.standing())
-        self._restore_lock()
-        outcome = Outcome(
-            "undone" if self._patient or journal.had("commit") else "refused", reasons, remains=self._lost
-        )
+                return stuck
+        return []
+
+    def whole(self, old: Lock, reasons: list[Refusal]) -> Outcome:
+        """The stages, and then the lock, which was `old`."""
+        journal, inventory = self._journal, self._work.inventory
+        if stuck := self.stages():
+            return Outcome("stuck", [*reasons, *stuck], journal.standing())
+        now = lockfile.read(inventory.root)
+        gave = any(journal.had("commit", stage=number) for number in self._stages if number % 2)
+        handed = custody.handed_over(inventory, old, now) if gave else {}
+        released = custody.released(inventory, old) | handed
+        cut_off = custody.quarantined(inventory, old) | custody.quarantined(inventory, now)
+        lock = replace(now, tombstones=old.tombstones | now.tombstones, released=released, quarantined=cut_off)
+        if (lock := lock.adopt(old, journal.owners)) != now:
+            lockfile.write(inventory.root, lock)
+        undone = self._patient or journal.had("commit")
+        outcome = Outcome("undone" if undone else "refused", reasons, remains=self.lost, handed_over=list(handed))
         journal.end(outcome.status, (reason.cause for reason in reasons))
         return outcome
 
-    def _restore_lock(self) -> None:
-        root, kept = self._work.inventory.root, undoing.read(self._journal)
-        now = lockfile.read(root)
-        released = {host: release for host, release in now.released.items() if host not in kept.hosts}
-        released |= {host: kept.lock.released[host] for host in kept.hosts if host in kept.lock.released}
-        lock = replace(now, tombstones=kept.lock.tombstones | now.tombstones, released=released)
-        lock = replace(lock, quarantined=kept.lock.quarantined | now.quarantined)
-        if (lock := lock.adopt(kept.lock, self._journal.owners)) != now:
-            lockfile.write(root, lock)
-
     def _restore(self, number: int, token: str, sent: set[str], name: str) -> None:
         work, step = self._work, self._stages[number][name]
+        piecemeal = _piecemeal(work.inventory.devices[name])
         # With no timer running, napalm would roll back to the start-up config, which may lack what was running.
-        if (driver := work.drivers.get(name)) and not self._piecemeal(name):
+        if (driver := work.drivers.get(name)) and not piecemeal:
             with suppress(Exception):
                 if driver.has_pending_commit() and name in sent:
                     driver.rollback()
@@ -121,36 +138,25 @@ class Undo:
         if not same(device := work.read(name), step.before):
             work.load(name, self._commands(step, device), token)
             work.commit(name, step.before, live=False)
-            if saved or not self._piecemeal(name):
+            if saved or not piecemeal:
                 work.confirm(name, step.before)
         elif saved:
             work.save(name)
-
-    def _piecemeal(self, name: str) -> Piecemeal | None:
-        device = self._work.inventory.devices[name]
-        platform = platforms.any_kind(device.platform)
-        return platform if isinstance(platform, Piecemeal) and not device.twin else None
 
     def _commands(self, step: Step, device: Device) -> list[str]:
         """A device with no transaction may have stopped anywhere, so its commands start from what it holds."""
         platform, capture = platforms.any_kind(device.platform or ""), self._work.readings[device.name].capture
         running = capture.config if capture else ""
         running = platform.scrub(running) if REMOVED in step.config_before else running
-        if piecemeal := self._piecemeal(device.name):
+        if piecemeal := _piecemeal(self._work.inventory.devices[device.name]):
             commands = piecemeal.undo(running, step.config_before, step.commands)
         elif same(device, step.after):
             commands = platform.restore(step.config_after, step.config_before)
-        elif _is_between(device, step):
+        elif is_between(device, step):
             commands = platform.restore(running, step.config_before)
         else:
             raise Mismatch("someone else has changed it since", device, step.after)
         if lost := [line.strip() for line in commands if REMOVED in line]:
             cause = f"The journal keeps no secrets, so {device.name} lacks `{'`, `'.join(lost)}`."
-            self._lost.append(Refusal(cause, "enter these lines by hand"))
+            self.lost.append(Refusal(cause, "enter these lines by hand"))
         return [line for line in commands if REMOVED not in line]
-
-
-def _is_between(device: Device, step: Step) -> bool:
-    old, new, now = step.before.facts.keys(), step.after.facts.keys(), device.facts.keys()
-    # A server's GPU passes through layouts that neither state has.
-    return not device.gaps and (device.kind == "server" or old & new <= now <= old | new)

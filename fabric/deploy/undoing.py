@@ -1,6 +1,7 @@
 """What a push that has not ended keeps beside its journal, so that another process can undo it. It has no secrets."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,40 +9,50 @@ from fabric import platforms
 from fabric.deploy.journal import FORMAT, Journal
 from fabric.deploy.plan import Plan
 from fabric.deploy.snapshot import Reading
-from fabric.deploy.steps import Stage, Step, fingerprint, predicted, without_secrets
+from fabric.deploy.steps import Stage, Step, fingerprint, is_between, predicted, without_secrets
 from fabric.errors import InputError, Problem
 from fabric.files import read_text, write_atomically
 from fabric.intent import lock as lockfile
 from fabric.intent.lock import Lock
-from fabric.model.device import Capture
+from fabric.model.device import Capture, Device
 
 
 @dataclass(frozen=True, slots=True)
 class Undoing:
-    # As it was before the first attempt, and the hosts whose custody the attempts changed.
+    # As it was before the first attempt.
     lock: Lock
-    hosts: list[str]
     # Two for each attempt.
     stages: list[Stage]
-    # Of every device, when the last attempt was planned.
+    # Of every device, when the first attempt was planned.
     fingerprints: dict[str, str]
 
+    def explains(self, device: Device) -> bool:
+        """Whether it is as it was before the push, or as that may have left it."""
+        if self.fingerprints.get(device.name) in (fingerprint(device), ""):
+            return True
+        return any(is_between(device, step) for step in self._steps(device.name))
 
-def write(journal: Journal, plan: Plan, lock: Lock) -> int:
-    """Add an attempt, which writes this lock. Returns the number of its first stage."""
-    old = plan.design.stored
-    stored: dict[str, Any] = (
-        _load(journal) if journal.records else {"lock": lockfile.text_of(old), "hosts": [], "attempts": []}
-    )
-    hosts = (x for x in old.released.keys() | lock.released.keys() if old.released.get(x) != lock.released.get(x))
-    stored |= {
-        "format": FORMAT,
-        "hosts": sorted({*stored["hosts"], *hosts}),
-        "fingerprints": {name: fingerprint(device) for name, device in plan.devices.items()},
-        "attempts": [*stored["attempts"], {name: _of_device(plan, plan.readings[name]) for name in plan.changed}],
-    }
+    def _steps(self, name: str) -> Iterator[Step]:
+        """Those that follow from the first attempt. A later one may have begun from someone else's change."""
+        found: list[Step] = []
+        for step in (stage[name] for stage in self.stages if name in stage):
+            begun = self.fingerprints.get(name) == fingerprint(step.before)
+            if begun or any(is_between(step.before, earlier) for earlier in found):
+                found.append(step)
+                yield step
+
+
+def write(journal: Journal, plan: Plan) -> int:
+    """Add an attempt. Returns the number of its first stage."""
+    stored = _load(journal) if journal.records else _beginning(plan)
+    stored["attempts"].append({name: _of_device(plan, plan.readings[name]) for name in plan.changed})
     write_atomically(journal.companion, json.dumps(stored))
     return 2 * len(stored["attempts"]) - 2
+
+
+def _beginning(plan: Plan) -> dict[str, Any]:
+    prints = {name: fingerprint(device) for name, device in plan.devices.items()}
+    return {"format": FORMAT, "lock": lockfile.text_of(plan.design.stored), "fingerprints": prints, "attempts": []}
 
 
 def _of_device(plan: Plan, reading: Reading) -> dict[str, Any]:
@@ -64,7 +75,7 @@ def _damaged(journal: Journal) -> InputError:
 def _load(journal: Journal) -> dict[str, Any]:
     try:
         stored: dict[str, Any] = json.loads(read_text(journal.companion))
-        if stored["format"] == FORMAT and all(isinstance(stored[key], list) for key in ("hosts", "attempts")):
+        if stored["format"] == FORMAT and isinstance(stored["attempts"], list):
             return stored
     except (ValueError, KeyError, TypeError, RecursionError):
         pass
@@ -75,7 +86,7 @@ def read(journal: Journal) -> Undoing:
     stored = _load(journal)
     try:
         stages = [stage for attempt in stored["attempts"] for stage in _stages(attempt)]
-        return Undoing(lockfile.parse(stored["lock"]), stored["hosts"], stages, dict(stored["fingerprints"]))
+        return Undoing(lockfile.parse(stored["lock"]), stages, dict(stored["fingerprints"]))
     except (ValueError, KeyError, TypeError, AttributeError, ImportError):
         raise _damaged(journal) from None
 

@@ -34,6 +34,8 @@ class Outcome:
     devices: list[Device] = field(default_factory=list, repr=False)
     # What keeps a removal from being proved, and what undoing could not bring back.
     remains: list[Refusal] = field(default_factory=list)
+    # The hosts that an undone push had connected to their new tenant.
+    handed_over: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

@@ -51,7 +51,7 @@ def explain(design: Design, report: Report, one: Host, other: Host) -> Explanati
 
 def _whose(design: Design, ethernet: Ethernet, host: Host) -> list[str]:
     if host.name in design.inventory.set_apart:
-        return ["in quarantine" if host.name in design.stored.quarantined else "not sanitised yet"]
+        return ["in quarantine" if host.name in design.lock.quarantined else "not sanitised yet"]
     names = {traffic.name_of(spot) for spot in ethernet.spots[host.label] if spot.tenant}
     labels = [hca.label for hca in host.hcas] + [gpu.label for gpu in host.gpus]
     owners = {x.name for label in labels if (x := hosts.owner(design, label))}

@@ -1,48 +1,77 @@
 """Hosts that are kept from their tenant: in quarantine, or not sanitised since another tenant had them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from fabric.intent import identity
 from fabric.intent.design import Design, Member, Network, Tenant
 from fabric.intent.inventory import Inventory, Owner
-from fabric.intent.lock import WHOLE, Lock, Release
-from fabric.model.subnet import guid_text
+from fabric.intent.lock import WHOLE, Key, Lock, Quarantine, Release
 
 # After the name of a tenant, as a later one of that name is another.
 REMOVED = " (removed)"
 
 
-def holders(lock: Lock) -> dict[str, Release]:
-    """Each host that the lock gives whole to an owner, or that one is still giving up, as if it were released now."""
-    ports: dict[tuple[str, str], list[str]] = defaultdict(list)
-    shared: set[tuple[str, str]] = set()
-    hosts: dict[str, str] = {}
-    for key, value in (*lock.retiring, *lock.held.items()):
+def _holders(entries: Iterable[tuple[Key, str]]) -> dict[str, Release]:
+    ports: dict[str, set[str]] = defaultdict(set)
+    owners: dict[str, set[str]] = defaultdict(set)
+    parts: dict[str, set[str]] = defaultdict(set)
+    for key, value in entries:
         if key.kind == "port":
-            hosts[value] = key.owner
-            ports[value, key.owner].append(key.name)
+            owners[value].add(key.owner)
+            ports[value].add(key.name)
         elif key.kind == "gpu":
             host, gpu = key.name.split(" ")
-            hosts[host] = key.owner
-            (shared.discard if gpu == WHOLE else shared.add)((host, key.owner))
-    return {x[0]: Release(x[1], tuple(sorted(ports[x]))) for x in hosts.items() if x not in shared}
+            (owners if gpu == WHOLE else parts)[host].add(key.owner)
+    return {x: _release(owners[x] - parts[x], parts[x], ports[x]) for x in dict.fromkeys((*owners, *parts))}
+
+
+def _release(tenants: Iterable[str], sharers: Iterable[str], ports: Iterable[str]) -> Release:
+    return Release(tuple(sorted(set(tenants))), tuple(sorted(set(sharers))), tuple(sorted(set(ports))))
+
+
+def _renamed(inventory: Inventory, releases: dict[str, Release]) -> dict[str, Release]:
+    found: dict[str, Release] = {}
+    for old, host in identity.names_now(inventory.cabling, {x: y.ports for x, y in releases.items()}).items():
+        one = releases[old]
+        if other := found.get(host):
+            one = _release(one.tenants + other.tenants, one.sharers + other.sharers, one.ports + other.ports)
+        found[host] = one
+    return found
+
+
+def holders(inventory: Inventory, lock: Lock) -> dict[str, Release]:
+    """Who has each host by the lock, or is still giving it up."""
+    return _renamed(inventory, _holders(lock.entries()))
+
+
+def names_now(inventory: Inventory, lock: Lock) -> dict[str, str]:
+    return identity.names_now(inventory.cabling, {host: x.ports for host, x in _holders(lock.entries()).items()})
+
+
+def _granted(inventory: Inventory, lock: Lock) -> dict[str, Release]:
+    return _renamed(inventory, _holders(lock.held.items()))
+
+
+def released(inventory: Inventory, lock: Lock) -> dict[str, Release]:
+    return _renamed(inventory, lock.released)
+
+
+def still_connected(last: Release, holder: Release | None) -> set[str]:
+    """Those of a host's last users from whom no push has taken it."""
+    return {name.removesuffix(REMOVED) for name in last.users}.intersection(holder.users if holder else ())
 
 
 def last_users(inventory: Inventory, lock: Lock) -> dict[str, Release]:
-    """Whose data may be on each host. A host that was renamed is known by its ports."""
-    found, cabling = holders(lock) | lock.released, inventory.cabling
-    if lost := {port: host for host in found.keys() - cabling.hosts.keys() for port in found[host].ports}:
-        ports = (
-            *((str(port), nic.host) for nic in cabling.nics() for port in nic.carriers),
-            *((f"{hca.fabric} {guid_text(hca.guid)}", hca.host) for hca in cabling.hcas()),
-            *((f"{link.domain} {guid_text(link.guid)}", link.host) for link in cabling.gpus()),
-        )
-        renamed = {host: lost[port] for port, host in ports if port in lost and host not in found}
-        found |= {host: found[old] for host, old in renamed.items()}
-        for old in set(renamed.values()):
-            del found[old]
-    return found
+    """Whose data may be on each host."""
+    return _renamed(inventory, _holders(lock.retiring)) | _granted(inventory, lock) | released(inventory, lock)
+
+
+def quarantined(inventory: Inventory, lock: Lock) -> dict[str, Quarantine]:
+    """By the names that the hosts have now."""
+    names = identity.names_now(inventory.cabling, {host: each.ports for host, each in lock.quarantined.items()})
+    return {names[host]: each for host, each in lock.quarantined.items()}
 
 
 def users(inventory: Inventory, host: str) -> set[str]:
@@ -50,30 +79,68 @@ def users(inventory: Inventory, host: str) -> set[str]:
     return {whole} if whole else {share.tenant for share in inventory.shares.get(host, ())}
 
 
-def after_push(design: Design, owners: Collection[str]) -> dict[str, Release]:
-    """The released hosts, once some owners have given up theirs and have taken those that they may."""
-    inventory, released = design.written, {}
-    unrecorded = holders(design.stored).keys() - design.stored.released.keys()
-    for host, release in last_users(inventory, design.stored).items():
-        takers = users(inventory, host)
-        if takers and host not in design.unsanitised and not takers.isdisjoint(owners):
+def waiting(inventory: Inventory, host: str, release: Release) -> set[str]:
+    """Those of a host's users who need a record. Parts of a server go from tenant to tenant with none."""
+    earlier = set(release.users if host in inventory.whole else release.tenants)
+    return {name for name in users(inventory, host) if release.lacking and earlier - {name}}
+
+
+def during_push(design: Design, owners: Collection[str], lock: Lock) -> dict[str, Release]:
+    """The released hosts, beside the entries of a push that has not given anything yet."""
+    gone = {name: name + REMOVED for name in design.departed if name in owners}
+
+    def named(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted({gone.get(name, name) for name in names}))
+
+    last = last_users(design.written, design.stored).items()
+    found = {host: replace(x, tenants=named(x.tenants), sharers=named(x.sharers)) for host, x in last}
+    return _not_implied(found, _granted(design.written, lock))
+
+
+def after_push(design: Design, owners: Collection[str], lock: Lock) -> dict[str, Release]:
+    """The same, once the owners have taken the hosts that they may. That uses a record up."""
+    inventory, granted = design.written, _granted(design.written, lock)
+    found = dict(lock.released)
+    for host, release in lock.released.items():
+        if host in design.unsanitised or host not in granted or users(inventory, host).isdisjoint(owners):
             continue
-        if release.tenant in owners and release.tenant in design.departed:
-            released[host] = replace(release, tenant=release.tenant + REMOVED)
-        elif release.tenant in owners or not takers.isdisjoint(owners) or host not in unrecorded:
-            released[host] = release
-    return released
+        now = found[host] = granted[host]
+        if release.lacking and host not in inventory.whole:
+            found[host] = _release(release.tenants, release.sharers + now.sharers, now.ports)
+    return _not_implied(found, granted)
+
+
+def handed_over(inventory: Inventory, old: Lock, now: Lock) -> dict[str, Release]:
+    """The hosts that a push gave before it was undone. One that was to move while powered off has stayed off."""
+    before, had = last_users(inventory, old), holders(inventory, old)
+
+    def stays(host: str, release: Release) -> bool:
+        last = before.get(host)
+        if last is None or (last.sanitised and not release.sanitised):
+            return last is not None and bool(still_connected(last, had.get(host)))
+        return {name.removesuffix(REMOVED) for name in release.users} <= {x.removesuffix(REMOVED) for x in last.users}
+
+    return {host: release for host, release in last_users(inventory, now).items() if not stays(host, release)}
+
+
+def _not_implied(found: dict[str, Release], granted: dict[str, Release]) -> dict[str, Release]:
+    return {
+        host: x
+        for host, x in found.items()
+        if x.sanitised
+        or host not in granted
+        or (x.tenants, x.sharers) != (granted[host].tenants, granted[host].sharers)
+    }
 
 
 def withhold(design: Design) -> Design:
     """Such a host keeps its addresses and its entries in the lock, and is connected to nothing."""
-    written = design.inventory
-    unsanitised = {
-        host: release
-        for host, release in last_users(written, design.stored).items()
-        if release.lacking and users(written, host) and written.whole.get(host) != release.tenant
-    }
-    hosts = unsanitised.keys() | design.stored.quarantined.keys()
+    written, cut_off = design.inventory, quarantined(design.inventory, design.stored)
+    design = replace(design, lock=replace(design.lock, quarantined=cut_off))
+    last = last_users(written, design.stored)
+    # A tenant that keeps a part of what it had whole does not lose that to another's wish. That push is refused.
+    unsanitised = {x: last[x] for x in last if (kept := waiting(written, x, last[x])) and kept == users(written, x)}
+    hosts = unsanitised.keys() | cut_off.keys()
     if not hosts:
         return design
     owners = {name: _without(owner, unsanitised) for name, owner in written.owners.items()}

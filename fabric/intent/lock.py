@@ -71,12 +71,23 @@ class Note:
 
 
 @dataclass(frozen=True, slots=True)
-class Release:
-    """A host that may still hold what a tenant left on it."""
+class Quarantine(Note):
+    ports: tuple[str, ...] = ()
 
-    tenant: str
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """A host that may still hold what tenants left on it."""
+
+    # Who had it whole, and who had a part.
+    tenants: tuple[str, ...]
+    sharers: tuple[str, ...] = ()
     ports: tuple[str, ...] = ()
     sanitised: dict[Chore, Note] = field(default_factory=dict)
+
+    @property
+    def users(self) -> list[str]:
+        return sorted({*self.tenants, *self.sharers})
 
     @property
     def lacking(self) -> list[Chore]:
@@ -90,7 +101,7 @@ class Lock:
     retiring: tuple[Entry, ...] = ()
     tombstones: dict[Entry, date] = field(default_factory=dict)
     released: dict[str, Release] = field(default_factory=dict)
-    quarantined: dict[str, Note] = field(default_factory=dict)
+    quarantined: dict[str, Quarantine] = field(default_factory=dict)
 
     @property
     def owners(self) -> set[str]:
@@ -124,7 +135,7 @@ class _Stored(BaseModel):
     retiring: list[tuple[str, Kind, str, str]] = []
     tombstones: list[tuple[str, Kind, str, str, date]] = []
     released: dict[str, Release] = {}
-    quarantined: dict[str, Note] = {}
+    quarantined: dict[str, Quarantine] = {}
 
 
 def read(root: Path) -> Lock:

@@ -47,7 +47,7 @@ def plan_lines(plan: Plan, commands: bool) -> Iterator[str]:
     else:
         yield f"Nothing to change for {_owners(plan)} on {_devices(plan, list(plan.devices))}."
     if hosts := plan.withheld:
-        had = listed({plan.design.unsanitised[host].tenant for host in hosts})
+        had = listed({name for host in hosts for name in plan.design.unsanitised[host].users})
         yield plain(f"Kept parked until sanitised, as {had} had it last: {listed(hosts)}.")
     written = plan.design.written
     if hosts := [x for x in plan.design.lock.quarantined if custody.users(written, x) & plan.owners]:
@@ -97,23 +97,32 @@ def outcome_lines(plan: Plan, outcome: Outcome) -> Iterator[str]:
 
 
 def failure_lines(outcome: Outcome, lead: str) -> Iterator[str]:
+    but = ", but for these lines" * bool(outcome.remains)
     yield {
         "refused": f"{paint('REFUSED', 'fail')}  No device was changed.",
-        "undone": f"{paint('UNDONE', 'fail')}  {lead}, and every device is back as it was.",
+        "undone": f"{paint('UNDONE', 'fail')}  {lead}, and every device is back as it was{but}.",
         "stuck": f"{paint('STUCK', 'fail')}  {lead}, and the change is half done.",
     }[outcome.status]
     yield from reasons([*outcome.reasons, *outcome.remains])
+    yield from _handed_over(outcome)
     if outcome.status == "stuck":
         yield from ("", *(plain(f"   {name}: {state}") for name, state in sorted(outcome.left.items())))
         yield from ("", "Once the cause is mended, the same push finishes the change, and `fabctl rollback` undoes it.")
+
+
+def _handed_over(outcome: Outcome) -> Iterator[str]:
+    if outcome.handed_over:
+        yield plain(f"Connected meanwhile, and so to be sanitised for any other tenant: {listed(outcome.handed_over)}.")
 
 
 def rollback_lines(outcome: Outcome) -> Iterator[str]:
     if outcome.status != "undone":
         yield from failure_lines(outcome, "The rollback failed")
         return
-    yield f"{paint('UNDONE', 'pass')}  Every device runs what it ran before the push, and the lock is as it was."
+    word, but = (paint("UNDONE", "fail"), ", but for these lines") if outcome.remains else (paint("UNDONE", "pass"), "")
+    yield f"{word}  Every device runs what it ran before the push{but}."
     yield from reasons(outcome.remains)
+    yield from _handed_over(outcome)
     yield "The intent still asks for the change: restore its files, or push again."
 
 

@@ -39,7 +39,7 @@ def _tenant(design: Design, tenant: Tenant, provisional: bool) -> _Row:
         "service": tenant.is_service,
         "provisional": provisional,
         "hosts": list(hosts),
-        "quarantined": [host for host in hosts if host in design.stored.quarantined],
+        "quarantined": [host for host in hosts if host in design.lock.quarantined],
         "unsanitised": [host for host in hosts if host in design.unsanitised],
         "uses": list(tenant.uses),
         "vrf": tenant.vrf,
