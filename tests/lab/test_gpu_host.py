@@ -15,6 +15,7 @@ import fabric
 from fabric.lab import keys
 from fabric.lab.runner import find
 from tests.conftest import require
+from tests.lab import sshd
 from tests.support import gpus
 from tests.support.gpus import both_ways, give, leaks, quoted, refusal
 from tests.support.site import Site, rules
@@ -88,20 +89,13 @@ class Server(Site):
         return process
 
     def _start(self):
-        keys.make(self.root)
-        (port,) = keys.free_ports(1)
-        keys.trust(self.root, [port])
-        shell = f"exec env PATH={self.home}/bin:/usr/bin:/bin PS1='lab$ ' /bin/sh -i"
-        options = {"ListenAddress": f"127.0.0.1:{port}", "HostKey": self.root / "keys/host_key", "ForceCommand": shell}
-        options |= {"AuthorizedKeysFile": self.root / "keys/authorized_keys", "StrictModes": "no", "PidFile": "none"}
-        self.write("host/sshd_config", "".join(f"{key} {value}\n" for key, value in options.items()))
+        port, connection = sshd.configure(self, "host/sshd_config", self.home / "bin")
         script = f"""mkdir -p /run/sshd work/etc work/share; mount --bind sys /sys; mount --bind driver /proc/driver
 mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=work/etc none /etc
 mount -t overlay -o lowerdir=/usr/share,upperdir=share,workdir=work/share none /usr/share
 exec {find("sshd")} -D -f "$PWD/sshd_config" -E sshd.log"""
         self.spawn(script, ready=lambda _: keys.answers(port))
-        files = f"key_file: {keys.KEY_FILE}, known_hosts: {keys.KNOWN_HOSTS}"
-        return f"{{port: {port}, username: root, timeout: 120, {files}}}"
+        return connection
 
     def inventory(self, settings="", **tenants):
         """Guests get partitions, and containers one fabric."""

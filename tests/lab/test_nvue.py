@@ -16,6 +16,7 @@ from fabric.deploy.connect import Connector
 from fabric.lab import keys
 from fabric.lab.runner import find
 from tests.conftest import require
+from tests.lab import sshd
 from tests.support.site import ROOT, rules
 
 TWIN = f"""#!{sys.executable}
@@ -60,13 +61,7 @@ class Box:
 
     def _serve(self, tools, request):
         root = self.site.root
-        keys.make(root)
-        (port,) = keys.free_ports(1)
-        keys.trust(root, [port])
-        options = {"ListenAddress": f"127.0.0.1:{port}", "HostKey": root / "keys/host_key", "PidFile": "none"}
-        options |= {"AuthorizedKeysFile": root / "keys/authorized_keys", "StrictModes": "no"}
-        options["ForceCommand"] = f"exec env PATH={tools}:/usr/bin:/bin PS1='lab$ ' /bin/sh -i"
-        self.site.write("box/sshd_config", "".join(f"{key} {value}\n" for key, value in options.items()))
+        port, connection = sshd.configure(self.site, "box/sshd_config", tools)
         Path("/run/sshd").mkdir(exist_ok=True)
         server = subprocess.Popen([find("sshd"), "-D", "-f", root / "box/sshd_config", "-E", root / "box/sshd.log"])
         request.addfinalizer(lambda: (server.kill(), server.wait()))
@@ -74,8 +69,7 @@ class Box:
         while not keys.answers(port):
             assert server.poll() is None and time.monotonic() < deadline
             time.sleep(0.02)
-        files = f"key_file: {keys.KEY_FILE}, known_hosts: {keys.KNOWN_HOSTS}"
-        return f"connection: {{port: {port}, username: root, timeout: 120, {files}}}"
+        return f"connection: {connection}"
 
     def put(self, file, text=""):
         self.site.write(f"box/nvue/{file}", text)

@@ -31,7 +31,7 @@ while not os.path.exists(f"/proc/{job['watch']}/root/run/enough"):
     for index, (sender, family, receiver) in enumerate(paths):
         sockets[sender, family].sendto(b"%d %d" % (rounds, index), (ends[receiver]["addresses"][family], PORT + 1))
     rounds += 1
-    time.sleep(0.05)
+    time.sleep(job["pause"])
     drain()
 time.sleep(3)
 drain()
@@ -39,15 +39,15 @@ print(json.dumps({"sent": rounds * len(paths), "received": len(got)}))
 """
 
 
-# Every host calls out to all others, by broadcast and by their addresses. For each round: who was heard where.
+# The senders call out to all others, by broadcast and by their addresses. For each round: who was heard where.
 CALLING = """
 for end in job["ends"]:
     end["tags"], end["tunnels"] = end["tags"][:1], []
 probe, rounds = Probe(job), []
 while not os.path.exists(f"/proc/{job['watch']}/root/run/enough"):
-    for number, end in enumerate(job["ends"]):
-        probe.send(number, end)
-    probe.listen(1)
+    for number in job["senders"]:
+        probe.send(number, job["ends"][number])
+    probe.listen(job["pause"])
     rounds.append(sorted({(job["ends"][sender]["host"], node) for sender, _, node, _ in probe.heard}))
     probe.heard.clear()
 print(json.dumps({"rounds": rounds}))
@@ -59,7 +59,7 @@ plan = fabric.plan(fabric.load(sys.argv[1]), ["acme", "globex"])
 @contextlib.contextmanager
 def progress(label, count):
     if label == "Stage 2, committing":
-        vars(plan.design.inventory.settings)["commit_timer"] = 40
+        vars(plan.design.inventory.settings)["commit_timer"] = 30
     if label == "Stage 2, confirming":
         os.kill(os.getpid(), signal.SIGKILL)
     yield lambda: None
@@ -69,11 +69,13 @@ print(fabric.push(plan, progress=progress))
 
 
 @contextmanager
-def traffic(lab, tenant, script=STREAM):
+def traffic(lab, tenants, pause, script=STREAM):
+    """Under emulation, each packet takes time from the push."""
     design = lab.load()
     hosts = Hosts(design)
     job = probe.job_for(design, hosts, lab.pids, [])
-    job |= {"senders": [n for n, end in enumerate(hosts.ends) if end.owner == tenant], "watch": lab.pids["spine1"]}
+    job |= {"senders": [n for n, end in enumerate(hosts.ends) if end.owner in tenants], "pause": pause}
+    job["watch"] = lab.pids["spine1"]
     runner, counts = life.attach(lab.root), {}
     lab.on("spine1", "rm -f /run/enough")
     with ThreadPoolExecutor() as pool:
@@ -89,7 +91,7 @@ def traffic(lab, tenant, script=STREAM):
 def test_a_tenant_loses_no_packet_while_another_goes_and_comes(lab):
     file, intent = lab.root / "tenants/globex.yaml", lab.read("tenants/globex.yaml")
 
-    with traffic(lab, "acme") as counts:
+    with traffic(lab, ["acme"], 0.2) as counts:
         file.unlink()
         try:
             lab.push("globex")
@@ -109,7 +111,7 @@ def test_a_push_that_is_killed_leaks_nothing_and_its_commit_reverts_by_itself(la
     """gpu2 and gpu3 change places. gpu1 stays in acme, gpu4 in globex, and initech stands by."""
     files, before = {x: lab.read(f"tenants/{x}.yaml") for x in ("acme", "globex")}, lab.facts()
 
-    with traffic(lab, "initech") as counts, traffic(lab, None, CALLING) as heard:
+    with traffic(lab, ["initech"], 0.3) as counts, traffic(lab, files, 1.5, CALLING) as heard:
         try:
             lab.edit("tenants/acme.yaml", "gpu[1-2]", "gpu[1,3]")
             lab.edit("tenants/globex.yaml", "gpu[3-4]", "gpu[2,4]")
