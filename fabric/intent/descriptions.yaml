@@ -13,7 +13,7 @@ vouch: Lines that fabctl does not understand, and that you know to join no tenan
 escapes: Further known ways out of a container or a guest.
 pattern: A regular expression that matches the whole line.
 reason: Why such a line is harmless. Every report quotes it.
-role: Hosts are cabled to leaves only.
+role: A spine has no hosts. An access switch only bridges, and needs no asn.
 address: The name or address to connect to. The default is the device's name.
 asn: The AS number of the switch's BGP process.
 router_id: The router ID of the switch's BGP process.
@@ -69,6 +69,13 @@ ipv6: A prefix pins the subnet, a length such as /64 sizes it, and none leaves I
 addresses: Pins the addresses of NICs, each named as host:nic.
 mtu: The MTU of the network's gateway.
 tagged: Whether the NIC tags its frames for this network. By default only storage is tagged.
+tagged_on: More roles of NIC, which take this untagged network with its tag.
+Network.switches: Switches that have the VLAN, with or without a host.
+switches: Leaves that have the VRF, with or without a host.
+first_hop: Pins the gateway's address in each family, inside a pinned prefix.
+reserved: Addresses that no host gets.
+host_side: Which address of a routed port's /31 or /127 is the host's.
+unmanaged: For each range of switches or InfiniBand fabric, the settings that fabctl neither adds, changes nor removes.
 ipoib: Make the partition's multicast groups for IPv4 and IPv6.
 imex: The network whose addresses go into the IMEX lists, or none.
 confidential: Put the tenant's GPUs into confidential-computing mode.
