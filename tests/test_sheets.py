@@ -33,6 +33,7 @@ def refusal(site):
 @pytest.mark.parametrize(
     "text",
     [
+        f"```csv\n{HEADER}{ROWS}```\n",
         "sep=;\n" + (HEADER + ROWS).replace(",", ";"),
         '"Hall 2, rack 19" plan, "host, port\n\n' + HEADER + ROWS,
         (HEADER + ROWS).replace(",", ";").replace("\n", ";a, b, c, d, e, f, g, h, i, j\n"),

@@ -75,6 +75,47 @@ def test_a_second_capture_does_not_hide_behind_the_end_of_the_first():
     assert kept(f"a#show run\n{CONFIG}a#show run\nhostname a\n")[1] == ["the file holds a second config"]
 
 
+@pytest.mark.parametrize("name", ["hostname a", "switchname a", "nv set system hostname a"])
+@pytest.mark.parametrize("end", ["\n", " \r\n"])
+def test_two_configs_with_no_prompt_between(name, end):
+    assert [flaw[:2] for flaw in clean(end.join((name, "vlan 2", name, ""))).flaws] == [
+        ("the file holds a second config", 3)
+    ]
+
+
+@pytest.mark.parametrize("platform", ["eos", "nxos"])
+@pytest.mark.parametrize("mark", [" --More-- " + " " * 9, " --More-- " + " " * 10, "--More--" + " " * 8])
+def test_the_blanks_that_rubbed_out_a_mark_are_no_indentation(platform, mark):
+    text = golden(platform) + "a\n  b\n    c\n      d\n        e\n         f\n          g\n"
+
+    assert clean(paged(text, mark, 7)) == (text, ())
+    for cleaned in (clean(paged(text, mark, page)) for page in range(1, 60)):
+        assert cleaned.text == text or "in doubt" in cleaned.flaws[0].cause
+
+
+def test_a_mark_does_not_move_a_line_into_a_harmless_section():
+    deep = "router bgp 1\n  vrf a\n    neighbor b\n      address-family c\n        d\n"
+
+    assert kept(f"{deep}line vty\n  exec-timeout 0\n --More--          vrf context a\n")[0][-1] == "vrf context a"
+    assert "in doubt" in kept(f"{deep}--More--        vrf context a\n")[1][0]
+
+
+def test_a_connection_that_is_lost_cuts_the_output_short():
+    lost = "Connection to a closed by remote host.\n"
+
+    assert kept(f"u@a:~$ nv config show\n- set:\n{lost}me@b:~$\n")[1] == ["the connection was lost during the output"]
+    assert kept(f"u@a:~$ nv config show\n- set:\nu@a:~$\n{lost}")[1] == []
+    assert kept(f"$ ssh a show run\n{CONFIG}{lost}")[1] == []
+
+
+def test_live_state_in_a_folder_of_other_letter_case(tmp_path):
+    for file, text in (("configs/leaf1.cfg", golden("eos")), ("show/LEAF1/routes.json", "{}")):
+        (tmp_path / file).parent.mkdir(parents=True)
+        (tmp_path / file).write_text(text)
+
+    assert snapshot.read(tmp_path)[0].capture.show == {"routes.json": "{}"}
+
+
 @pytest.mark.parametrize(
     ("text", "row"),
     [

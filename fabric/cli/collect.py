@@ -8,7 +8,7 @@ import click
 
 import fabric
 from fabric.cli.console import EXIT, progress
-from fabric.cli.options import FOLDER
+from fabric.cli.options import DEVICE, FOLDER
 
 if TYPE_CHECKING:
     from fabric.deploy.manifest import Manifest
@@ -29,6 +29,7 @@ _within_option = click.option(
 @click.option(
     "--limit",
     "-l",
+    type=DEVICE,
     multiple=True,
     metavar="DEVICES",
     help="Read only these, as in 'leaf[1-8],east-*,!east-sm1'. What DIR has of the others stays. May be repeated.",

@@ -56,14 +56,21 @@ def find(folders: Sequence[Path]) -> list[Part]:
         if not folder.is_dir():
             remedy = "name a snapshot or a folder of configs"
             raise InputError(Problem(str(folder), None, "there is no such folder", remedy))
-        own = _open(folder)
-        inner = [] if own.names else [_open(x) for x in sorted(folder.iterdir()) if x.is_dir() and x.name[0] != "."]
-        for part in inner if any(x.manifest for x in inner) else [own]:
+        own, inner = _open(folder), _inner(folder)
+        for part in [*inner, own] if own.names or not inner else inner:
             if not part.names:
                 remedy = "put one config for each device in configs/<device>.cfg, or use `fabctl collect --out DIR`"
                 raise InputError(Problem(str(part.folder), None, "the folder holds no configs", remedy))
             found.setdefault(part.folder.resolve(), part)
     return list(found.values())
+
+
+def _inner(folder: Path) -> list[Part]:
+    """A config that lies beside the parts is one more part, and must not stand for them all."""
+    if (folder / manifest.FILE).exists() or (folder / "configs").is_dir():
+        return []
+    folders = [x for x in sorted(folder.iterdir()) if x.is_dir() and x.name[0] != "." and x.name != "show"]
+    return list(map(_open, folders)) if any((x / manifest.FILE).exists() for x in folders) else []
 
 
 def holders(parts: Sequence[Part]) -> dict[str, list[Part]]:
@@ -117,7 +124,11 @@ def stale(entries: Mapping[str, Listed], minutes: int) -> Iterator[tuple[str, st
 
 def _open(folder: Path) -> Part:
     shown = {path.name: path for path in folder.glob("show/*") if path.is_dir()}
-    return Part(folder, manifest.read(folder), _find_configs(folder), shown)
+    configs = _find_configs(folder)
+    # Live state that people saved as show/LEAF1 would be passed over, and with it the leaks that only it shows.
+    strays = {name.lower(): path for name, path in shown.items() if name not in configs}
+    shown = {name: strays[name.lower()] for name in configs if name.lower() in strays} | shown
+    return Part(folder, manifest.read(folder), configs, shown)
 
 
 def _reads_as_config(path: Path) -> bool:

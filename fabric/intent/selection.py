@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
-from fabric.errors import InputError, Problem, suggest
+from fabric.errors import InputError, Problem, require_known
 from fabric.intent import hostlist
 from fabric.model.text import listed
 
 MAX_PATTERNS = 1_000
+_MOST_REFUSED = 5
 _OPTION = "--limit"
 
 
@@ -20,9 +21,8 @@ def choose(limits: Iterable[str], names: Collection[str]) -> list[str]:
     if sum("*" in word or "?" in word for word in words) > MAX_PATTERNS:
         raise _refused(f"there are more than {MAX_PATTERNS:,} patterns", "write fewer and wider ones")
     found = {word: _matching(word.removeprefix("!"), names) for word in words}
-    if unknown := [word.removeprefix("!") for word in words if not found[word]]:
-        remedy = suggest(unknown[0], names, f"choose among {listed(names)}")
-        raise _refused(f"no device of the inventory matches {listed(unknown)}", remedy)
+    unknown = [word.removeprefix("!") for word in words if not found[word]]
+    require_known(unknown[:_MOST_REFUSED], names, "device", _OPTION, f"choose among {listed(names)}")
     wanted = {name for word in words if word[0] != "!" for name in found[word]} or set(names if words else ())
     wanted -= {name for word in words if word[0] == "!" for name in found[word]}
     if not wanted:

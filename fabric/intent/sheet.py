@@ -73,7 +73,8 @@ def rows(
                 problems.append(Problem(file, line, cause, "close the quote, or remove it"))
             if padded:
                 cells = [cell.strip() for cell in cells]
-            if not any(cells) or (cells[0][:1] == "#" and header[0] != "#" and not _FAILED_FORMULA.match(cells[0])):
+            is_comment = cells and cells[0][:1] == "#" and header[0] != "#" and not _FAILED_FORMULA.match(cells[0])
+            if not any(cells) or is_comment or cells[0] == "```":
                 continue
             if len(cells) > width and any(cells[width:]):
                 cause = f"the row has {len(cells)} cells and the header {width}"

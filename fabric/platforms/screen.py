@@ -5,7 +5,9 @@ text stays but a pager's own.
 """
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import pairwise
 
 # They stand for a pager that waits and for one that has shown all. No decoded text has a surrogate.
 _WAITS, _DONE = "\ud800", "\ud801"
@@ -31,6 +33,8 @@ _WAITING = re.compile(
     re.MULTILINE,
 )
 _PASTED = re.compile(rf"(?P<before> ?){_MORE}(?P<after> *)")
+# How many blanks a pasted mark leaves: none, its own last one, or those that rubbed it out.
+_LEFT_BY_A_MARK = (0, 1, 8, 9, 10)
 # Colours, erasing to the line's end, modes, a prompt's window title, the bell, and how `less` folds a long line.
 _SILENT = re.compile(
     r"\x1b(?:\[[0-9;:]{0,60}+[mKtn]|\[\?[0-9;]{1,30}+[hl]|[=>]|\([AB0])"
@@ -45,6 +49,8 @@ class Screen:
     rows: list[str]
     # The indexes of the rows at whose start a pager waited.
     pauses: set[int]
+    # The index of a row whose indentation cannot be told from the blanks of its pager mark.
+    doubtful: int | None = None
 
 
 def is_plain(text: str) -> bool:
@@ -74,8 +80,8 @@ def read(text: str) -> Screen:
     rows = [part for row in text.split("\n") for part in _returned(row)]
     first = next((index for index, row in enumerate(rows) if row.strip()), 0)
     rows[first] = rows[first][found.end() :] if (found := _CLEARED.match(rows[first])) else rows[first]
-    indents = {len(row) - len(row.lstrip(" ")) for row in rows if row.strip() and "More" not in row}
     pauses: set[int] = set()
+    marked: dict[int, bool] = {}
     for index, row in enumerate(rows):
         if _WAITS in row or _DONE in row:
             before, waits, _ = row.rpartition(_WAITS)
@@ -87,11 +93,12 @@ def read(text: str) -> Screen:
             row = row.replace(_WAITS, "").replace(_DONE, "")
         if pasted := _PASTED.match(row):
             pauses.add(index)
-            row = " " * _indent(pasted, indents) + row[pasted.end() :]
+            row = pasted["after"][len(pasted["before"]) :] + row[pasted.end() :]
+            marked |= {index: bool(pasted["before"])} if row.strip() else {}
         elif "More" in row and row.rstrip().endswith("--More--"):
             pauses.add(index + 1)
         rows[index] = row.rstrip()
-    return Screen(rows, pauses)
+    return Screen(rows, pauses, _mend_indents(rows, marked) if marked else None)
 
 
 def _returned(row: str) -> list[str]:
@@ -108,8 +115,31 @@ def _returned(row: str) -> list[str]:
     return parts[first : last + 1]
 
 
-def _indent(pasted: re.Match[str], indents: set[int]) -> int:
-    """With the backspaces lost, the blanks after a mark may be its own, those that rubbed it out, or the line's."""
-    blanks = max(len(pasted["after"]) - len(pasted["before"]), 0)
-    choices = (blanks - own for own in (0, 1, 8, 9, 10))
-    return next((choice for choice in choices if choice in indents), blanks)
+def _mend_indents(rows: list[str], marked: dict[int, bool]) -> int | None:
+    """With the backspaces lost, the blanks after a mark may be the pager's or the line's. Returns a row in doubt.
+
+    One pager leaves as many each time. `marked` says for each row whether its mark began with a blank.
+    """
+    seen = [(index, len(row) - len(row.lstrip(" "))) for index, row in enumerate(rows) if row]
+    steps = {b - a for (m, a), (n, b) in pairwise(seen) if b > a and m not in marked and n not in marked}
+
+    def fits(left: int) -> bool:
+        """At and after each mark, a line is one usual step deeper, or as deep as a section that is open."""
+        levels, after_mark = [0], False
+        for index, blanks in seen:
+            indent = blanks - left * (index in marked)
+            usual = indent in levels or indent - levels[-1] in steps
+            if not usual and (after_mark or index in marked):
+                return False
+            del levels[bisect_left(levels, indent) :]
+            levels.append(indent)
+            after_mark = index in marked
+        return True
+
+    least = min(indent for index, indent in seen if index in marked)
+    # The blank after a mark is already gone where one stood before it.
+    possible = [x for x in _LEFT_BY_A_MARK if x <= least and not (x == 1 and all(marked.values()))]
+    fitting = possible if len(possible) == 1 else list(filter(fits, possible))
+    for index in marked:
+        rows[index] = rows[index][fitting[0] if fitting else 0 :]
+    return None if len(fitting) == 1 else next(iter(marked))

@@ -48,6 +48,10 @@ _MEANINGFUL = re.compile(
 )
 _BANNER = re.compile(r"banner \S++(?: (?!file |line |default$)(?P<mark>\S)(?P<rest>.*))?")
 _STOPPED = ("^C", "q")
+_BROKEN_OFF = re.compile(r"(?:Shared c|C)onnection to \S+ closed by ")
+# A device says these once.
+_ONCE = ("\nhostname ", "\nswitchname ", "\nnv set system hostname ")
+_SECOND_CONFIG = "the file holds a second config"
 
 
 class Flaw(NamedTuple):
@@ -76,7 +80,7 @@ def clean(text: str, is_config: bool = True) -> Cleaned:
     if "\r" in text and text.count("\r") == text.count("\r\n"):
         text = text.replace("\r", "")
     if _is_clean(text):
-        return Cleaned(text)
+        return Cleaned(text, _second_config(text) if is_config else ())
     shown = screen.read(text)
     rows, turns = shown.rows, _turns(shown.rows, is_config)
     flaws = [
@@ -92,13 +96,25 @@ def clean(text: str, is_config: bool = True) -> Cleaned:
         else:
             flaws += _read_output(shown, body)
         if turn.kind == "config" and any(rows[body.start : end]):
-            configs.append(Flaw("the file holds a second config", turn.row + 1, _quotable(rows[turn.row])))
+            configs.append(Flaw(_SECOND_CONFIG, turn.row + 1, _quotable(rows[turn.row])))
         if turn.kind != "unknown" and turn.row >= 0:
             rows[turn.row] = ""
     _drop_greeting(rows)
     if (odd := next((index for index, row in enumerate(rows) if screen.has_control(row)), None)) is not None:
         flaws.append(Flaw("a line holds control characters, which may hide text", odd + 1, ""))
-    return Cleaned("\n".join(rows), (*flaws, *configs[1:]))
+    if is_config and shown.doubtful is not None:
+        flaws.append(Flaw("the blanks after a pager mark leave the indentation in doubt", shown.doubtful + 1, ""))
+    text = "\n".join(rows)
+    return Cleaned(text, (*flaws, *(configs[1:] or (_second_config(text) if is_config else ()))))
+
+
+def _second_config(text: str) -> tuple[Flaw, ...]:
+    """With no prompt between two configs, the second would overwrite the settings of the first."""
+    lines = "\n" + text
+    for start in _ONCE:
+        if (first := lines.find(start)) >= 0 and (second := lines.find(start, first + 1)) >= 0:
+            return (Flaw(_SECOND_CONFIG, lines.count("\n", 0, second + 1), start.strip()),)
+    return ()
 
 
 def _is_clean(text: str) -> bool:
@@ -146,17 +162,21 @@ def _turn(row: int, typed: str, is_config: bool) -> _Turn:
 
 
 def _read_output(shown: screen.Screen, body: range) -> list[Flaw]:
-    """Empties the session's own lines, and finds a pager mark that no output follows."""
-    rows, last = shown.rows, body.start - 1
+    """Empties the session's own lines, and finds a pager mark or a lost connection that no output follows."""
+    rows, last, lost = shown.rows, body.start - 1, -1
     for index in body:
         if _SESSION_LINE.match(rows[index]):
+            lost = index if _BROKEN_OFF.match(rows[index]) else lost
             rows[index] = ""
         elif rows[index] and rows[index] not in _STOPPED:
             last = index
     stop = next((index for index in range(last + 1, body.stop + 1) if index in shown.pauses), None)
-    if stop is None or last < body.start:
+    if last < body.start:
         return []
-    return [Flaw("it is cut short at a pager mark", min(stop + 1, len(rows)), "")]
+    if stop is not None:
+        return [Flaw("it is cut short at a pager mark", min(stop + 1, len(rows)), "")]
+    # Some switches hang up this way after `ssh switch show run`.
+    return [Flaw("the connection was lost during the output", lost + 1, "")] * (lost > last and rows[last] != "end")
 
 
 def _drop_greeting(rows: list[str]) -> None:
