@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -13,7 +14,7 @@ from fabric.model import facts as f
 from fabric.model.ip import parse_ip
 from fabric.model.subnet import Member
 from tests.support.adoption import assert_untouched, assert_whole, imported, notes, quoted, snapshot
-from tests.support.site import Site, rules, run, summary
+from tests.support.site import ROOT, Site, rules, run, summary
 
 
 def both(*lines):
@@ -249,15 +250,35 @@ def test_a_host_in_two_tenants_is_given_to_neither(tmp_path, case):
     assert "a host has one owner" in notes(adoption, "left-out")[0].message
 
 
-def test_a_leak_that_no_port_would_show_is_not_left_unmanaged(tmp_path):
+@pytest.mark.parametrize("blind_spot", [[], ["teleport"]])
+def test_a_leak_that_no_port_would_show_is_not_left_unmanaged(tmp_path, blind_spot):
     idle = ["vrf instance idle", "ip routing vrf idle", "interface Vxlan1 > vxlan vrf idle vni 9"]
     route = "ip route vrf idle 192.0.2.0/24 egress-vrf default 100.64.1.0"
-    source = snapshot(tmp_path, leaf1=[*idle, route])
+    source = snapshot(tmp_path, leaf1=[*idle, route], leaf2=blind_spot)
     assert fabric.audit(source).verdict == "fail"
 
     result = run("import", source, "--out", tmp_path / "out")
 
     assert "FAIL" in result.stdout and f"no {route}" in result.stdout
+    assert "The first push removes them" in " ".join(result.stdout.split())
+
+
+def test_a_leak_between_tenants_that_are_left_out_stops_the_import(tmp_path):
+    """One VLAN is routed in two VRFs, so neither is valid. That the verdict fails for other causes is not enough."""
+    source = Site(shutil.copytree(ROOT / "golden/enterprise", tmp_path / "source"))
+    source.edit("front2.cfg", "Vlan104\n   mtu 9000\n   vrf research", "Vlan104\n   mtu 9000\n   vrf finance")
+
+    result = run("import", source.root, "--out", tmp_path / "out")
+
+    assert result.exit_code == 2 and "finance can deliver frames to research" in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_device_of_an_unknown_kind_is_listed(tmp_path):
+    adoption, _ = imported(snapshot(tmp_path, fw1=["system {"]), tmp_path)
+
+    assert_untouched(adoption, "unproven")
+    assert [line.device for note in notes(adoption, "left-out") for line in note.lines] == ["fw1"]
 
 
 def test_only_the_operator_makes_a_service(tmp_path):
@@ -339,6 +360,14 @@ def test_quarantine_cuts_off_a_port_that_is_unmanaged(rehearsal):
     assert rehearsal.run("quarantine", "leaf1-Ethernet5", "--yes").exit_code == 0
 
     assert "interface Ethernet5\n   shutdown\n" in rehearsal.configs()["leaf1"]
+
+
+def test_a_lift_connects_a_port_that_is_unmanaged(rehearsal):
+    rehearsal.run("quarantine", "leaf1-Ethernet5")
+
+    assert rehearsal.run("quarantine", "--lift", "leaf1-Ethernet5", "--yes").exit_code == 0
+
+    assert rehearsal.verify().verdict == "pass"
 
 
 def test_a_tenant_that_meets_a_left_out_port_is_given_nothing(tmp_path):

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 import fabric
-from tests.support.adoption import assert_untouched, assert_whole, imported, notes, reimported
+from tests.support import storage
+from tests.support.adoption import assert_untouched, assert_whole, imported, notes, quoted, reimported
 from tests.support.groups import grouped_site, random_policy
 from tests.support.intents import BONDS, random_site
 from tests.support.site import ROOT, Site, rules
@@ -82,6 +83,44 @@ def test_an_infiniband_service_needs_the_operators_word(infiniband, tmp_path):
 
     assert rules(reimported(infiniband, tmp_path / "wary")[0].report) == {"leak"}
     assert_whole(reimported(infiniband, tmp_path / "told", services=("scratch",))[0])
+
+
+def test_an_array_is_listed_and_its_lanes_stay_with_their_tenants(tmp_path):
+    site = storage.filer(tmp_path / "site")
+    site.push()
+
+    adoption, new = reimported(site, tmp_path)
+
+    assert_untouched(adoption, "unproven")
+    assert "nas1" not in adoption.design.inventory.devices and list(adoption.design.tenants) == ["acme", "globex"]
+    assert quoted(adoption, "left-out") == {"ontap", "interface Ethernet10"}
+    assert new.network("acme", "nfs").evpn == site.network("acme", "nfs").evpn
+
+
+def test_the_ids_of_a_tenant_that_is_left_out_are_not_given_again(tmp_path):
+    """Shared servers have NICs in several tenants, which leaves research with a P_Key and no port."""
+    site = Site(shutil.copytree(ROOT / "inventories/hgx", tmp_path / "site", ignore=shutil.ignore_patterns(".fabctl")))
+    site.push()
+
+    adoption, _ = reimported(site, tmp_path, cabling=site.root / "cabling.csv")
+
+    assert_untouched(adoption, "unproven")
+    pools, research = adoption.design.inventory.settings.pools, site.tenant("research")
+    assert "research" not in adoption.design.tenants
+    assert not any(research.evpn.vni in part for part in pools.vni)
+    assert not any(research.networks[0].vlans["leaf1"] in part for part in pools.vlan)
+
+
+def test_a_lift_gives_back_a_partition_whose_members_are_unmanaged(tmp_path):
+    source = Site(tmp_path / "source")
+    source.write("sm1.conf", "Default=0x7fff : ALL=limited, SELF=full ;\nacme=0x0101 : 0x21=full, 0x31=full ;\n")
+    site = imported(source.root, tmp_path, twins=True)[1]
+    site.run("quarantine", "ib-0000000000000021")
+    assert "21=full" not in site.configs()["sm1"]
+
+    site.run("quarantine", "--lift", "ib-0000000000000021", "--yes")
+
+    assert site.verify().verdict == "pass" and "21=full" in site.configs()["sm1"]
 
 
 def test_the_clean_case(shared, tmp_path):

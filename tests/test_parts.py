@@ -4,8 +4,10 @@ import json
 import shutil
 
 import pytest
+from click.testing import CliRunner
 
 import fabric
+from fabric.cli.main import cli
 from fabric.errors import InputError
 from fabric.intent.selection import choose
 from tests.support.site import ROOT, Site, run
@@ -61,7 +63,7 @@ def test_choosing(limits, chosen):
     ("limit", "said"),
     [
         ("spin1", "did you mean 'spine1'"),
-        ("leaf[1-3]", "matches leaf3"),
+        ("leaf[1-3]", "there is no device 'leaf3'"),
         ("", "no device"),
         ("!*", "no device"),
         ("a[", "pair"),
@@ -161,6 +163,29 @@ def test_one_part_copied_over_another_does_not_pass(site):
     shutil.copytree("west", "east", dirs_exist_ok=True)
 
     assert unreadable("east").keys() == {"leaf1", "leaf2", "spine1"}
+
+
+def test_a_config_beside_the_parts_does_not_stand_for_them(site):
+    shutil.copy("west/configs/sm1.cfg", ".")
+    shutil.rmtree("east")
+
+    assert unreadable(".").keys() >= {"leaf1", "leaf2", "spine1"}
+
+
+def test_import_takes_parts(site):
+    result = run("import", "east", "west", "--out", "../new")
+
+    assert "\nPASS" in result.stdout and "verify --snapshot east --snapshot west" in result.stdout
+    assert Site("../new").load().inventory.devices.keys() == site.load().inventory.devices.keys()
+    assert "\nUNPROVEN" in run("import", "east", "--out", "../half").stdout
+
+
+def test_a_limit_completes(site):
+    words = {"COMP_WORDS": f"fabctl -i {site.root} collect --limit sp", "COMP_CWORD": "5"}
+
+    result = CliRunner().invoke(cli, prog_name="fabctl", env={"_FABCTL_COMPLETE": "bash_complete", **words})
+
+    assert result.stdout.split() == ["plain,spine1", "plain,spine2"]
 
 
 def test_a_manifest_from_before_there_were_parts(site):

@@ -1,10 +1,9 @@
-"""The devices of `fabric.yaml`, and the pools that keep new IDs clear of theirs."""
+"""The devices of `fabric.yaml`, and its parking VLAN."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain, count, pairwise
+from itertools import chain, count
 
 from fabric import platforms
 from fabric.adopt.draft import Draft, commonest
@@ -12,10 +11,7 @@ from fabric.analysis.network import Network
 from fabric.analysis.switch import Switch
 from fabric.intent import schema
 from fabric.model import facts as f
-from fabric.model.device import Device
 from fabric.model.ip import Ip, parse_ip, parse_prefix
-from fabric.model.nvlink import Partition
-from fabric.model.subnet import PartitionFact, key_text
 from fabric.platforms.base import Platform
 
 _ROUTER_ID = re.compile(r"router-id:? +((?:[0-9]{1,3}\.){3}[0-9]{1,3})")
@@ -86,7 +82,7 @@ def fit_for_twins(draft: Draft, switches: Iterable[str]) -> None:
         draft.note("assumed", "A twin needs an asn and a router_id, so switches without BGP got made-up ones.")
 
 
-def _vlans_in_use(switch: Switch) -> set[int]:
+def vlans_in_use(switch: Switch) -> set[int]:
     named = (x.vlan for x in switch.device.facts if isinstance(x, f.Vlan | f.VlanVni | f.Interface | f.ExtraVlan))
     return {vlan for vlan in (*named, *(port.untagged for port in switch.all(f.Switchport))) if vlan}
 
@@ -104,60 +100,11 @@ def parking_vlan(network: Network, names: dict[tuple[str, int], str]) -> int:
             else:
                 busy.add(port.untagged)
     named = [vlan for (_, vlan), name in names.items() if name == "parked" and 1 < vlan < 4095]
-    used = set[int]().union(*map(_vlans_in_use, switches))
+    used = set[int]().union(*map(vlans_in_use, switches))
     usual = schema.Fabric.model_fields["parking_vlan"].default, schema.LOW_PARKING_VLAN
     idle = (vlan for vlan in (*named, *(x for x in usual if x in shut)) if vlan not in busy)
     candidates = chain(idle, (vlan for vlan in (*usual, *range(4094, 1, -1)) if vlan not in used), usual)
     return next(vlan for vlan in candidates if not any(kind.cannot("vlan", str(vlan)) for kind in kinds))
-
-
-def add_pools(draft: Draft, network: Network, devices: list[Device], pinned: Collection[tuple[str, str]]) -> None:
-    """Without the IDs that devices use and that the lock will not hold."""
-    used: dict[str, set[int]] = defaultdict(set)
-    foreign_asns = {x.asn & 0xFFFF for x in network.switches.values() if x.asn and x.all(f.VtepSource)}
-    for fact in (fact for device in devices for fact in device.facts):
-        if isinstance(fact, f.Target) and ("route_target", fact.value) not in pinned:
-            stem = fact.value.rpartition(":")[0]
-            foreign_asns |= {int(stem)} if stem.isdigit() else set()
-        for pool, number in _numbers(fact):
-            used[pool].add(number)
-    used["vlan"] = set[int]().union(*map(_vlans_in_use, network.switches.values()))
-    usual, pools = schema.Pools(), {}
-    for pool, numbers in used.items():
-        spell = key_text if pool == "pkey" else str
-        foreign = {x for x in numbers if (pool, spell(x)) not in pinned}
-        foreign |= {draft.settings["parking_vlan"]} if pool == "vlan" else set()
-        left = _without(getattr(usual, pool), foreign)
-        if left and left != list(getattr(usual, pool)):
-            pools[pool] = ",".join("-".join(dict.fromkeys((spell(x[0]), spell(x[-1])))) for x in left)
-    asn = next(x for x in range(usual.route_target_asn, 0, -1) if x not in foreign_asns)
-    if pools := pools | ({} if asn == usual.route_target_asn else {"route_target_asn": str(asn)}):
-        draft.settings["pools"] = pools
-
-
-def _numbers(fact: f.Fact) -> Iterator[tuple[str, int]]:
-    match fact:
-        case f.VlanVni() | f.VrfVni():
-            yield "vni", fact.vni
-        # An import of `*:7` takes any target that repeats the VNI 7.
-        case f.Target() if fact.value.startswith("*:"):
-            yield "vni", int(fact.value[2:])
-        case f.Distinguisher() if (number := fact.value.rpartition(":")[2]).isdigit():
-            yield "rd", int(number)
-        case f.Selector() | f.Tagged() | f.Enforced():
-            yield "sgt", fact.tag
-        case PartitionFact():
-            yield "pkey", fact.key
-        case Partition():
-            yield "nvlink_partition", fact.partition
-
-
-def _without(pool: Iterable[range], numbers: Collection[int]) -> list[range]:
-    parts: list[range] = []
-    for part in pool:
-        edges = [part.start - 1, *sorted(x for x in numbers if x in part), part.stop]
-        parts += (range(low + 1, high) for low, high in pairwise(edges))
-    return [part for part in parts if part]
 
 
 def share_platform(draft: Draft) -> None:

@@ -61,6 +61,9 @@ class Draft:
     owners: dict[str, Owner] = field(default_factory=dict)
     # Links, gateways, and the ports of no tenant.
     rows: list[Row] = field(default_factory=list)
+    # The IDs that the devices have, each with its pool, and their route targets.
+    used: set[tuple[str, int]] = field(default_factory=set)
+    targets: set[str] = field(default_factory=set)
     _notes: dict[tuple[NoteKind, str], dict[Source, None]] = field(default_factory=dict)
 
     def note(self, kind: NoteKind, message: str, lines: Iterable[Source] = ()) -> None:

@@ -64,8 +64,7 @@ def add(
     for plug in (plug for plug in gateways if plug.host in owned):
         plug.host += "-gateway"
     routed.add_gateways(draft, gateways, vrfs, spaces)
-    # A parked port of a tenant's host would get a network.
-    draft.rows += (row for plug in spare if plug.host not in owned for row in plug.rows(SPARE_ROLE))
+    draft.rows += (row for plug in spare for row in plug.rows(SPARE_ROLE))
 
 
 def _add_other_nics(network: Network, nics: list[tuple[Owner, Plug]]) -> None:

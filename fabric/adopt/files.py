@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from fabric.adopt import pools
 from fabric.adopt.draft import Draft, Keys, Owner, Row
 from fabric.files import write_text
 from fabric.intent import cabling, inventory, schema
@@ -33,6 +34,8 @@ def write(draft: Draft, folder: Path) -> None:
     for old in folder.glob("*/*.yaml"):
         old.unlink()
     settings = {"format": schema.FORMAT, **draft.settings}
+    if narrowed := pools.of(draft):
+        settings["pools"] = narrowed
     if any(owner.keys.get("uses") for owner in draft.owners.values()):
         settings["posture"] = "enterprise"
     head = _TWINS if "driver" in settings else _ADDRESSES

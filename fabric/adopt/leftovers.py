@@ -41,14 +41,16 @@ def find(design: Design, devices: list[Device]) -> list[Leftover]:
                     found.append(Leftover(owner, name, unmanaged.words(fact), False, device.facts[fact]))
             spell = platforms.get(inventory.switches[name].platform).spell
             found += _differences(device, name, present, claims.of(name, layers[name]), spell)
-            # A push must not remove what lies beyond the end of a config that is cut short.
-            found += (Leftover(owner, name, (), False, ()) for owner in design.tenants if device.gaps)
         elif name in inventory.managers:
             fabric = inventory.managers[name].fabric
             whose = PartitionClaims(design, fabric).of
             found += _differences(
                 device, fabric, whose(device.facts), whose(compile_partitions(design, fabric)), partitions.spell
             )
+        # A push must not remove what lies beyond the end of a config that is cut short.
+        if device.gaps and (name in inventory.switches or name in inventory.managers):
+            place = inventory.managers[name].fabric if name in inventory.managers else name
+            found += (Leftover(owner, place, (), False, ()) for owner in design.tenants)
     return [leftover for leftover in found if leftover.owner != FABRIC]
 
 

@@ -15,7 +15,7 @@ Instance = tuple[str, f.Subject]
 class Pins:
     def __init__(self, draft: Draft, network: Network) -> None:
         self._draft, self._switches = draft, network.switches
-        self.taken: set[tuple[str, str]] = set()
+        self._taken: set[tuple[str, str]] = set()
         self._facts: dict[Instance, list[f.Fact]] = defaultdict(list)
         for name, switch in network.switches.items():
             for fact in (
@@ -38,9 +38,9 @@ class Pins:
         }
 
     def take(self, key: str, value: object) -> Keys:
-        if value is None or (key, str(value)) in self.taken:
+        if value is None or (key, str(value)) in self._taken:
             return {}
-        self.taken.add((key, str(value)))
+        self._taken.add((key, str(value)))
         return {key: value}
 
     def of(self, instances: list[Instance]) -> Keys:

@@ -162,7 +162,9 @@ def assign(draft: Draft, plugs: list[Plug], segments: list[Segment], owners: dic
         tenants[plug.host] |= {x.owner for x in plug.segments if x.owner} | {owners[leg.vrf] for leg in plug.legs}
         for segment in plug.segments:
             members[segment].append(plug)
-    for segment in sorted((x for x in segments if x.owner is None), key=lambda x: -len(members[x])):
+    unrouted = sorted((x for x in segments if x.owner is None), key=lambda x: -len(members[x]))
+    tenants |= _serving_several([members[segment] for segment in unrouted], tenants)
+    for segment in unrouted:
         segment.owner = _unrouted_owner(draft, segment, members[segment], tenants)
         for plug in members[segment]:
             tenants[plug.host].add(segment.owner)
@@ -175,11 +177,21 @@ def assign(draft: Draft, plugs: list[Plug], segments: list[Segment], owners: dic
     return [plug for plug in plugs if plug.owner]
 
 
+def _serving_several(lanes: list[list[Plug]], tenants: dict[str, set[Owner]]) -> dict[str, set[Owner]]:
+    """Hosts that are in no VRF and in the lanes of several tenants, as an array is. They have no say in a lane."""
+    found: dict[str, set[Owner]] = defaultdict(set)
+    for plugs in lanes:
+        if len(owners := {owner for plug in plugs for owner in tenants[plug.host]}) == 1:
+            for plug in (plug for plug in plugs if not tenants[plug.host]):
+                found[plug.host] |= owners
+    return {host: owners for host, owners in found.items() if len(owners) > 1}
+
+
 def _unrouted_owner(draft: Draft, segment: Segment, members: list[Plug], tenants: dict[str, set[Owner]]) -> Owner:
     """A VLAN with no VRF is a tenant's only if all its hosts are that tenant's already, so that it joins no others."""
     found = {next(iter(tenants[plug.host]), None) for plug in members if len(tenants[plug.host]) < 2}
     if len(found) == 1 and (owner := found.pop()):
-        message = f"These VLANs have no VRF, and were taken for {owner.name}'s, as all their hosts are."
+        message = f"These VLANs have no VRF, and were taken for {owner.name}'s, as their hosts are."
         draft.note("assumed", message, segment.lines)
         return owner
     return draft.add_owner(f"l2-{segment.vni}", segment.lines)

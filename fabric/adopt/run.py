@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fabric import platforms
-from fabric.adopt import files, leftovers
+from fabric.adopt import files, leaks, leftovers
 from fabric.adopt.draft import Draft, Note, Owner
 from fabric.adopt.survey import Choices, survey
 from fabric.deploy import plan, snapshot
 from fabric.deploy.connect import SEEDS
 from fabric.deploy.journal import STATE
-from fabric.deploy.snapshot import Reading
+from fabric.deploy.snapshot import Folders, Reading
 from fabric.errors import InputError, Problem
 from fabric.files import decode_verbatim, write_atomically, write_text
 from fabric.intent import allocate, cabling, inventory, lock
 from fabric.intent.design import Design
 from fabric.judge import verdict
-from fabric.judge.findings import Finding, Report
+from fabric.judge.findings import Report
 from fabric.model.device import Capture, Device
 from fabric.model.facts import Hole
 
@@ -32,7 +32,7 @@ class Adoption:
     plan: plan.Plan
 
 
-def adopt(source: Path, folder: Path, choices: Choices) -> Adoption:
+def adopt(source: Folders, folder: Path, choices: Choices) -> Adoption:
     """Reads no device. The folder gets a whole and valid inventory, or nothing."""
     _check_free(folder)
     readings = [_scrubbed(reading) for reading in snapshot.read(source)]
@@ -126,32 +126,24 @@ def _keep_the_rest(draft: Draft, root: Path, design: Design, devices: list[Devic
         return (loaded := allocate.load(root)), verdict.verify(loaded, devices)
 
     design, report = tried()
+    found = leaks.of_an_audit(draft, design, devices)
     # `verify` goes by ports, so it misses a leak of a VRF that has no host yet. Its lines must count as drift.
-    if report.verdict == "pass" and (leaks := _leaks(draft, design, devices)):
-        path = {(item.file, item.line or item.text) for finding in leaks for item in finding.evidence}
-        kept = [x for x in kept if path.isdisjoint((line.file, line.line or line.text) for line in x.lines)]
+    if hidden := leaks.hidden(found, report):
+        path = {line for finding in hidden for line in leaks.lines(finding)}
+        drift = [x for x in kept if not path.isdisjoint((line.file, line.line or line.text) for line in x.lines)]
+        kept = [x for x in kept if x not in drift]
+        message = "`fabctl audit` fails on these lines, though no host uses them yet. The first push removes them."
+        draft.note("differs", message, (line for x in drift for line in x.lines))
         design, report = tried()
-        if report.verdict == "pass":
+        if hidden := leaks.hidden(found, report):
             cause = "{} No inventory of this fabric would show that, so none was written."
             remedy = "mend what `fabctl audit` reports, and import again"
             raise InputError(
-                *(Problem(x.evidence[0].file, x.evidence[0].line, cause.format(x.message), remedy) for x in leaks)
+                *(Problem(x.evidence[0].file, x.evidence[0].line, cause.format(x.message), remedy) for x in hidden)
             )
+    leaks.tell(draft, found, report)
     leftovers.tell(draft, kept)
     return design, report
-
-
-def _leaks(draft: Draft, design: Design, devices: list[Device]) -> list[Finding]:
-    """What an audit fails on, but for the routes between a service and its users."""
-    names = {owner.vrf or name: name for name, owner in draft.owners.items()}
-    shared = {frozenset((name, service)) for name, tenant in design.tenants.items() for service in tenant.uses}
-
-    def is_meant(finding: Finding) -> bool:
-        parties = frozenset(names.get(party, party) for party in finding.parties)
-        served = {name for pair in shared if pair <= parties for name in pair}
-        return finding.rule in ("leak", "foreign-route") and finding.plane != "l2" and served == parties
-
-    return [x for x in verdict.audit(devices, {}).findings if x.verdict == "fail" and not is_meant(x)]
 
 
 def _note_holes(draft: Draft, made: plan.Plan) -> None:

@@ -5,17 +5,28 @@ from pathlib import Path
 
 from fabric import platforms
 from fabric.adopt import devices as listing
-from fabric.adopt import ethernet, infiniband, labels, nvlink
+from fabric.adopt import ethernet, infiniband, labels, nvlink, pools
 from fabric.adopt.draft import Draft, accepts
 from fabric.adopt.files import all_rows
 from fabric.adopt.partitions import Holders
 from fabric.adopt.pins import Pins
 from fabric.analysis.network import Network
-from fabric.errors import InputError, Problem, suggest
+from fabric.errors import InputError, Problem, require_known
 from fabric.files import read_text
 from fabric.intent import cabling, values
 from fabric.model.device import Device, Source, of_kind
 from fabric.model.subnet import Discarded
+
+_LEFT_OUT = {
+    "server": "GPU servers are not imported: a snapshot does not say whose their GPUs are. "
+    "Until you add them to fabric.yaml and to their tenants, `verify` takes them for no one's.",
+    "array": "Storage arrays are not imported: a snapshot does not say whose their SVMs are. Until you add them to "
+    "fabric.yaml, to cabling.csv and to their tenants' `storage`, `verify` does not read them.",
+}
+_UNKNOWN = (
+    "These devices are not in fabric.yaml, as import does not know their kind. Without this snapshot, "
+    "`verify` does not read them."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,13 +68,12 @@ def survey(devices: list[Device], configs: dict[str, str], choices: Choices) -> 
         infiniband.add(holders, name, managers, given)
     for device in domains:
         nvlink.add(holders, device, given)
+    # A parked port of a tenant's host would get a network.
+    draft.rows = [row for row in draft.rows if row.role != ethernet.SPARE_ROLE or row.host not in holders.of_host]
     draft.rows += labels.link_rows(network, links)
     _check_services(draft, choices)
     _note_unused(draft, given, str(choices.cabling))
-    vlans = {
-        ("vlan", value) for owner in draft.owners.values() for key, value in owner.held.items() if key.kind == "vlan"
-    }
-    listing.add_pools(draft, network, listed, pins.taken | vlans)
+    pools.note_use(draft, network, listed)
     if choices.twins:
         draft.settings["driver"] = "twin"
         listing.fit_for_twins(draft, network.switches)
@@ -76,7 +86,8 @@ def _list(draft: Draft, device: Device) -> bool:
     if not accepts(values.host_name, device.name):
         cause = f"{device.name!r} cannot be the name of a device"
         raise InputError(Problem(device.file, None, cause, "name the file with letters, digits, ., - and _"))
-    for gap in device.gaps:
+    known = device.kind in ("switch", "manager", "domain") and platforms.configurable(device.platform)
+    for gap in device.gaps if device.platform else ():
         after = "No push changes a tenant there" if device.kind == "switch" else "What it holds may be incomplete"
         draft.note("unread", f"Not read whole: {gap.cause}. {after}; import again from a whole snapshot.", [gap.source])
     if device.unparsed:
@@ -85,22 +96,24 @@ def _list(draft: Draft, device: Device) -> bool:
     if Discarded() in device.facts:
         message = "The subnet manager discards its file, so it has no partition to import. Mend it, and import again."
         draft.note("unread", message, device.facts[Discarded()])
-    if device.kind == "server":
-        message = (
-            "GPU servers are not imported: a snapshot does not say whose their GPUs are. "
-            "Until you add them to fabric.yaml and to their tenants, `verify` takes them for no one's."
-        )
-        draft.note("left-out", message, [device.absence("a GPU server")])
-    elif platforms.configurable(device.platform):
+    if known:
         draft.devices[device.name] = {"platform": device.platform}
-    return device.name in draft.devices
+    elif device.platform:
+        draft.note("left-out", _LEFT_OUT.get(device.kind, _UNKNOWN), [device.absence(device.platform)])
+    else:
+        draft.note("left-out", _UNKNOWN, (gap.source._replace(text=gap.cause) for gap in device.gaps))
+    return known
 
 
 def _given(path: Path | None, switches: list[Device], fabrics: list[str], domains: list[str]) -> cabling.Cabling:
     if path is None:
         return cabling.Cabling()
     problems: list[Problem] = []
-    found = cabling.read(read_text(path), {x.name: x.platform for x in switches}, problems, fabrics, domains)
+    text, found = read_text(path), cabling.Cabling()
+    try:
+        found = cabling.read(text, {x.name: x.platform for x in switches}, problems, fabrics, domains)
+    except InputError as error:
+        problems += error.problems
     if problems:
         raise InputError(*(replace(problem, file=str(path)) for problem in problems))
     return found
@@ -118,6 +131,5 @@ def _note_unused(draft: Draft, given: cabling.Cabling, file: str) -> None:
 
 def _check_services(draft: Draft, choices: Choices) -> None:
     names = {owner.vrf or name: owner for name, owner in draft.owners.items()}
-    for name in (name for name in choices.services if name not in names):
-        remedy = suggest(name, names, "name a VRF or an InfiniBand partition, as `fabctl audit` lists them")
-        raise InputError(Problem("--service", None, f"the snapshot has no tenant {name!r}", remedy))
+    remedy = "name a VRF or an InfiniBand partition, as `fabctl audit` lists them"
+    require_known(choices.services, names, "tenant", "--service", remedy)

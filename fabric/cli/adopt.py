@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from fabric.cli.options import FOLDER, full_option, json_option
+from fabric.cli.options import FOLDER, Parts, full_option, json_option
 
 
 @click.command(name="import")
-@click.argument("snapshot", type=FOLDER)
+@click.argument("snapshot", type=FOLDER, nargs=-1, required=True, metavar="SNAPSHOT...")
 @click.option(
     "--out", type=click.Path(path_type=Path), default=".", metavar="DIR", help="A new or empty folder.  [default: here]"
 )
@@ -33,7 +33,7 @@ from fabric.cli.options import FOLDER, full_option, json_option
 @json_option
 @full_option
 def import_(
-    snapshot: Path,
+    snapshot: Parts,
     out: Path,
     cabling: Path | None,
     services: tuple[str, ...],
@@ -42,7 +42,7 @@ def import_(
     as_json: bool,
     full: bool,
 ) -> None:
-    """Write an inventory from the snapshot of a running fabric. Touches no device."""
+    """Write an inventory from the snapshot of a running fabric, or its parts. Touches no device."""
     from fabric.adopt.run import adopt
     from fabric.adopt.survey import Choices
     from fabric.files import write_text

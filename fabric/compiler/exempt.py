@@ -36,6 +36,11 @@ class Exempt:
                 self._moving.add(("vlan", f"{key.name.split(' ')[1]} {value}"))
             elif key.kind in ("vrf", "pkey") and not settled:
                 self._moving.add((key.kind, value))
+        # A quarantine has taken all that these had, so a lift must be free to give it again.
+        cabling = self._design.inventory.cabling
+        for host in stored.quarantined:
+            self._moving |= {("port", str(port)) for nic in cabling.hosts.get(host, ()) for port in nic.carriers}
+            self._moving |= {("port", f"{x.fabric} {guid_text(x.guid)}") for x in cabling.adapters.get(host, ())}
 
     def on(self, place: str) -> bool:
         """A place is a switch, or an InfiniBand fabric."""

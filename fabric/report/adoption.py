@@ -1,7 +1,7 @@
 """What an import wrote, what it could not express, and what the first push would change."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,6 +16,7 @@ from fabric.report.style import paint, plain, quoted, wrapped
 FILE = "import-notes.txt"
 FORMAT = 1
 MOST_NOTES, MOST_LINES, MOST_FINDINGS, MOST_COMMANDS = 6, 4, 3, 40
+_SHAREABLE = ("ipv4", "ipv6", "infiniband")
 _INVENTED = (
     "A config does not show the addresses of hosts, so those in the lock are made up. They reach no device until "
     "you turn guards on: pin the real ones first."
@@ -46,7 +47,7 @@ def notes(adoption: Adoption, full: bool) -> Iterator[str]:
         yield from [""] * bool(found)
 
 
-def lines(adoption: Adoption, snapshot: Path, folder: Path, full: bool) -> Iterator[str]:
+def lines(adoption: Adoption, snapshot: Sequence[Path], folder: Path, full: bool) -> Iterator[str]:
     design, plan = adoption.design, adoption.plan
     hosts, devices = len(design.inventory.cabling.hosts), len(design.inventory.devices)
     sizes = f"{counted(hosts, 'host')} and {counted(devices, 'device')}"
@@ -58,15 +59,13 @@ def lines(adoption: Adoption, snapshot: Path, folder: Path, full: bool) -> Itera
     yield from ("", paint("The verdict on the snapshot", "bold"), next(terminal.headline(adoption.report)))
     errors = [finding for finding in adoption.report.findings if finding.severity == "error"]
     yield from (line for finding in errors[:MOST_FINDINGS] for line in wrapped(finding.message))
-    if any(finding.rule == "leak" and finding.plane != "l2" for finding in errors):
+    routed = (x for x in errors if x.rule == "leak" and x.plane in _SHAREABLE)
+    if any(len(x.parties & design.tenants.keys()) > 1 for x in routed):
         yield "Where tenants are meant to share a VRF or a partition, import again with --service."
     yield from ("", paint("The first `fabctl push --all`", "bold"))
     yield from changes.plan_lines(plan, commands=bool(plan.changed) and (full or _commands(adoption) <= MOST_COMMANDS))
-    where = shlex.quote(str(folder)), shlex.quote(str(snapshot))
-    yield from (
-        "",
-        plain("Next, read cabling.csv and the tenants' files, then: fabctl -i {} verify --snapshot {}".format(*where)),
-    )
+    words = ["fabctl", "-i", folder, "verify", *(word for part in snapshot for word in ("--snapshot", part))]
+    yield from ("", plain(f"Next, read cabling.csv and the tenants' files, then: {shlex.join(map(str, words))}"))
 
 
 def _invents_addresses(design: Design) -> bool:
