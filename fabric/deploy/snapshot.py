@@ -16,7 +16,6 @@ from fabric.model.device import Capture, Device, Gap, Source
 from fabric.model.text import natural
 from fabric.platforms import bounds, terminal
 
-MANIFEST = manifest.FILE
 # A snapshot, or its parts.
 Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 
@@ -116,7 +115,7 @@ def join(folder: Path, sources: Sequence[Path], within: int | None = None) -> Ma
     found = parts.find(sources)
     if bare := next((part for part in found if not part.manifest), None):
         remedy = "join what `fabctl collect` wrote; give other folders to `verify` or `audit` together"
-        raise InputError(Problem(str(bare.folder), None, f"it has no {MANIFEST}", remedy))
+        raise InputError(Problem(str(bare.folder), None, f"it has no {manifest.FILE}", remedy))
     held, files, problems = parts.holders(found), dict[str, str](), list[Problem]()
     for name, known in held.items():
         if copies := [part for part in known if name in part.configs or _was_read(part, name)]:
@@ -182,7 +181,7 @@ def _read_device(part: Part, name: str, platform: str | None) -> Reading:
     elif name not in part.configs:
         gaps.append(gap(name, "its config is not in the snapshot", "no such file"))
     else:
-        gaps += (gap(name, cause, f"{MANIFEST} does not match it", file) for file, cause in changed.items())
+        gaps += (gap(name, cause, f"{manifest.FILE} does not match it", file) for file, cause in changed.items())
     twin, time = (listed.twin, listed.time) if listed else (False, "")
     platform = (listed.platform if listed else None) or platform
     if name not in part.configs:
