@@ -36,6 +36,7 @@ Kind = Literal[
     "gpu",
     "sgt",
     "svm",
+    "namespace",
 ]
 # In the name of a `gpu` entry, in the place of a number; and at the end of its value.
 WHOLE, CONFIDENTIAL = "all", " confidential"
@@ -187,6 +188,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "nvlink": values.partition_id,
     "sgt": values.sgt,
     "svm": values.svm_name,
+    "namespace": values.namespace,
     "prefix": parse_prefix,
     "address": parse_ip,
 }

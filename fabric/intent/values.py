@@ -270,6 +270,8 @@ sgt = _number(16, 65535, "a security group tag")
 vni = _number(1, 2**24 - 1, "a VNI")
 partition_id = _number(1, 32765, "the ID of an NVLink partition")
 
+namespace = _shaped(r"[a-z0-9](?:[a-z0-9-]{0,54}[a-z0-9])?", "the name of a namespace", "team-a")
+
 Name = Annotated[str, AfterValidator(name)]
 VrfName = Annotated[str, AfterValidator(vrf_name)]
 HostName = Annotated[str, AfterValidator(host_name)]
@@ -306,5 +308,10 @@ VgpuType = Annotated[
 ]
 Version = Annotated[str, AfterValidator(_shaped(r"[0-9]{1,6}(?:\.[0-9]{1,6}){1,3}", "a version", "1.19.1"))]
 svm_name = _shaped(r"[A-Za-z_][A-Za-z0-9_.-]{0,40}", "the name of an SVM", "svm_acme")
+Namespace = Annotated[str, AfterValidator(namespace)]
+Domain = Annotated[str, AfterValidator(_shaped(r"[a-z0-9][a-z0-9.-]{0,200}[a-z0-9]", "a domain", "nvidia.com"))]
+Subject = Annotated[
+    str, AfterValidator(_shaped(r"(?!system:|kubeadm:)[!-~][ -~]{0,252}", "a group of your own", "oidc:acme-admins"))
+]
 SvmName = Annotated[str, AfterValidator(svm_name)]
 OneOrMore = Annotated[tuple[_Item, ...], BeforeValidator(_list)]
