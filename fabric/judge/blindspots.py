@@ -49,8 +49,8 @@ def not_vouched(device: Device, patterns: Iterable[str]) -> list[Source]:
     return [line for line in device.unparsed if not is_vouched(line, patterns)]
 
 
-def vouched(devices: list[Device], vouches: Mapping[str, str]) -> list[Vouched]:
-    lines = [line for device in devices for line in device.unparsed]
+def vouched(devices: list[Device], vouches: Mapping[str, str], more: Iterable[Source] = ()) -> list[Vouched]:
+    lines = [*(line for device in devices for line in device.unparsed), *more]
     lines += (x.source for device in devices if device.server for x in device.server.accesses if x.kind != "CDI device")
     lines += (line for device in devices if device.server for line in device.server.routers)
     return [

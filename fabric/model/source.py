@@ -11,3 +11,6 @@ class Source(NamedTuple):
     line: int | None
     text: str
     parents: tuple[str, ...] = ()
+
+    def saying(self, more: str) -> "Source":
+        return self._replace(text=f"{self.text} {more}")
