@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fabric import platforms
-from fabric.compiler import storage
+from fabric.compiler import kubernetes, storage
 from fabric.compiler.domains import compile_domains
 from fabric.compiler.layer import compile_layers, parked
 from fabric.compiler.partitions import compile_partitions
@@ -42,7 +42,7 @@ def render(design: Design) -> dict[str, str]:
         configs[name] = platforms.manager(manager.platform).render(compile_partitions(design, manager.fabric))
     for name, facts in compile_domains(design).items():
         configs[name] = platforms.controller(inventory.domains[name].platform).render(facts)
-    return configs | dict(storage.render(design))
+    return configs | dict(storage.render(design)) | dict(kubernetes.render(design))
 
 
 def host_files(design: Design) -> dict[str, str]:
@@ -72,7 +72,7 @@ def day0(inventory: Inventory, everywhere: bool = False) -> dict[str, Boot]:
         for name, base in underlays(inventory, everywhere).items()
     }
     boots |= {name: Boot("", platforms.manager(x.platform).render(())) for name, x in inventory.managers.items()}
-    boots |= {name: Boot(config, config) for name, config in storage.idle(inventory)}
+    boots |= {name: Boot(config, config) for name, config in (*storage.idle(inventory), *kubernetes.idle(inventory))}
     return boots | {name: Boot("", config) for name, config in _idle_gpus(inventory)}
 
 

@@ -16,7 +16,7 @@ from fabric.deploy.parallel import Progress, on_each
 from fabric.deploy.snapshot import Reading, gap
 from fabric.errors import InputError, Problem
 from fabric.files import read_bytes
-from fabric.intent.endpoints import Endpoint, Manager
+from fabric.intent.endpoints import ApiServer, Endpoint, Manager
 from fabric.intent.inventory import FILE, Inventory
 from fabric.model.device import Capture
 from fabric.platforms.base import Login
@@ -40,10 +40,13 @@ for _library in ("pyeapi", "paramiko", "netmiko"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
+def _variable(name: str, device: str) -> str:
+    return f"FABCTL_{name}_{re.sub('[^A-Z0-9]', '_', device.upper())}"
+
+
 def _setting(name: str, device: str, written: str | None = None) -> str:
     """The device's own variable, else what the inventory says, else the variable for all."""
-    own = f"FABCTL_{name}_{re.sub('[^A-Z0-9]', '_', device.upper())}"
-    return os.environ.get(own, written or os.environ.get(f"FABCTL_{name}", ""))
+    return os.environ.get(_variable(name, device), written or os.environ.get(f"FABCTL_{name}", ""))
 
 
 class Connector:
@@ -81,6 +84,13 @@ class Connector:
             sudo=settings.sudo,
             config_file=settings.config_file,
         )
+        if isinstance(device, ApiServer):
+            # A tenant may run this server, so it is never shown a secret that is meant for all devices.
+            variable, certificate = _variable("TOKEN", device.name), path("cert_file", settings.cert_file)
+            if not (os.environ.get(variable) or certificate):
+                remedy = f"set {variable}, or give it a connection.cert_file"
+                problems.append(Problem(FILE, None, f"there are no credentials for {device.name}", remedy))
+            return replace(login, token=os.environ.get(variable, ""), cert_file=certificate)
         keyed = login.transport == "ssh" and (login.key_file or os.environ.get("SSH_AUTH_SOCK"))
         if not (login.username and (login.password or keyed)) and not (login.token and login.transport != "ssh"):
             remedy = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from fabric.analysis.parties import UNASSIGNED
-from fabric.deploy import storage
+from fabric.deploy import kubernetes, storage
 from fabric.deploy.scope import Scope
 from fabric.intent.lock import Key, gpu_text
 from fabric.judge.findings import Relation
@@ -48,6 +48,7 @@ def gains(scope: Scope, before: Judgement, after: Judgement) -> Iterator[str]:
             )
         lines += _gpus(scope, name, [x.what for x in cured if x.owner == name and x.plane in _OF_GPUS])
         lines += storage.gains(scope, before, after, name)
+        lines += kubernetes.gains(scope, before, after, name)
         lines += _policy(before, after, name, "missing")
         moved = any(taker == name for _, (_, taker) in scope.moves)
         if not lines and name in mended and not moved and not any(name in pair for pair in shared):
@@ -104,6 +105,7 @@ def losses(scope: Scope, before: Judgement, after: Judgement) -> Iterator[str]:
             yield f"{key.owner}: {prefix} of {key.name.split(' ')[0]}; a host that stays needs a new address"
     yield from (line for name in sorted(scope.owners) for line in _policy(before, after, name, "policy"))
     yield from storage.losses(scope, before, after)
+    yield from kubernetes.losses(scope, before, after)
     # Held against the new intent, a host that has yet to leave looks like a leak. It is listed above.
     explained = [{giver, taker or UNASSIGNED} for giver, taker in leaving]
     closed = _pairs({x: matrix.leaks.without(after.matrices[x].leaks) for x, matrix in before.matrices.items()})

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from fabric import platforms
 from fabric.compiler.claims import Claims
 from fabric.compiler.services import PREFIX
-from fabric.deploy import storage
+from fabric.deploy import kubernetes, storage
 from fabric.deploy.plan import Plan
 from fabric.deploy.scope import Refusal
 from fabric.deploy.snapshot import Reading
@@ -30,6 +30,8 @@ def remains(plan: Plan, devices: Mapping[str, Device], readings: Mapping[str, Re
             remedy = f"remove these lines, which are not fabctl's, {again}"
             found.setdefault(owner, []).append(Refusal(cause, remedy, quote(lines[:MOST_EVIDENCE])))
         for kept in storage.remains(plan.design, owner, list(devices.values()), again):
+            found.setdefault(owner, []).append(kept)
+        for kept in kubernetes.remains(plan.design, owner, devices.values(), again):
             found.setdefault(owner, []).append(kept)
         if blind := [device for device in devices.values() if device.gaps]:
             cause = f"{listed(x.name for x in blind)} could not be read, and may still have something of {owner}."

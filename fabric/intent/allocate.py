@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fabric import platforms
 from fabric.errors import InputError, Problem
-from fabric.intent import addressing, custody, design, groups, inventory, rules, schema, storage
+from fabric.intent import addressing, custody, design, groups, inventory, kubernetes, rules, schema, storage
 from fabric.intent import lock as lockfile
 from fabric.intent.cabling import ARRAY_ROLE
 from fabric.intent.inventory import Inventory, Owner
@@ -107,7 +107,7 @@ class _Allocator:
             if need.key not in self.values and need.key.kind in _NUMBERED:
                 self._number(need)
         for owner in read.owners.values():
-            self.values |= dict(_hardware(read, owner))
+            self.values |= dict(_hardware(read, owner)) | kubernetes.held(owner)
             self.values |= dict(storage.held(read, owner, layouts[owner.name]))
             for layout in layouts[owner.name]:
                 self._vlans(owner, layout)

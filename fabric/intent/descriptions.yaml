@@ -82,3 +82,15 @@ confidential: Put the tenant's GPUs into confidential-computing mode.
 regulated: The tenant shares no node, NVLink domain or leaf.
 dpu: Whether a DPU is the edge of the server's tenants.
 multicast_groups: How many NVLink multicast groups each new partition gets.
+kubernetes: The tenant's place in a Kubernetes cluster. A name alone gives it all of that cluster.
+cluster: A device of fabric.yaml whose platform is kubernetes.
+grain: cluster is a control plane of its own, pool is its own nodes under a shared one, and namespace shares nodes too.
+namespace: The tenant's namespace. The default is its name in lower case.
+admins: The groups, as the API server knows them, that act for the tenant. The default is fabctl:TENANT.
+nodes: Those of the tenant's hosts that are nodes. The default is all.
+privileged: Let a pool's pods be root on the tenant's own nodes.
+attachments: Write a Multus attachment for each bridged network and for the P_Key.
+shared_nodes: The nodes that tenants with only a namespace run on.
+operators: The users and groups that run a shared cluster, and are no tenant's.
+resource_prefix: The domain of the SR-IOV resources, each of which is named after a role of NIC.
+cert_file: A client certificate with its key, in one PEM file, for a Kubernetes API server.

@@ -15,6 +15,7 @@ _KEYS: dict[Kind, set[str]] = {
     "manager": {"fabric", "pkey_capacity"},
     "domain": {"multicast_groups"},
     "array": {"boot_svm"},
+    "cluster": {"shared_nodes", "operators", "resource_prefix"},
     "server": {"gpus", "isolation", "dpu", "nvlink", "modules"},
 }
 _USUAL_GPUS = 8
@@ -57,6 +58,15 @@ class Domain(Endpoint):
 @dataclass(frozen=True, slots=True)
 class Array(Endpoint):
     boot_svm: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ApiServer(Endpoint):
+    """That of a Kubernetes cluster."""
+
+    shared_nodes: tuple[str, ...]
+    operators: tuple[str, ...]
+    resource_prefix: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +138,8 @@ def _endpoint(
         return Manager(*common, device.fabric, device.pkey_capacity)
     if kind == "array":
         return Array(*common, device.boot_svm)
+    if kind == "cluster":
+        return ApiServer(*common, device.shared_nodes, device.operators, device.resource_prefix)
     if kind == "domain":
         return Domain(*common, device.multicast_groups)
     if kind == "server":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fabric import platforms
 from fabric.errors import Problem, suggest
-from fabric.intent import adapters, cabling, gpus, groups, pins, schema, storage, tenancy
+from fabric.intent import adapters, cabling, gpus, groups, kubernetes, pins, schema, storage, tenancy
 from fabric.intent.cabling import GATEWAY_ROLE, Nic
 from fabric.intent.endpoints import Switch
 from fabric.intent.inventory import Inventory, Owner
@@ -24,6 +24,7 @@ def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Pr
     yield from gpus.check(inventory, cabling.FILE)
     yield from tenancy.check(inventory, layouts)
     yield from storage.check(inventory, layouts)
+    yield from kubernetes.check(inventory)
     for owner in inventory.owners.values():
         yield from _imex(inventory, owner, layouts[owner.name])
         yield from pins.check(inventory, owner, layouts[owner.name])
@@ -131,7 +132,7 @@ def _hosts(inventory: Inventory) -> Iterator[Problem]:
     for owner in inventory.owners.values():
         hosts, problem = owner.spec.hosts, owner.document.problem
         refused = any(place[:1] in (("hosts",), ("gpus",)) for place in owner.document.refused)
-        if not (owner.hosts or refused or pins.switches(owner)):
+        if not (owner.hosts or refused or pins.switches(owner) or kubernetes.seat_of(owner)):
             yield problem(("hosts",), f"{owner.name} has no hosts", "list `hosts` or `gpus`, or delete the file")
         if unknown := [host for host in hosts if host not in known and host not in excused]:
             remedy = suggest(unknown[0], known, f"add the rows to {cabling.FILE}")

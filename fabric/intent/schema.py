@@ -36,6 +36,7 @@ class Connection(Section):
     known_hosts: str | None = None
     username: str | None = None
     key_file: str | None = None
+    cert_file: str | None = None
     sudo: bool = True
     config_file: Annotated[str, Field(pattern=r"^/")] | None = None
 
@@ -57,6 +58,9 @@ class Device(Section):
     nvlink: Literal["scoping", "partitions", "none"] | None = None
     modules: tuple[v.Module, ...] = ()
     boot_svm: v.SvmName | None = None
+    shared_nodes: v.Hosts = ()
+    operators: v.OneOrMore[v.Subject] = ()
+    resource_prefix: v.Domain = "nvidia.com"
     connection: Connection = Connection()
 
 
@@ -202,6 +206,20 @@ def _array_alone(value: Any) -> Any:
     return {"array": value} if isinstance(value, str) else value
 
 
+class Kubernetes(Section):
+    cluster: v.HostName
+    grain: Literal["cluster", "pool", "namespace"] = "cluster"
+    namespace: v.Namespace | None = None
+    admins: v.OneOrMore[v.Subject] = ()
+    nodes: v.Hosts | None = None
+    privileged: bool = False
+    attachments: bool = True
+
+
+def _cluster_alone(value: Any) -> Any:
+    return {"cluster": value} if isinstance(value, str) else value
+
+
 class Tenant(Service):
     hosts: v.Hosts = ()
     gpus: dict[v.HostRange, Annotated[tuple[Share, ...], BeforeValidator(_shares)]] = {}
@@ -213,4 +231,5 @@ class Tenant(Service):
     allow: v.OneOrMore[Allow] = ()
     guards: bool | None = None
     storage: Annotated[Storage | None, BeforeValidator(_array_alone)] = None
+    kubernetes: Annotated[Kubernetes | None, BeforeValidator(_cluster_alone)] = None
     gateway: Annotated[Gateway | None, BeforeValidator(_host_alone)] = None

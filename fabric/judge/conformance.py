@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from fabric import platforms
-from fabric.compiler import storage
+from fabric.compiler import kubernetes, storage
 from fabric.compiler.claims import FABRIC, Claims
 from fabric.compiler.domains import DomainClaims, compile_domains
 from fabric.compiler.layer import compile_layers
@@ -25,7 +25,7 @@ _Difference = tuple[str, str, Iterable[Source]]
 
 def findings(design: Design, devices: list[Device]) -> Iterator[Finding]:
     found: dict[str, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
-    parts = _switches, _managers, _gpus, storage.differences
+    parts = _switches, _managers, _gpus, storage.differences, kubernetes.differences
     for owner, kind, sources in (each for part in parts for each in part(design, devices)):
         found[kind][owner] += sources
     for owner, lines in found["lacking"].items():

@@ -9,12 +9,14 @@ from operator import or_
 
 from fabric.analysis import gpus
 from fabric.analysis.flows import Flows
+from fabric.analysis.kubernetes import attachments, placement, rights, traffic
 from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY
 from fabric.analysis.reach import Reach
 from fabric.analysis.spread import Path, bits
 from fabric.analysis.storage import MAY_WRITE
 from fabric.judge.findings import MANY, MOST_PAIRED, Finding, Matrix, Relation, quote_path
 from fabric.model import nvlink, server, storage
+from fabric.model.cluster import PLANE as KUBERNETES
 from fabric.model.subnet import PLANE
 from fabric.model.text import counted, listed
 
@@ -51,6 +53,15 @@ _OF_GPUS = {
     storage.PLANE: {
         MAY_WRITE: "export what tenants boot from read-only, and give each a policy of its own for what it writes",
         "": "give each SVM interfaces on its own tenant's lanes alone; a push of the lane's tenant does that",
+    },
+    KUBERNETES: {
+        rights.BY_RBAC: "delete the binding, or take the subject out of it",
+        placement.RUNS: "drain the node, or delete the pod; fabctl evicts nothing",
+        placement.MAY_RUN: "push both tenants, which mends their admission policies and the nodes' labels",
+        placement.AS_ROOT: "delete the pod, and push its tenant, which has the namespace refuse the next",
+        placement.ONE_CONTROL_PLANE: "keep one tenant in each cluster: delete the other's node or namespace there",
+        attachments.ATTACHES: "delete the attachment and the pods that use it; a push mends one of fabctl's own",
+        traffic.OVER_THE_POD_NETWORK: "delete the policies that allow it, and push both tenants",
     },
     server.PLANE: {
         "a container": "stop the container: it keeps the devices that it was started with",
@@ -175,6 +186,9 @@ def _message(rule: str, plane: str, sender: str, receiver: str) -> str:
         return f"{sender} can reach the GPU memory of {receiver} over NVLink."
     if plane == storage.PLANE:
         return f"{sender} can reach the storage of {receiver}.".replace(words[UNASSIGNED], "no tenant")
+    if plane == KUBERNETES:
+        sender = sender.replace(words[UNASSIGNED], "A namespace or node of no tenant")
+        return f"{sender} can get at the pods, nodes or networks of {receiver.replace('a host with ', '')}."
     if plane == server.PLANE:
         return f"{sender} and {receiver} can use one GPU."
     both = " A shared segment carries IPv4 and IPv6." if plane == "l2" else ""

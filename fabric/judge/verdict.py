@@ -19,6 +19,7 @@ from fabric.judge import (
     faults,
     fitness,
     isolation,
+    kubernetes,
     managers,
     planes,
     servers,
@@ -28,14 +29,14 @@ from fabric.judge import (
     withheld,
 )
 from fabric.judge.findings import FAILING, Finding, Matrix, Report
-from fabric.model import nvlink, server
+from fabric.model import cluster, nvlink, server
 from fabric.model.device import Device, of_kind
 from fabric.model.storage import PLANE as STORAGE
 from fabric.model.subnet import PLANE
 from fabric.model.text import natural
 
 _PLANES_OF = {"switch": PLANES, "manager": (PLANE,), "domain": (nvlink.PLANE,), "server": (nvlink.PLANE, server.PLANE)}
-_PLANES_OF["array"] = (STORAGE,)
+_PLANES_OF |= {"array": (STORAGE,), "cluster": (cluster.PLANE,)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ class Judgement:
     reach: Reach
     matrices: dict[str, Matrix]
     connectivity: connectivity.Connectivity
+    clusters: kubernetes.Surveys
 
 
 def judge(design: Design, devices: Iterable[Device], reported: bool = False) -> Judgement:
@@ -61,11 +63,12 @@ def judge(design: Design, devices: Iterable[Device], reported: bool = False) -> 
     trusted = subnets.trusted(design, sms)
     reach.add_plane(PLANE, find_flows(sms, reach.parties, partial(subnets.occupants, design), trusted))
     unserved = storage.judge(design, devices, reach)
+    unseated, clusters = kubernetes.judge(design, devices, reach)
     matrices = isolation.matrices(reach, expect.sharing(design), _planes(devices))
     connected = connectivity.Connectivity(design, reach.network)
-    connected.faults |= subnets.faults(design, sms) | unserved
+    connected.faults |= subnets.faults(design, sms) | unserved | unseated
     connected.faults |= racks.faults(controllers, hosts, reported) | servers.faults(design, hosts)
-    return Judgement(reach, matrices, connected)
+    return Judgement(reach, matrices, connected, clusters)
 
 
 def _managers(devices: list[Device]) -> list[Device]:
@@ -99,6 +102,7 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
         *domains.Racks(design).findings(of_kind(devices, "domain"), hosts),
         *fitness.findings(hosts, design.inventory, vouches),
         *storage.left_over(devices),
+        *kubernetes.findings(design, devices, judgement.clusters, vouches),
         *fitness.concerns(design.inventory, hosts),
         *(unmanaged.findings(design, devices) if diff else ()),
     ]
@@ -113,9 +117,8 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
     found += (_with_culprit(finding, drift) for finding in _common(reach, matrices, devices, vouches))
     services = sorted((name for name, tenant in design.tenants.items() if tenant.is_service), key=natural)
     tenants = sorted(design.tenants.keys() - services, key=natural)
-    return Report(
-        tenants, devices, _ordered(found), matrices, blindspots.vouched(devices, vouches), services, list(only)
-    )
+    vouched = blindspots.vouched(devices, vouches, kubernetes.doubted(judgement.clusters))
+    return Report(tenants, devices, _ordered(found), matrices, vouched, services, list(only))
 
 
 def _with_culprit(finding: Finding, drift: list[Finding]) -> Finding:
@@ -142,11 +145,13 @@ def audit(devices: list[Device], vouches: Mapping[str, str]) -> Report:
     planes.add(reach, racks, seated, reported=True)
     reach.add_plane(PLANE, find_flows(sms, parties, lambda device: occupants[device.name], subnets.trusted(None, sms)))
     of_arrays = storage.audit(devices, reach)
+    of_clusters, clusters = kubernetes.audit(devices, reach, vouches)
     matrices = isolation.matrices(reach, (), _planes(devices))
-    found = [*_common(reach, matrices, devices, vouches), *blindspots.shared_ports(reach), *of_arrays]
+    found = [*_common(reach, matrices, devices, vouches), *blindspots.shared_ports(reach), *of_arrays, *of_clusters]
     found += (*domains.undivided(controllers, hosts), *fitness.findings(hosts, None, vouches))
     tenants = reach.parties.names(reach.parties.tenants)
-    return Report(tenants, devices, _ordered(found), matrices, blindspots.vouched(devices, vouches))
+    vouched = blindspots.vouched(devices, vouches, kubernetes.doubted(clusters))
+    return Report(tenants, devices, _ordered(found), matrices, vouched)
 
 
 def _common(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from fabric.model.cluster import Cluster
 from fabric.model.facts import Fact
 from fabric.model.ip import Ip, Prefix
 from fabric.model.server import Server
@@ -12,8 +13,8 @@ from fabric.model.subnet import Subnet
 
 Sources = tuple[Source, ...]
 Facts = dict[Fact, Sources]
-# An Ethernet switch, a subnet manager, the controller of an NVLink domain, a GPU server, or a storage array.
-Kind = Literal["switch", "manager", "domain", "server", "array"]
+# An Ethernet switch, a subnet manager, an NVLink domain's controller, a GPU server, a storage array, or Kubernetes.
+Kind = Literal["switch", "manager", "domain", "server", "array", "cluster"]
 
 
 class Port(NamedTuple):
@@ -84,9 +85,10 @@ class Device:
     neighbors: list[tuple[str, Port]] = field(default_factory=list)
     twin: bool = False
     kind: Kind = "switch"
-    # Only a subnet manager has the one, and only a server the other.
+    # Each of these only where the device is of that kind.
     subnet: Subnet | None = None
     server: Server | None = None
+    cluster: Cluster | None = None
 
     def absence(self, text: str) -> Source:
         return Source(self.name, self.file, None, text)

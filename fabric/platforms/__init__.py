@@ -7,7 +7,7 @@ from functools import cache
 from types import ModuleType
 
 from fabric.files import decode, decode_verbatim
-from fabric.platforms.base import Commanded, Configurable, Controller, Host, Manager, Parser, Platform
+from fabric.platforms.base import Commanded, Configurable, Controller, ControlPlane, Host, Manager, Parser, Platform
 
 DEFAULT, DEFAULT_MANAGER, DEFAULT_CONTROLLER = "eos", "opensm", "nvos"
 
@@ -49,6 +49,11 @@ def manager(name: str) -> Manager:
 
 def controller(name: str) -> Controller:
     platform: Controller = _package(name).PLATFORM
+    return platform
+
+
+def control_plane(name: str) -> ControlPlane:
+    platform: ControlPlane = _package(name).PLATFORM
     return platform
 
 

@@ -38,6 +38,7 @@ class Login:
     token: str = field(default="", repr=False)
     sudo: bool = True
     config_file: str | None = None
+    cert_file: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +145,13 @@ class Controller(Commanded, Protocol):
 
     def render(self, facts: Iterable[Fact]) -> str:
         """A config that states these facts."""
+
+
+class ControlPlane(Controller, Protocol):
+    """A Kubernetes cluster."""
+
+    def boot(self, nodes: Iterable[str], leaving: bool) -> str:
+        """The config of a twin with these nodes. With `leaving`, those that it had before are gone."""
 
 
 class Host(Commanded, Protocol):

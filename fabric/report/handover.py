@@ -10,6 +10,7 @@ from fabric.analysis.parties import NO_TENANTS, UNASSIGNED, UNDERLAY, Parties
 from fabric.analysis.spread import bits
 from fabric.intent.design import Design
 from fabric.judge.findings import MANY, PATHS, Evidence, Finding, Matrix, Relation, Report, Vouched, tally
+from fabric.model import cluster
 from fabric.model.text import listed
 from fabric.report import words
 from fabric.report.belongings import WITHHELD, Belongings
@@ -36,6 +37,13 @@ _MESSAGES = {
     "assumed-peer": "A BGP peer was taken for one of the switches that were read.",
     "quarantine": "The operator has put hosts in quarantine, which cuts them off on every plane.",
     "tenancy": "A server is shared in a way that only the enterprise posture allows.",
+    "unaccounted": "A cluster has users, nodes or network rules that could not be told to be any one tenant's.",
+    "absent-node": "Some hosts have not joined their cluster.",
+    "left-over": "Something that was given up is still kept on {plane}, as fabctl deletes no data.",
+}
+_ON_A_PLANE = {
+    ("policy", cluster.PLANE): "The cluster does not confine {sender} as the intent asks.",
+    ("tenancy", cluster.PLANE): "A control plane is shared, which only the enterprise posture allows.",
 }
 _JOINED = "{Sender} are joined on {plane}."
 _OTHERWISE = "The operator's report has a finding of this rule."
@@ -96,7 +104,8 @@ def _finding(finding: Finding, own: Belongings, named: list[str]) -> Finding:
     receiver, receivers = side(finding.receiver, finding.receivers)
     one, other = (listed(_PHRASES.get(x, x) for x in names) or "any host" for names in (senders, receivers))
     mutual = finding.rule == "leak" and len(senders) > 1 and senders == receivers
-    message = (_JOINED if mutual else _MESSAGES.get(finding.rule, _OTHERWISE)).format(
+    usual = _ON_A_PLANE.get((finding.rule, finding.plane or "")) or _MESSAGES.get(finding.rule, _OTHERWISE)
+    message = (_JOINED if mutual else usual).format(
         sender=one,
         Sender=one if one.startswith(tuple(named)) else one[0].upper() + one[1:],
         receiver=other,

@@ -1,0 +1,41 @@
+"""The VLANs and partitions that a party's pods can attach to."""
+
+from fabric.analysis.kubernetes.survey import Survey
+from fabric.analysis.spread import Hop
+from fabric.model.cluster import Attachment
+from fabric.model.source import Source
+
+ATTACHES = "by a network attachment"
+
+
+def add(survey: Survey) -> None:
+    cluster, tenancy = survey.cluster, survey.tenancy
+
+    def party_in(namespace: str) -> str | None:
+        return tenancy.namespaces.get(namespace, tenancy.sole)
+
+    for (namespace, _), attachment in cluster.attachments.items():
+        if party := party_in(namespace):
+            _follow(survey, party, attachment)
+    for pod in cluster.pods:
+        for name in pod.attachments if (party := party_in(pod.namespace)) else ():
+            found = cluster.attachments.get(name)
+            if party and found and party_in(name[0]) != party:
+                _follow(survey, party, found, pod.source)
+            # A pod keeps an interface whose definition is gone.
+            elif not found and pod.node:
+                survey.doubt("has pods with attachments that are gone or cannot be read", pod.source)
+
+
+def _follow(survey: Survey, party: str, attachment: Attachment, *pod: Source) -> None:
+    tenancy, source = survey.tenancy, attachment.source
+    if not attachment.understood:
+        survey.doubt("has attachments whose VLAN or P_Key cannot be told", source)
+    if 0 in attachment.vlans and party in tenancy.sharers:
+        survey.lapse(party, "it attaches to a shared node's own network", source)
+    keys = [tenancy.pkeys.get(key, ()) for key in attachment.pkeys]
+    tags = [tenancy.vlans(party, vlan) for vlan in attachment.vlans - {0}]
+    survey.reaches(party, survey.mask(x for owners in (*keys, *tags) for x in owners), Hop(ATTACHES, (*pod, source)))
+    # In a tenant's own cluster, a VLAN that no switch has stays inside its hosts.
+    if not all(keys) or not (tenancy.sole or all(tags)):
+        survey.lapse(party, "it attaches to a VLAN or P_Key that is no tenant's", source)

@@ -1,0 +1,86 @@
+"""Whose pods are on whose nodes, or could be put there; and who is under one control plane."""
+
+from collections import defaultdict
+
+from fabric.analysis.kubernetes.survey import SHARERS, Survey
+from fabric.analysis.parties import UNASSIGNED
+from fabric.analysis.spread import Hop
+from fabric.model import cluster as k
+from fabric.model.admission import CLAUSES
+from fabric.model.source import Source
+
+RUNS, MAY_RUN, AS_ROOT = "runs on the node", "may put pods on the node", "has all that is on a shared node"
+ONE_CONTROL_PLANE = "under one control plane"
+# Without any one of these a pod can pick its node, whatever the taints.
+_CONFINING = ("nodeName", "nodeSelector", "binding")
+
+
+def pool_of(survey: Survey, home: str) -> str | None:
+    """The pool that admission keeps a namespace's pods in."""
+    clauses = survey.clauses[home]
+    return clauses["nodeSelector"] if all(name in clauses for name in _CONFINING) else None
+
+
+def add(survey: Survey) -> None:
+    cluster, tenancy = survey.cluster, survey.tenancy
+    sharers = survey.mask(tenancy.sharers)
+    # One node stands for all of a pool that have one owner. The pool None has every node.
+    pools: dict[str | None, dict[str | None, k.Node]] = defaultdict(dict)
+    for name, node in cluster.nodes.items():
+        for pool in (None, node.pool):
+            pools[pool].setdefault(tenancy.nodes.get(name), node)
+
+    def trespass(party: str, owner: str | None, how: str, *sources: Source) -> None:
+        if owner == party or (owner == SHARERS and party in tenancy.sharers):
+            return
+        if owner in (None, SHARERS):
+            survey.lapse(party, f"it {how}s of {'others' if owner else 'the operator'}", sources[0])
+        receivers = sharers if owner == SHARERS else survey.mask([owner]) if owner else 0
+        survey.reaches(party, receivers, Hop(how, sources))
+
+    def as_root(party: str, owner: str | None, what: str, source: Source) -> None:
+        if owner == SHARERS:
+            survey.reaches(party, sharers, Hop(AS_ROOT, (source,)))
+        if owner == SHARERS or party not in tenancy.privileged:
+            survey.lapse(party, what, source)
+
+    for pod in (pod for pod in cluster.pods if pod.node and pod.namespace in survey.homes):
+        party = survey.homes[pod.namespace]
+        owner = tenancy.stranded.get(pod.node) or tenancy.nodes.get(pod.node)
+        # What a tenant that has left still runs on shared nodes is as confined as it was.
+        if (party, owner) != (UNASSIGNED, SHARERS):
+            found = cluster.nodes.get(pod.node)
+            trespass(party, owner, RUNS, pod.source, *([found.source] if found else []))
+        if pod.privileges:
+            as_root(party, owner, f"it has privileged pods{' on a shared node' * (owner == SHARERS)}", pod.source)
+    for home, party in survey.homes.items():
+        namespace, pool = cluster.namespaces[home], pool_of(survey, home)
+        # No pod can be made in a namespace that is being deleted.
+        if namespace.terminating:
+            continue
+        kept = namespace.source.saying(f"is kept to the pool {pool}" if pool else "is kept to no pool")
+        if lacking := [name for name in CLAUSES if name not in survey.clauses[home]]:
+            survey.lapse(party, f"no admission policy is sure to check {', '.join(lacking)} in {home}", kept)
+        for owner, node in pools[pool].items():
+            trespass(party, owner, MAY_RUN, kept, node.source)
+        if namespace.labels.get(k.SECURITY) not in ("baseline", "restricted"):
+            lax = namespace.source.saying("enforces no Pod Security Standard")
+            as_root(party, SHARERS if SHARERS in pools[pool] else party, f"{home} admits privileged pods", lax)
+
+
+def add_control_plane(survey: Survey) -> None:
+    """A host is under the control plane of any cluster that it has joined, and its owner has the node's keys."""
+    cluster, tenancy = survey.cluster, survey.tenancy
+    if not (tenancy.sole or tenancy.exclusive):
+        return
+    present = {party: cluster.namespaces[home].source for home, party in survey.homes.items()}
+    for name, node in cluster.nodes.items():
+        owner = tenancy.stranded.get(name) or tenancy.nodes.get(name)
+        if owner and owner != SHARERS and (tenancy.sole or owner != UNASSIGNED):
+            present.setdefault(owner, node.source)
+        elif tenancy.sole and not node.control_plane:
+            survey.doubt("has nodes that are no hosts of the cabling", node.source)
+    if tenancy.sole and present:
+        present.setdefault(tenancy.sole, next(iter(present.values()))._replace(text="the cluster"))
+    hops = {survey.parties.bit[party]: Hop(ONE_CONTROL_PLANE, (source,)) for party, source in present.items()}
+    survey.flows.add(sum(hops), sum(hops), lambda sender, receiver: (hops[sender], hops[receiver]))

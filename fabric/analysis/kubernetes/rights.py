@@ -1,0 +1,106 @@
+"""RBAC that takes a party out of its namespace, or lets it take the walls down."""
+
+from collections.abc import Collection
+
+from fabric.analysis.kubernetes.survey import Survey
+from fabric.analysis.spread import Hop
+from fabric.model.cluster import NO_RESOURCE, Binding, Rule
+
+BY_RBAC = "by RBAC"
+_ACCOUNT, _ACCOUNTS = "system:serviceaccount:", "system:serviceaccounts:"
+_ANYBODY = ("system:authenticated", "system:unauthenticated", "system:anonymous")
+_EVERY_POD = "system:serviceaccounts"
+# The control plane's own users and groups.
+_BUILT_IN = ("system:", "kubeadm:")
+_READING = {"get", "list", "watch"}
+_WRITING = ("create", "update", "patch", "delete", "deletecollection")
+_ABOUT_ONESELF = {"selfsubjectaccessreviews", "selfsubjectrulesreviews", "selfsubjectreviews"}
+# These say nothing of any tenant.
+_PUBLIC = {"clustertrustbundles", "csidrivers", "customresourcedefinitions", "deviceclasses", "ingressclasses"}
+_PUBLIC |= {"priorityclasses", "runtimeclasses", "storageclasses"}
+_PUBLIC_PATHS = ("/api", "/healthz", "/livez", "/openapi", "/openid/", "/readyz", "/version", "/.well-known/")
+# With any of these in its own namespace, a party can undo what confines it.
+_WALLS = (
+    ("", "namespaces", ("update", "patch"), "relabel its namespace"),
+    ("networking.k8s.io", "networkpolicies", _WRITING, "change its network policies"),
+    ("k8s.cni.cncf.io", "network-attachment-definitions", _WRITING[:3], "attach to any VLAN or P_Key"),
+    ("rbac.authorization.k8s.io", "roles", ("escalate", "bind"), "give itself any right"),
+    ("rbac.authorization.k8s.io", "clusterroles", ("bind",), "give itself any right"),
+    ("", "pods/status", ("update", "patch"), "claim the address of another's pod"),
+    ("", "services/status", ("update", "patch"), "claim any address"),
+    ("", "endpoints", _WRITING[:3], "point a service at another's pods"),
+    ("discovery.k8s.io", "endpointslices", _WRITING[:3], "point a service at another's pods"),
+)
+
+
+def allows(rules: Collection[Rule], group: str, resource: str, verbs: Collection[str]) -> bool:
+    names = {"*", resource, *([f"*/{resource.partition('/')[2]}"] if "/" in resource else [])}
+    return any(
+        {"*", group} & set(rule.groups) and names & set(rule.resources) and {"*", *verbs} & set(rule.verbs)
+        for rule in rules
+    )
+
+
+def _is_harmless(rule: Rule, namespace: str) -> bool:
+    reads = _READING.issuperset(rule.verbs)
+    if rule.groups == (NO_RESOURCE,):
+        return bool(namespace) or (reads and all(path.startswith(_PUBLIC_PATHS) for path in rule.resources))
+    public = _PUBLIC.issuperset(rule.resources) or (namespace, rule.resources) == ("kube-public", ("configmaps",))
+    return _ABOUT_ONESELF.issuperset(rule.resources) or (reads and public)
+
+
+def _is_for_joining(rule: Rule) -> bool:
+    """What kubeadm gives to nodes."""
+    settings = rule.resources == ("configmaps",) and rule.named and _READING.issuperset(rule.verbs)
+    return settings or all(x.startswith("certificatesigningrequests/self") for x in rule.resources)
+
+
+def is_built_in(binding: Binding) -> bool:
+    return binding.subject.startswith(_BUILT_IN)
+
+
+def _party_of(survey: Survey, binding: Binding) -> str | None:
+    tenancy, subject = survey.tenancy, binding.subject
+    if binding.kind == "Group" and subject in tenancy.groups:
+        return tenancy.groups[subject]
+    start = _ACCOUNTS if binding.kind == "Group" else _ACCOUNT
+    return tenancy.namespaces.get(subject.removeprefix(start).partition(":")[0]) if subject.startswith(start) else None
+
+
+def add(survey: Survey) -> None:
+    tenancy = survey.tenancy
+    for binding in survey.cluster.bindings:
+        if all(_is_harmless(rule, binding.namespace) for rule in binding.rules):
+            continue
+        party, subject = _party_of(survey, binding), binding.subject
+        if tenancy.sole:
+            if subject in _ANYBODY:
+                survey.lapse(tenancy.sole, f"its cluster gives rights to {subject}", binding.source)
+            elif party:
+                survey.reaches(party, survey.mask([tenancy.sole]), Hop(BY_RBAC, (binding.source,)))
+        elif party:
+            _follow(survey, party, binding)
+        elif subject in (*_ANYBODY, _EVERY_POD):
+            if owner := tenancy.namespaces.get(binding.namespace):
+                survey.lapse(owner, f"its namespace gives rights to {subject}", binding.source)
+            for each in dict.fromkeys(survey.homes.values()):
+                _follow(survey, each, binding)
+        elif subject == "system:nodes" or subject.startswith("system:node:"):
+            if not all(map(_is_for_joining, binding.rules)):
+                survey.doubt("gives rights to nodes, whose keys a tenant has on its own hosts", binding.source)
+        elif not is_built_in(binding) and subject not in tenancy.operators:
+            survey.doubt("gives rights to users or groups who may be any tenant's", binding.source)
+
+
+def _follow(survey: Survey, party: str, binding: Binding) -> None:
+    owner, hop = survey.tenancy.namespaces.get(binding.namespace), Hop(BY_RBAC, (binding.source,))
+    if owner is None:
+        # No guard holds in the operator's namespaces, and their accounts are trusted.
+        survey.lapse(party, "it has rights outside its namespace", binding.source)
+        survey.reaches(party, survey.everyone, hop)
+    elif owner != party:
+        survey.reaches(party, survey.mask([owner]), hop)
+    else:
+        for group, resource, verbs, what in _WALLS:
+            if allows(binding.rules, group, resource, verbs):
+                survey.lapse(party, f"it may {what}", binding.source)

@@ -1,0 +1,94 @@
+"""Whose each part of a cluster is, and what the analysis of one cluster finds."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from fabric.analysis.flows import Flows
+from fabric.analysis.parties import Parties
+from fabric.analysis.spread import Hop
+from fabric.model import cluster as k
+from fabric.model.cluster import Cluster
+from fabric.model.source import Source
+
+# In the place of a node's owner. No party has this name.
+SHARERS = "(shared)"
+
+
+@dataclass(frozen=True, slots=True)
+class Tenancy:
+    """A namespace or a node that is left out here is the operator's."""
+
+    namespaces: Mapping[str, str]
+    nodes: Mapping[str, str]
+    groups: Mapping[str, str]
+    # Who has a VLAN that a party's attachment names, and who has each P_Key.
+    vlans: Callable[[str, int], Collection[str]]
+    pkeys: Mapping[int, Collection[str]]
+    # The parties that run on shared nodes, and those that may be root on their own.
+    sharers: Collection[str] = ()
+    privileged: Collection[str] = ()
+    operators: Collection[str] = ()
+    # Who has all of the cluster; and whether two tenants in it are one too many, even if no one has.
+    sole: str | None = None
+    exclusive: bool = False
+    # The nodes in quarantine, each with its owner, whose pods stay on it.
+    stranded: Mapping[str, str] = field(default_factory=dict)
+
+
+class Lapse(NamedTuple):
+    """A party's walls are open, whether or not another is behind them."""
+
+    party: str
+    what: str
+
+
+@dataclass
+class Survey:
+    flows: Flows
+    parties: Parties
+    cluster: Cluster
+    tenancy: Tenancy
+    lapses: dict[Lapse, list[Source]] = field(default_factory=dict)
+    # What cannot be judged, by the reason.
+    doubts: dict[str, list[Source]] = field(default_factory=dict)
+
+    @cached_property
+    def homes(self) -> dict[str, str]:
+        """The parties' namespaces in which something runs or may. A push that was undone leaves an empty one."""
+        cluster = self.cluster
+        used = {*(x.namespace for x in cluster.pods), *(x.namespace for x in cluster.bindings)}
+        found = ((name, x) for name, x in cluster.namespaces.items() if name in self.tenancy.namespaces)
+        return {name: self.tenancy.namespaces[name] for name, x in found if x.is_marked or name in used}
+
+    @cached_property
+    def everyone(self) -> int:
+        return self.mask([*self.homes.values(), *(x for x in self.tenancy.nodes.values() if x != SHARERS)])
+
+    @cached_property
+    def clauses(self) -> dict[str, dict[str, str]]:
+        """What admission enforces in each home."""
+        found: dict[str, dict[str, str]] = {name: {} for name in self.homes}
+        for guard in self.cluster.guards:
+            for name in self.selected(guard.namespaces):
+                found[name] |= guard.clauses
+        return found
+
+    def selected(self, selector: k.Selector) -> list[str]:
+        """The homes that a selector matches. Most name one, and need no search."""
+        named = next((x.values for x in selector if x.key == k.NAME and x.values and not x.negated), self.homes)
+        return [x for x in named if x in self.homes and k.selects(selector, self.cluster.namespaces[x].labels)]
+
+    def mask(self, names: Iterable[str]) -> int:
+        return sum({self.parties.bit[name] for name in names})
+
+    def reaches(self, party: str, receivers: int, *path: Hop) -> None:
+        sender = self.parties.bit[party]
+        self.flows.add(sender, receivers & ~sender, lambda *_: path)
+
+    def lapse(self, party: str, what: str, source: Source) -> None:
+        self.lapses.setdefault(Lapse(party, what), []).append(source)
+
+    def doubt(self, why: str, source: Source) -> None:
+        self.doubts.setdefault(why, []).append(source)

@@ -1,0 +1,112 @@
+"""The Kubernetes objects of one tenant. Each spells out the API's defaults, so that it reads back as it was sent."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from fabric.intent import kubernetes
+from fabric.intent.design import Design, Network
+from fabric.intent.kubernetes import Seat, Uplink
+from fabric.model import cluster as k
+from fabric.model.admission import CLAUSES
+from fabric.model.cluster import Held, Ref
+from fabric.model.ip import BITS, Ip
+from fabric.model.subnet import key_text
+
+_RBAC = "rbac.authorization.k8s.io"
+_READ = ["get", "list", "watch"]
+_WRITE = [*_READ, "create", "update", "patch", "delete", "deletecollection"]
+_PODS = ["pods", "pods/attach", "pods/eviction", "pods/exec", "pods/log", "pods/portforward"]
+# Less than the built-in `edit`, which may change network policies.
+_IN_A_NAMESPACE = (
+    ("", [*_PODS, "configmaps", "persistentvolumeclaims", "secrets", "serviceaccounts", "services"], _WRITE),
+    ("", ["endpoints", "events", "limitranges", "resourcequotas"], _READ),
+    ("apps", ["deployments", "deployments/scale", "replicasets", "statefulsets", "statefulsets/scale"], _WRITE),
+    ("autoscaling", ["horizontalpodautoscalers"], _WRITE),
+    ("batch", ["cronjobs", "jobs"], _WRITE),
+    ("k8s.cni.cncf.io", ["network-attachment-definitions"], _READ),
+    ("networking.k8s.io", ["networkpolicies"], _READ),
+)
+_BOTH_WAYS = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+
+
+def _object(tenant: str, kind: str, namespace: str, name: str, **content: Any) -> Held:
+    return k.held(Ref(kind, namespace, name), {"labels": {k.TENANT: tenant}, **content})
+
+
+def _namespace(tenant: str, name: str, privileged: bool) -> Held:
+    labels = {k.TENANT: tenant, k.SECURITY: "privileged" if privileged else "baseline"}
+    return k.held(Ref("Namespace", "", name), {"labels": labels})
+
+
+def guards(tenant: str, namespace: str, pool: str, privileged: bool = False) -> Iterator[Held]:
+    """With no address block in it, the network policy holds for IPv4 and IPv6 alike."""
+    yield _namespace(tenant, namespace, privileged)
+    yield _object(tenant, "NetworkPolicy", namespace, k.DEFAULT_DENY, spec=_BOTH_WAYS)
+    name, anything = k.PREFIX + namespace, {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
+    resources = sorted({resource for clause in CLAUSES.values() for _, resource in clause.requests})
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": resources}
+    policy = {
+        "failurePolicy": "Fail",
+        "matchConstraints": anything | {"resourceRules": [rule | {"scope": "*"}]},
+        "validations": [clause.written(pool) for clause in CLAUSES.values()],
+    }
+    yield _object(tenant, k.ADMISSION, "", name, spec=policy)
+    matched = anything | {"namespaceSelector": {"matchLabels": {k.NAME: namespace}}}
+    binding = {"policyName": name, "validationActions": ["Deny"], "matchResources": matched}
+    yield _object(tenant, k.ADMISSION_BINDING, "", name, spec=binding)
+
+
+def of_seat(design: Design, seat: Seat) -> Iterator[Held]:
+    """Who has a whole cluster could lift any guard in it, and has no neighbour there."""
+    tenant, namespace = seat.tenant, seat.namespace
+    if seat.grain == "cluster":
+        yield k.held(Ref("Namespace", "", namespace), {"labels": {k.TENANT: tenant}})
+        yield from _access(seat, "ClusterRole", "", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])
+    else:
+        yield from guards(tenant, namespace, seat.pool, seat.privileged)
+        yield _object(tenant, "NetworkPolicy", namespace, f"{k.PREFIX}own", spec=_own_traffic(design, seat))
+        rules = [{"apiGroups": [group], "resources": names, "verbs": verbs} for group, names, verbs in _IN_A_NAMESPACE]
+        yield from _access(seat, "Role", namespace, rules)
+    prefix = kubernetes.server_of(design.inventory, seat).resource_prefix
+    for uplink in kubernetes.uplinks(design, seat):
+        annotations = {k.RESOURCE: f"{prefix}/{uplink.role.replace('-', '_')}"}
+        config = json.dumps({"cniVersion": "0.3.1", "name": f"{namespace}.{uplink.name}", **_plugin(uplink)})
+        yield _object(tenant, k.ATTACHMENT, namespace, uplink.name, annotations=annotations, spec={"config": config})
+
+
+def _access(seat: Seat, kind: str, namespace: str, rules: list[dict[str, list[str]]]) -> Iterator[Held]:
+    name = k.PREFIX + seat.namespace
+    yield _object(seat.tenant, kind, namespace, name, rules=rules)
+    subjects = [{"apiGroup": _RBAC, "kind": "Group", "name": group} for group in seat.admins]
+    role = {"apiGroup": _RBAC, "kind": kind, "name": name}
+    yield _object(seat.tenant, f"{kind}Binding", namespace, name, roleRef=role, subjects=subjects)
+
+
+def _own_traffic(design: Design, seat: Seat) -> dict[str, Any]:
+    """Inside the namespace, to the cluster's DNS, and from nodes of its own out to its own networks."""
+    inside: list[dict[str, Any]] = [{"podSelector": {}}]
+    networks = design.tenants[seat.tenant].networks if seat.grain == "pool" else ()
+    blocks = [{"ipBlock": {"cidr": str(x)}} for each in networks for x in each.prefixes.values()]
+    dns = {"namespaceSelector": {"matchLabels": {k.NAME: "kube-system"}}}
+    dns["podSelector"] = {"matchLabels": {"k8s-app": "kube-dns"}}
+    lookups = {"to": [dns], "ports": [{"port": 53, "protocol": protocol} for protocol in ("UDP", "TCP")]}
+    return _BOTH_WAYS | {"ingress": [{"from": inside}], "egress": [{"to": [*inside, *blocks]}, lookups]}
+
+
+def _plugin(uplink: Uplink) -> dict[str, Any]:
+    if uplink.network is None:
+        plugin = {"type": "ib-sriov", "pkey": key_text(uplink.pkey), "link_state": "enable"}
+        return plugin | {"ibKubernetesEnabled": True, "rdmaIsolation": True}
+    ranges = list(_pod_ranges(uplink.network))
+    ipam = {"ipam": {"type": "whereabouts", "ipRanges": ranges}} if ranges else {}
+    return {"type": "sriov", "vlan": uplink.vlan, "spoofchk": "on", "trust": "off", **ipam}
+
+
+def _pod_ranges(network: Network) -> Iterator[dict[str, Any]]:
+    """Hosts fill a prefix from below, so pods get its upper half."""
+    for family, prefix in network.prefixes.items():
+        start = Ip(family, (prefix.first + prefix.last + 1) // 2)
+        used = {*network.first_hop, *(x.addresses[family] for x in network.members)}
+        taken = [f"{x}/{BITS[family]}" for x in sorted(used) if x.family == family and x >= start]
+        yield {"range": str(prefix), "range_start": str(start)} | ({"exclude": taken} if taken else {})

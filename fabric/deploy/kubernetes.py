@@ -1,0 +1,145 @@
+"""The part of a plan for clusters: what each should hold, what stands in the way, and what is left."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from fabric.compiler.claims import FABRIC
+from fabric.compiler.kubernetes import Layer
+from fabric.deploy.gpus import Target
+from fabric.deploy.scope import Refusal, Scope
+from fabric.intent import kubernetes
+from fabric.intent.design import Design
+from fabric.intent.kubernetes import Directory
+from fabric.intent.lock import Key
+from fabric.judge.blindspots import not_vouched
+from fabric.judge.findings import MOST_EVIDENCE, quote
+from fabric.judge.verdict import Judgement, vouches_of
+from fabric.model import cluster as k
+from fabric.model.cluster import Cluster, Held, Ref
+from fabric.model.device import Device, Facts
+from fabric.model.text import counted, listed
+
+
+class Targets:
+    def __init__(self, scope: Scope) -> None:
+        self._design, self._owners, self._directory = scope.design, scope.owners, Directory(scope.design)
+
+    def concerns(self, device: Device) -> bool:
+        """Whether the owners have, or should have, anything here, even if the device cannot be read."""
+        shared = FABRIC in self._owners and self._directory.servers[device.name].shared_nodes
+        return bool(shared) or not self._owners.isdisjoint(self._directory.locked[device.name].values())
+
+    def of(self, device: Device) -> Target:
+        layer, owners = Layer(self._directory, device), self._owners
+        sharers = {seat.tenant for seat in layer.seats if seat.grain == "namespace"} & owners
+        now = {ref: x.fact for ref, x in layer.present.items()}
+        final = {ref: x.fact for ref, x in layer.present.items() if x.owner not in owners}
+        # A node that goes to someone who is not named waits for that push.
+        final |= {ref: k.in_pool(ref.name, k.PARKED) for ref in now if ref.kind == "Node" and ref not in final}
+        given: set[str] = set()
+        free = self._design.stored.quarantined.keys() - self._design.lock.quarantined.keys()
+        hosts = self._directory.hosts_of((device.cluster or Cluster()).nodes)
+        lifted = {node for node, host in hosts.items() if host in free}
+        for ref, (fact, owner) in layer.wanted.items():
+            # Shared nodes are no tenant's, and any who runs on them needs them.
+            takers = sharers if owner == FABRIC and ref.kind == "Node" else set()
+            if owner in owners or takers or (ref.kind == "Node" and ref.name in lifted):
+                final[ref] = fact
+                given |= {owner, *takers} if now.get(ref) != fact and _gives(now.get(ref), fact) else set()
+        given |= {layer.present[ref].owner for ref, x in now.items() if x.guards and ref not in final}
+        found = list(
+            self._obstacles(device, layer, {ref for ref in now.keys() | final.keys() if now.get(ref) != final.get(ref)})
+        )
+        given &= owners & self._design.tenants.keys()
+        return Target(_facts(_after_taking(now, final)), _facts(final.values()), given, found)
+
+    def _obstacles(self, device: Device, layer: Layer, changing: set[Ref]) -> Iterator[Refusal]:
+        design, cluster = self._design, device.cluster or Cluster()
+        for seat in (seat for seat in layer.seats if seat.tenant in self._owners):
+            there = cluster.namespaces.get(seat.namespace)
+            ours = design.stored.held.get(Key(seat.tenant, "namespace", device.name)) == seat.namespace
+            if there and not ours and there.made_for != seat.tenant:
+                whose = f"that of {there.made_for}" if there.made_for else "someone else's"
+                cause = f"The namespace {seat.namespace} of {device.name} exists, and is {whose}."
+                remedy = f"name another with `namespace:`, or hand it over with the label {k.TENANT}={seat.tenant}"
+                yield Refusal(cause, remedy, quote([there.source]))
+        known = self._directory.locked[device.name] | self._directory.freed[device.name]
+        for home in sorted({ref.home for ref in changing} & layer.namespaces.keys() - known.keys()):
+            cause = f"The namespace {home} of {device.name} has fabctl's label, and the lock does not know it."
+            remedy = f"name it under a tenant's `kubernetes`, or remove its label {k.TENANT}; a push would close it"
+            yield Refusal(cause, remedy, quote([cluster.namespaces[home].source]))
+        shared = all(seat.grain != "cluster" for seat in layer.seats) and layer.seats
+        if changing and shared and (lines := not_vouched(device, vouches_of(design))):
+            cause = f"{device.name} must change, and has {counted(len(lines), 'object')} that fabctl cannot judge."
+            yield Refusal(cause, "remove them, or vouch for them in fabric.yaml", quote(lines[:MOST_EVIDENCE]))
+
+
+def _facts(held: Iterable[Held]) -> Facts:
+    return dict.fromkeys(held, ())
+
+
+def _gives(old: Held | None, new: Held) -> bool:
+    if new.ref.kind == "Node":
+        return not new.guards and (old is None or old.label(k.POOL) != new.label(k.POOL))
+    return not new.guards or (new.label(k.SECURITY) == "privileged")
+
+
+def _after_taking(now: dict[Ref, Held], final: dict[Ref, Held]) -> Iterator[Held]:
+    """Every guard, and the grants of both states. A tenant that is new gets its guards with its namespace."""
+    for ref in now.keys() | final.keys():
+        old, new = now.get(ref), final.get(ref)
+        if old == new or (
+            new and not _gives(old, new) and (old or ref.kind == "Node" or Ref("Namespace", "", ref.home) in now)
+        ):
+            yield from filter(None, [new])
+        elif old and ref.kind == "Node":
+            yield k.in_pool(ref.name, k.PARKED)
+        elif old and old.guards:
+            yield old
+
+
+def parked(directory: Directory, device: Device, hosts: Collection[str]) -> Facts:
+    """For a quarantine. Nothing more is scheduled on the hosts, and no pod is evicted."""
+    found = directory.hosts_of((device.cluster or Cluster()).nodes)
+    refs = {Ref("Node", "", node) for node, host in found.items() if host in hosts}
+    kept = {fact: lines for fact, lines in device.facts.items() if not (isinstance(fact, Held) and fact.ref in refs)}
+    return kept | _facts(k.in_pool(ref.name, k.PARKED) for ref in refs)
+
+
+def clusters_of(directory: Directory, hosts: Collection[str], owners: Collection[str]) -> set[str]:
+    """Those that one of the hosts may have joined: as a shared node, or as one of its owners'."""
+    return {
+        name
+        for name, server in directory.servers.items()
+        if set(server.shared_nodes) & set(hosts) or set(directory.locked[name].values()) & set(owners)
+    }
+
+
+def gains(scope: Scope, before: Judgement, after: Judgement, tenant: str) -> Iterator[str]:
+    old, new = before.connectivity.faults, after.connectivity.faults
+    seat = kubernetes.seat_of(scope.design.inventory.owners[tenant])
+    if seat and any((x.owner, x.plane, x.rule) == (tenant, k.PLANE, "missing") and x not in new for x in old):
+        nodes = "its shared nodes" if seat.grain == "namespace" else listed(seat.nodes) or "no node"
+        what = "all" if seat.grain == "cluster" else f"the namespace {seat.namespace}"
+        yield f"{tenant}: {what} of {seat.cluster}, with {nodes}, for {listed(seat.admins)}"
+
+
+def losses(scope: Scope, before: Judgement, after: Judgement) -> Iterator[str]:
+    for key, namespace in scope.design.lock.retiring:
+        if key.kind == "namespace" and key.owner in scope.owners:
+            yield f"{key.owner}: the namespace {namespace} of {key.name}; its pods run on, and no new one starts"
+    closed = (x for x in before.connectivity.faults if (x.plane, x.rule) == (k.PLANE, "policy"))
+    yield from (f"{x.owner}: no longer so: {x.what}" for x in closed if x not in after.connectivity.faults)
+
+
+def remains(design: Design, owner: str, devices: Iterable[Device], again: str) -> Iterator[Refusal]:
+    """What the clusters keep of a tenant that was removed."""
+    directory = Directory(design)
+    for device, cluster in ((x, x.cluster) for x in devices if x.cluster):
+        layer = Layer(directory, device)
+        homes = [x for x, each in cluster.namespaces.items() if owner in (layer.namespaces.get(x), each.made_for)]
+        lines = [line for x in homes for line in (cluster.namespaces[x].source, *cluster.contents(x))]
+        lines += (line for fact, whose in layer.present.values() if whose == owner for line in device.facts[fact])
+        if lines:
+            what = f"the namespace {listed(homes)}, closed" if homes else "objects"
+            remedy = f"fabctl deletes no workload: save what matters, delete the namespace with kubectl, {again}"
+            yield Refusal(f"{device.name} keeps {what}, of {owner}.", remedy, quote(lines[:MOST_EVIDENCE]))

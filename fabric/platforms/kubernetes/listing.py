@@ -1,0 +1,57 @@
+"""The config of a cluster: a List as kubectl has it, of reduced objects, one on each line."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from fabric.model.cluster import Held
+from fabric.platforms.kubernetes import objects
+from fabric.platforms.kubernetes.objects import Object
+from fabric.platforms.reader import MALFORMED
+
+FORMAT = 1
+
+
+@dataclass(slots=True)
+class Listing:
+    items: list[Object]
+    # fabctl's word that every kind was listed, with the kinds that the cluster lacks. Others' lists have none.
+    header: Object = field(default_factory=lambda: {"format": FORMAT})
+
+    @property
+    def facts(self) -> list[Held]:
+        return [fact for fact in map(objects.fact_of, self.items) if fact]
+
+
+def reduced(items: Iterable[Object]) -> list[Object]:
+    return [item for item in map(objects.reduce, items) if item]
+
+
+def read(config: str) -> Listing:
+    """Raises one of MALFORMED."""
+    data = json.loads(config)
+    header = data.get("fabctl", {})
+    if header and header["format"] != FORMAT:
+        raise ValueError(f"format {header['format']} is not one that this release reads")
+    if (data.get("metadata") or {}).get("continue"):
+        raise ValueError("it is one page of a longer list")
+    items = reduced(data["items"])
+    if len({(item["apiVersion"], objects.ref_of(item)) for item in items}) < len(items):
+        raise ValueError("an object is listed twice")
+    return Listing(items, header)
+
+
+def write(listing: Listing) -> str:
+    ordered = sorted(listing.items, key=lambda x: (objects.ORDER.get(x["kind"], len(objects.ORDER)), objects.ref_of(x)))
+    rows = ",\n".join(json.dumps(item, sort_keys=True) for item in ordered)
+    return f'{{"apiVersion": "v1", "kind": "List", "fabctl": {json.dumps(listing.header)}, "items": [\n{rows}\n]}}\n'
+
+
+def scrub(config: str) -> str:
+    """The driver keeps nothing secret. But anything may have been pasted into a twin."""
+    if not config.lstrip().startswith("{"):
+        return config
+    try:
+        return write(read(config))
+    except MALFORMED:
+        return "{ this list cannot be read, and so may hold secrets\n"

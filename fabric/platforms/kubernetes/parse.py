@@ -1,0 +1,186 @@
+"""From the list of a cluster's objects to what they mean."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from fabric.model import admission
+from fabric.model import cluster as k
+from fabric.model.cluster import Cluster, Ref, Requirement, Selector
+from fabric.model.device import Capture, Device, Gap, Source
+from fabric.model.ip import parse_prefix
+from fabric.platforms.kubernetes import listing, objects
+from fabric.platforms.kubernetes.objects import Object
+from fabric.platforms.reader import MALFORMED, why_malformed
+
+_ETHERNET = ("sriov", "vlan", "macvlan", "ipvlan", "bridge")
+# These adjust an interface that another plugin made.
+_CHAINED = ("tuning", "rdma", "sbr", "bandwidth")
+
+
+def parse(name: str, file: str, capture: Capture) -> Device:
+    device = Device(name, "kubernetes", file, kind="cluster")
+    try:
+        found = listing.read(capture.config)
+        device.cluster = _cluster(device, found.items)
+        device.facts = {fact: (device.absence(str(fact.ref)),) for fact in found.facts}
+        if not found.header:
+            device.unparsed.append(device.absence("fabctl did not collect this list, which may lack whole kinds"))
+    except MALFORMED as error:
+        device.cluster = None
+        device.gaps.append(Gap("its list of objects cannot be read", device.absence(why_malformed(error))))
+    return device
+
+
+def _cluster(device: Device, items: list[Object]) -> Cluster:
+    cluster, known = Cluster(), {objects.ref_of(x): x for x in items if objects.is_known(x)}
+    for item in (item for item in items if not objects.is_known(item)):
+        device.unparsed.append(device.absence(f"{item['apiVersion']} {objects.ref_of(item)}"))
+    for ref, item in known.items():
+        source, labels, spec = device.absence(str(ref)), item["metadata"].get("labels", {}), item.get("spec", {})
+        # A namespace that was made while the lists were read may have any labels.
+        if ref.namespace and Ref("Namespace", "", ref.namespace) not in known:
+            device.gaps.append(Gap("it has objects of a namespace that was not listed", source))
+        _texts(list(labels.values()))
+        match ref.kind:
+            case "Namespace":
+                ending = "deletionTimestamp" in item["metadata"]
+                cluster.namespaces[ref.name] = k.Namespace(labels | {k.NAME: ref.name}, ending, source)
+                cluster.identity = str(item["metadata"].get("uid", cluster.identity))
+            case "Node":
+                cluster.nodes[ref.name] = _node(labels, spec, source)
+            case "Pod":
+                cluster.pods.append(_pod(ref, item, source))
+            case "NetworkPolicy":
+                cluster.policies += _policies(ref, spec, source)
+            case "RoleBinding" | "ClusterRoleBinding":
+                cluster.bindings += _bindings(ref, item, known, source)
+            case k.ATTACHMENT:
+                cluster.attachments[ref.namespace, ref.name] = _attachment(spec["config"], source)
+            case k.ADMISSION_BINDING:
+                cluster.guards += _guards(spec, known, source)
+            case "PersistentVolumeClaim":
+                cluster.claims.append((ref.namespace, source))
+            case "Service":
+                cluster.services.append((ref.namespace, source.saying(f"claims {', '.join(spec['externalIPs'])}")))
+    return cluster
+
+
+def _node(labels: Object, spec: Object, source: Source) -> k.Node:
+    pool, ranges = labels.get(k.POOL), tuple(map(parse_prefix, spec.get("podCIDRs", ())))
+    said = source.saying(f"is in the pool {pool}" if pool else "is in no pool")
+    return k.Node(pool, ranges, objects.CONTROL_PLANE in labels, said)
+
+
+def _pod(ref: Ref, item: Object, source: Source) -> k.Pod:
+    node, privileges = _texts([item["spec"].get("nodeName", "")])[0], _texts(item["fabctl"]["privileges"])
+    addresses = tuple(parse_prefix(x["ip"]) for x in item["status"].get("podIPs", ()))
+    attachments = tuple(x.partition("/")[::2] for x in item["fabctl"]["attachments"])
+    said = (f"is on {node}" if node else "waits for a node") + f", with {', '.join(privileges)}" * bool(privileges)
+    return k.Pod(ref.namespace, node, addresses, privileges, attachments, source.saying(said))
+
+
+def _selector(written: Object | None) -> Selector:
+    found = [Requirement(key, _texts([value])) for key, value in ((written or {}).get("matchLabels") or {}).items()]
+    for each in (written or {}).get("matchExpressions") or ():
+        negated = {"In": False, "Exists": False, "NotIn": True, "DoesNotExist": True}[each["operator"]]
+        (key,) = _texts([each["key"]])
+        found.append(Requirement(key, _texts(each["values"]) if "In" in each["operator"] else None, negated))
+    return tuple(found)
+
+
+def _policies(ref: Ref, spec: Object, source: Source) -> Iterator[k.Policy]:
+    for direction in spec.get("policyTypes") or ["Ingress", *["Egress"] * bool(spec.get("egress"))]:
+        side, peers = {"Ingress": "from", "Egress": "to"}[direction], []
+        for rule in spec.get(direction.lower()) or ():
+            for peer in rule.get(side) or [{}]:
+                said = source.saying(f"allows {direction.lower()} {side} {json.dumps(peer) if peer else 'anyone'}")
+                if block := peer.get("ipBlock"):
+                    excepted = tuple(map(parse_prefix, block.get("except") or ()))
+                    peers.append(k.Peer(said, block=parse_prefix(block["cidr"]), excepted=excepted))
+                elif peer.get("namespaceSelector") is not None:
+                    peers.append(k.Peer(said, _selector(peer["namespaceSelector"])))
+                elif peer.get("podSelector") is None:
+                    peers.append(k.Peer(said))
+        yield k.Policy(ref.namespace, direction, not _selector(spec["podSelector"]), tuple(peers))
+
+
+def _bindings(ref: Ref, item: Object, known: dict[Ref, Object], source: Source) -> Iterator[k.Binding]:
+    kind, name = item["roleRef"]["kind"], item["roleRef"]["name"]
+    written = known.get(Ref(kind, ref.namespace if kind == "Role" else "", name), {}).get("rules", ())
+    # A role that is not there, or that a controller has yet to fill, may come to allow anything.
+    rules = tuple(map(_rule, written)) or (k.Rule(("*",), ("*",), ("*",)),)
+    for subject in item.get("subjects", ()):
+        (who,) = _texts([subject["name"]])
+        if subject["kind"] == "ServiceAccount":
+            who = f"system:serviceaccount:{subject.get('namespace') or ref.namespace}:{who}"
+        said = source.saying(f"gives the {kind} {name} to {who}")
+        yield k.Binding(ref.name, "Group" if subject["kind"] == "Group" else "User", who, ref.namespace, rules, said)
+
+
+def _rule(written: Object) -> k.Rule:
+    if not written.get("resources"):
+        return k.Rule((k.NO_RESOURCE,), _texts(written.get("nonResourceURLs")), _texts(written["verbs"]))
+    groups, resources, verbs = (_texts(written[key]) for key in ("apiGroups", "resources", "verbs"))
+    return k.Rule(groups, resources, verbs, bool(written.get("resourceNames")))
+
+
+def _texts(values: object) -> tuple[str, ...]:
+    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
+        raise TypeError("a list of names is none")
+    return tuple(values)
+
+
+def _any_case(pairs: list[tuple[str, object]]) -> Object:
+    """As Go reads it: the last of two keys wins, whatever their case."""
+    return {key.casefold(): value for key, value in pairs}
+
+
+def _attachment(config: str, source: Source) -> k.Attachment:
+    vlans, pkeys, understood = set[int](), set[int](), True
+    try:
+        data = json.loads(config, object_pairs_hook=_any_case)
+        for plugin in [data] * ("type" in data) + data.get("plugins", []):
+            tags = {int(plugin[key]) for key in ("vlan", "vlanid") if plugin.get(key)}
+            for trunk in plugin.get("vlantrunk") or ():
+                tags.update(range(trunk.get("minid", 1), min(trunk.get("maxid", 0), 4094) + 1), [trunk.get("id", 0)])
+            if parent := re.search(r"\.([0-9]{1,4})$", plugin.get("master", "")):
+                tags.add(int(parent[1]))
+            vlans |= tags or ({0} if plugin["type"] in _ETHERNET else set())
+            pkeys |= {int(plugin["pkey"], 16) & 0x7FFF} if plugin.get("pkey") else set()
+            understood &= plugin["type"] in (*_ETHERNET, *_CHAINED) or (plugin["type"] == "ib-sriov" and bool(pkeys))
+    except MALFORMED:
+        understood = False
+    ids = [*(f"VLAN {x}" if x else "no tag" for x in sorted(vlans)), *(f"P_Key {x:#06x}" for x in sorted(pkeys))]
+    said = source.saying(f"has {', '.join(ids[:8]) or 'no VLAN or P_Key'}")
+    return k.Attachment(frozenset(vlans), frozenset(pkeys), understood and bool(ids), said)
+
+
+def _guards(binding: Object, known: dict[Ref, Object], source: Source) -> Iterator[k.Guard]:
+    """A policy can only refuse. So one that may be skipped, or is not understood, counts for nothing."""
+    policy = known.get(Ref(k.ADMISSION, "", binding["policyName"]), {}).get("spec", {})
+    own, bound = policy.get("matchConstraints") or {}, binding.get("matchResources") or {}
+    if "Deny" not in binding.get("validationActions", ()) or policy.get("failurePolicy", "Fail") != "Fail":
+        return
+    if policy.get("matchConditions") or policy.get("paramKind") or binding.get("paramRef"):
+        return
+    if any(x.get("excludeResourceRules") or _selector(x.get("objectSelector")) for x in (own, bound)):
+        return
+    matched = [own.get("resourceRules") or [], *filter(None, [bound.get("resourceRules")])]
+    clauses = {}
+    for name, pool in filter(None, (admission.recognise(x["expression"]) for x in policy.get("validations", ()))):
+        requests = admission.CLAUSES[name].requests
+        if all(any(_matches(rule, *request) for rule in rules) for rules in matched for request in requests):
+            clauses[name] = pool
+    yield k.Guard(_selector(own.get("namespaceSelector")) + _selector(bound.get("namespaceSelector")), clauses, source)
+
+
+def _matches(rule: Object, operation: str, resource: str) -> bool:
+    wanted = {"apiGroups": "", "apiVersions": "v1", "operations": operation}
+    names = {resource, "*/*"} | (set() if "/" in resource else {"*"})
+    return (
+        all({value, "*"} & set(rule.get(key, ())) for key, value in wanted.items())
+        and not names.isdisjoint(rule["resources"])
+        and not rule.get("resourceNames")
+        and rule.get("scope") != "Cluster"
+    )
