@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 from fabric import platforms
 from fabric.compiler.claims import Claims
 from fabric.compiler.layer import parked
-from fabric.deploy import pushed, steps, subnets
+from fabric.deploy import kubernetes, pushed, steps, subnets
 from fabric.deploy.scope import Refusal
 from fabric.deploy.snapshot import Reading
 from fabric.deploy.steps import Stage
 from fabric.intent import custody
 from fabric.intent.design import Design
+from fabric.intent.kubernetes import Directory
 from fabric.judge import isolation
 from fabric.judge.findings import Finding, Matrix, quote
 from fabric.judge.verdict import judge
@@ -26,7 +27,7 @@ _PARTY = "the host in quarantine"
 class Cut:
     def __init__(self, design: Design, hosts: Collection[str]) -> None:
         self._design, self._hosts, self._claims = design, hosts, Claims(design)
-        inventory = design.inventory
+        inventory, self._clusters = design.inventory, Directory(design)
         cabling = inventory.cabling
         self._ports = {port for host in hosts for nic in cabling.hosts.get(host, ()) for port in nic.carriers}
         hcas = [hca for host in hosts for hca in cabling.adapters.get(host, ())]
@@ -48,6 +49,7 @@ class Cut:
             *(port.device for port in self._ports),
             *(name for name, manager in inventory.managers.items() if manager.fabric in fabrics),
             *domains,
+            *kubernetes.clusters_of(self._clusters, hosts, owners),
             *(x for x in trays if tenants(x) & owners),
         }
 
@@ -69,6 +71,8 @@ class Cut:
         elif device.kind == "manager":
             kept = {x: lines for x, lines in facts.items() if not (isinstance(x, Member) and x.port in self._guids)}
             yield subnets.tidy(kept, [])
+        elif device.kind == "cluster":
+            yield kubernetes.parked(self._clusters, device, self._hosts)
         elif device.kind == "domain":
             kept = {x: lines for x, lines in facts.items() if not (isinstance(x, Linked) and x.guid in self._guids)}
             had, has = ({x.partition for x in each if isinstance(x, Linked)} for each in (facts, kept))

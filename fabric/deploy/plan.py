@@ -6,7 +6,19 @@ from functools import cached_property, partial
 
 from fabric import platforms
 from fabric.compiler.claims import FABRIC
-from fabric.deploy import effects, gpus, journal, obstacles, proof, sanitising, steps, storage, subnets, taken
+from fabric.deploy import (
+    effects,
+    gpus,
+    journal,
+    kubernetes,
+    obstacles,
+    proof,
+    sanitising,
+    steps,
+    storage,
+    subnets,
+    taken,
+)
 from fabric.deploy.scope import Refusal, Scope
 from fabric.deploy.snapshot import Reading
 from fabric.deploy.stages import after_taking
@@ -92,6 +104,7 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None,
     of_gpus = partial(_plan_gpus, plan, gpus.Targets(scope))
     planners = {"switch": partial(_plan_switch, plan, scope, losing), "manager": partial(_plan_manager, plan, scope)}
     planners["array"] = partial(_plan_gpus, plan, storage.Targets(scope, before))
+    planners["cluster"] = partial(_plan_gpus, plan, kubernetes.Targets(scope))
     for reading in readings if not plan.refusals else ():
         plan.refusals.extend(planners.get(devices[reading.name].kind, of_gpus)(reading))
     switches = of_kind(devices.values(), "switch")
@@ -171,7 +184,9 @@ def _plan_manager(plan: Plan, scope: Scope, reading: Reading) -> Iterator[Refusa
         plan.stages[1][device.name] = Step([partitions.RELOAD], device, subnets.without_tables(device), config, config)
 
 
-def _plan_gpus(plan: Plan, targets: gpus.Targets | storage.Targets, reading: Reading) -> Iterator[Refusal]:
+def _plan_gpus(
+    plan: Plan, targets: gpus.Targets | storage.Targets | kubernetes.Targets, reading: Reading
+) -> Iterator[Refusal]:
     device = plan.devices[reading.name]
     if device.gaps or reading.capture is None:
         if targets.concerns(device):
