@@ -18,6 +18,7 @@ from fabric.model.device import Device, Source, of_kind
 from fabric.model.subnet import Discarded
 
 _LEFT_OUT = {
+    "cluster": "Clusters are not imported. Add this one to fabric.yaml, and `kubernetes` to its tenants.",
     "server": "GPU servers are not imported: a snapshot does not say whose their GPUs are. "
     "Until you add them to fabric.yaml and to their tenants, `verify` takes them for no one's.",
     "array": "Storage arrays are not imported: a snapshot does not say whose their SVMs are. Until you add them to "

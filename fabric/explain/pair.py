@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from fabric.analysis.reach import PLANES
-from fabric.explain import hosts, partitions, traffic
+from fabric.explain import hosts, kubernetes, partitions, traffic
 from fabric.explain.answers import Answer, Direction, Explanation
 from fabric.explain.ethernet import Ethernet
 from fabric.explain.hosts import Host
@@ -14,7 +14,7 @@ from fabric.intent.design import Design
 from fabric.judge import expect
 from fabric.judge.findings import Finding, Report
 from fabric.judge.standing import doubts
-from fabric.model import nvlink, subnet
+from fabric.model import cluster, nvlink, subnet
 
 _Answers = Callable[[Host, Host], Iterable[Answer]]
 
@@ -30,6 +30,8 @@ def explain(design: Design, report: Report, one: Host, other: Host) -> Explanati
         (nvlink.PLANE, "GPU in an NVLink domain", (one.gpus, other.gpus), partitions.nvlink),
     ):
         planes[plane] = noun, list(map(bool, ports)), partial(function, design, report.devices)
+    joined = [bool(kubernetes.nodes(design, report, host)) for host in (one, other)]
+    planes[cluster.PLANE] = "node", joined, partial(kubernetes.answers, design, report)
     directions, uncabled, reasons = [], {}, []
     for plane, (noun, cabled, answers) in planes.items():
         if all(cabled):
@@ -42,9 +44,11 @@ def explain(design: Design, report: Report, one: Host, other: Host) -> Explanati
                 reasons += found + forging * any(answer.verdict == "unproven" for answer in honest)
         elif plane in report.matrices:
             lacking = [host.label for host, has in zip((one, other), cabled, strict=True) if not has]
-            uncabled[plane] = f"{' and '.join(lacking)} {'have' if lacking[1:] else 'has'} no {noun} in the cabling."
+            where = "a cluster that was read" if plane == cluster.PLANE else "the cabling"
+            uncabled[plane] = f"{' and '.join(lacking)} {'have' if lacking[1:] else 'has'} no {noun} in {where}."
     # A cable that is not where the cabling says would put a host on a plane after all.
     reasons += (x for plane in uncabled for x in doubts(report, plane) if x.rule in ("miscabled", "unknown-guid"))
+    reasons += doubts(report, cluster.PLANE) if any(x.kind == "cluster" and x.gaps for x in report.devices) else ()
     whose = {host.label: _whose(design, ethernet, host) for host in (one, other)}
     return Explanation(whose, directions, uncabled, list({id(x): x for x in reasons}.values()), report)
 

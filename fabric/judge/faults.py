@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fabric.judge.findings import MOST_EVIDENCE, Finding, quote
-from fabric.model import nvlink, server, storage
+from fabric.model import cluster, nvlink, server, storage
 from fabric.model.device import Source
 from fabric.model.packets import Packet
 from fabric.model.subnet import PLANE
@@ -36,6 +36,7 @@ ELSEWHERE = {
     PLANE: "check the subnet manager's file and log",
     nvlink.PLANE: "check the controller's health, and reset the GPUs",
     storage.PLANE: "mend by hand what is quoted, which is not fabctl's",
+    cluster.PLANE: "mend with kubectl what is quoted, which is not fabctl's",
     server.PLANE: "check the server's GPUs and tools",
 }
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from importlib.resources import files
 
 from fabric.analysis.parties import UNDERLAY
+from fabric.intent import kubernetes
 from fabric.intent.design import Design, Tenant
 from fabric.judge.findings import Report
 from fabric.model import facts as f
@@ -69,6 +70,8 @@ class Belongings:
             words.update([key_text(tenant.pkey), key_text(tenant.pkey | FULL)] * bool(tenant.pkey))
             words.update([f"partition {tenant.partition}"] * bool(tenant.partition))
             words.update(f"{x.host}:gpu{gpu}" for x in inventory.owners[tenant.name].shares for gpu in x.gpus)
+            if seat := kubernetes.seat_of(inventory.owners[tenant.name]):
+                self._on[seat.cluster].update(word.lower() for word in (seat.namespace, *seat.admins))
             fabrics = {hca.fabric for hca in tenant.adapters}
             serving = [name for name, manager in inventory.managers.items() if manager.fabric in fabrics]
             for name in (*serving, *(link.domain for link in tenant.links), *(inventory.servers.keys() & hosts)):

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from fabric.deploy.scope import check_names
-from fabric.intent import pools
+from fabric.intent import kubernetes, pools
 from fabric.intent.design import Design, Evpn, Network, Tenant
 from fabric.model.ip import FAMILIES
 from fabric.model.subnet import key_text
@@ -49,7 +49,16 @@ def _tenant(design: Design, tenant: Tenant, provisional: bool) -> _Row:
         "nvlink_partition": tenant.partition or None,
         "groups": {x.name: {"sgt": x.tag, "hosts": sorted(x.hosts, key=natural)} for x in groups},
         "networks": {network.name: _network(network) for network in tenant.networks},
+        "kubernetes": _seat(design, tenant),
     }
+
+
+def _seat(design: Design, tenant: Tenant) -> _Row | None:
+    if (seat := kubernetes.seat_of(design.inventory.owners[tenant.name])) is None:
+        return None
+    names = {"cluster": seat.cluster, "grain": seat.grain, "namespace": seat.namespace, "pool": seat.pool}
+    attachments = [uplink.name for uplink in kubernetes.uplinks(design, seat)]
+    return {**names, "nodes": list(seat.nodes), "admins": list(seat.admins), "attachments": attachments}
 
 
 def _network(network: Network) -> _Row:
@@ -77,6 +86,7 @@ def lines(found: _Row, networks: bool) -> Iterator[str]:
 def _notes(tenant: _Row) -> str:
     flags = [name for name in ("service", "provisional") if tenant[name]]
     flags += (f"{len(tenant[name]):,} {name}" for name in ("quarantined", "unsanitised") if tenant[name])
+    flags += (f"{x['grain']} in {x['cluster']}" for x in filter(None, [tenant["kubernetes"]]))
     return ", ".join(flags + [f"uses {listed(tenant['uses'], 3)}"] * bool(tenant["uses"]))
 
 
@@ -89,6 +99,10 @@ def _details(tenants: dict[str, _Row]) -> Iterator[str]:
             rows["Network", "Attach", "NICs", "VLAN", "VNI", "Route target", "IPv4", "IPv6"].append(row)
         for group, x in tenant["groups"].items():
             rows["Group", "SGT", "Hosts"].append((f"{name}/{group}", x["sgt"], listed(x["hosts"])))
+        if x := tenant["kubernetes"]:
+            lists = (listed(x[key]) or None for key in ("nodes", "admins", "attachments"))
+            seat = f"{x['cluster']}/{x['namespace']}", x["grain"], x["pool"], *lists
+            rows["Namespace", "Grain", "Pool", "Nodes", "Admins", "Attachments"].append(seat)
     for header, found in rows.items():
         yield ""
         yield from _table(header, found)
