@@ -1,0 +1,27 @@
+version: v1
+mig-configs:
+  fabctl:
+  - devices: [0]
+    mig-enabled: false
+    mig-devices: {}
+  - devices: [1]
+    mig-enabled: false
+    mig-devices: {}
+  - devices: [2]
+    mig-enabled: false
+    mig-devices: {}
+  - devices: [3]
+    mig-enabled: false
+    mig-devices: {}
+  - devices: [4]
+    mig-enabled: false
+    mig-devices: {}
+  - devices: [5]
+    mig-enabled: false
+    mig-devices: {}
+  - devices: [6]
+    mig-enabled: false
+    mig-devices: {}
+  - devices: [7]
+    mig-enabled: true
+    mig-devices: {1g.10gb: 1, 2g.20gb: 1}
