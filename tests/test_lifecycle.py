@@ -6,6 +6,7 @@ import pytest
 
 import fabric
 from fabric.intent import lock
+from fabric.model.ip import Ip
 from fabric.platforms.twin import TwinDriver
 from tests.support.intents import random_site
 from tests.support.site import ROOT, Site, rules, summary
@@ -264,6 +265,18 @@ def test_quarantine_is_not_claimed_where_every_port_is_a_full_member(cloud):
     cloud.edit(".fabctl/twins/sm1.cfg", "ALL=limited", "ALL=full")
 
     assert cloud.run("quarantine", "gpu04").stdout.startswith("NOT CUT OFF")
+
+
+def test_a_tenant_may_lose_its_way_out_while_others_keep_theirs(cloud):
+    cloud.write("tenants/new.yaml", "hosts: gpu10\n")
+    cloud.push("new")
+    for name in ("acme", "globex", "new"):
+        network = next(x for x in cloud.tenant(name).networks if not x.routed and x.has_gateway)
+        outside = Ip(4, network.prefixes[4].last - 1)
+        cloud.configure(network.devices[0], f"ip route vrf {name} 0.0.0.0/0 {outside}")
+    assert {x[1] for x in summary(cloud.verify()) if x[0] == "external"} >= {"acme", "globex", "new"}
+
+    assert cloud.run("push", "--tenant", "new").exit_code == 0
 
 
 def goes_into_quarantine_and_back(site, host):

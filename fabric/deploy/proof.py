@@ -21,7 +21,7 @@ class Reached(NamedTuple):
     matrices: dict[str, Matrix]
 
 
-def _doubts(judgement: Judgement | Reached) -> dict[object, Finding]:
+def _doubts(judgement: Judgement | Reached) -> dict[tuple[str, frozenset[str]], Finding]:
     found = (*blindspots.exits(judgement.reach), *blindspots.shared_vnis(judgement.reach))
     return {(finding.rule, frozenset(finding.parties)): finding for finding in found}
 
@@ -46,7 +46,12 @@ def opened(
     yield from (_refusal("This would open a path", x) for x in isolation.findings(after.reach, new))
     yield from (_refusal("This would widen an open path", x) for x in isolation.findings(after.reach, widened))
     known = _doubts(before)
-    doubts = (x for key, x in _doubts(after).items() if key not in known and x.parties.isdisjoint(leaving))
+    # A party that loses its way out leaves the doubt over the others as it was.
+    doubts = (
+        finding
+        for (rule, parties), finding in _doubts(after).items()
+        if parties.isdisjoint(leaving) and not any(rule == old and parties <= wider for old, wider in known)
+    )
     yield from (_refusal("This might open a path", finding) for finding in doubts)
 
 
