@@ -70,4 +70,6 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace(",", ""), anchor
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace(",", "").replace(
+            "'", ""
+        ), anchor

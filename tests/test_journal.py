@@ -164,6 +164,23 @@ def test_a_host_that_was_never_given_goes_back_with_the_old_files(moving):
     assert (moving.run("push", *BOTH).exit_code, moving.verify().findings) == (0, [])
 
 
+def test_a_removal_that_was_killed_is_taken_back_with_the_file(cloud):
+    text = cloud.read("tenants/acme.yaml")
+    (cloud.root / "tenants/acme.yaml").unlink()
+    kill(cloud, "Stage 1, confirming", "acme")
+    cloud.write("tenants/acme.yaml", text)
+
+    assert (cloud.run("push", "--tenant", "acme").exit_code, cloud.verify().findings) == (0, [])
+
+
+def test_a_quarantine_that_is_run_again_bars_a_rollback_too(moving):
+    moving.run("quarantine", "gpu01")
+    kill(moving, "Stage 1, confirming", "acme", "globex")
+    moving.run("quarantine", "gpu01")
+
+    assert "gpu01 went into quarantine since" in moving.run("rollback").stdout
+
+
 def test_rollback_needs_no_tenants_file(moving):
     before = moving.switch_configs()
     kill(moving, "Stage 2, confirming", "acme", "globex")

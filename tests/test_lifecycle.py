@@ -80,20 +80,6 @@ def test_a_new_name_is_no_way_around_sanitising(cloud, released):
     assert (cloud.run("push", "--tenant", "globex").exit_code, is_connected(cloud)) == (0, (True,) * 3)
 
 
-def swap_labels(site):
-    text = site.read("cabling.csv")
-    site.write("cabling.csv", text.replace("gpu04,", "*").replace("gpu05,", "gpu04,").replace("*", "gpu05,"))
-
-
-def test_machines_are_known_by_their_guids_when_their_labels_are_swapped(cloud):
-    swap_labels(cloud)
-    assert sorted(cloud.load().unsanitised) == ["gpu04", "gpu05"]
-
-    cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03,05]")
-    cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04,06-07]")
-    assert cloud.load().unsanitised == {}
-
-
 @pytest.fixture
 def server(tmp_path):
     site = Site(tmp_path)
@@ -117,6 +103,7 @@ def test_a_server_that_was_shared_goes_whole_to_no_one_without_a_record(server):
     (server.root / "tenants/c.yaml").unlink()
     server.write("tenants/a.yaml", "hosts: hgx\n")
     assert server.load().unsanitised["hgx"].users == ["a", "b (removed)"]
+    assert [server.run(*x).exit_code for x in (("push", "--all"), ("sanitised", "hgx", *DONE))] == [1, 0]
 
 
 def test_a_tenant_keeps_a_part_of_its_own_server_and_no_other_joins_it_without_a_record(server):

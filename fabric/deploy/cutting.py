@@ -37,7 +37,7 @@ class Cut:
         self._addresses = {str(x) for member in members if member.nic.host in hosts for x in member.addresses.values()}
         self._addresses |= {*hosts, *pushed.addresses(design, hosts)}
         # Tenants may overlap in addresses, so only their own trays forget these.
-        locked = custody.holders(design.written, design.stored)
+        locked = custody.Custody(design.written, design.stored).holders
 
         def tenants(host: str) -> set[str]:
             return custody.users(inventory, host).union(locked[host].users if host in locked else ())

@@ -202,8 +202,8 @@ def _read(path: Path) -> Journal:
     return Journal(path, records)
 
 
-def history(root: Path) -> list[Journal]:
-    return [_read(path) for path in _paths(root, ".jsonl")]
+def history(root: Path, after: int = 0) -> list[Journal]:
+    return [_read(path) for path in _paths(root, ".jsonl") if int(path.stem) > after]
 
 
 def unfinished(root: Path) -> list[Journal]:

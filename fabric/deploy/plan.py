@@ -98,7 +98,7 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None,
     design = taken.avoiding(design, devices.values())
     scope = Scope(design, names)
     before, refusals = judge(design, devices.values()), [*scope.refusals(remove), *_half_done(scope)]
-    refusals += sanitising.refusals(design, scope.owners)
+    refusals = refusals or list(sanitising.refusals(design, scope.owners))
     plan = Plan(design, scope.owners, devices, before, {x.name: x for x in readings}, ({}, {}), set(), refusals, [], [])
     losing: set[str] = set()
     of_gpus = partial(_plan_gpus, plan, gpus.Targets(scope))

@@ -15,6 +15,7 @@ from fabric.deploy.work import Failed, Mismatch, Outcome, Work
 from fabric.errors import InputError
 from fabric.intent import custody
 from fabric.intent import lock as lockfile
+from fabric.intent.custody import Custody
 from fabric.intent.inventory import Inventory
 from fabric.intent.lock import Lock
 from fabric.judge.verdict import judge
@@ -52,7 +53,7 @@ def push(plan: Plan, progress: Progress, recheck: bool = True, saved_as: str = "
             return Outcome("refused", found)
         lock = design.stored.adopt(design.lock, plan.owners)
         lock = replace(lock, quarantined=design.lock.quarantined)
-        lock = replace(lock, released=custody.during_push(design, plan.owners, lock))
+        lock = replace(lock, released=custody.during_push(design, lock))
         given = replace(lock, released=custody.after_push(design, plan.owners, lock))
         journal = journals.unfinished_push(root) or journals.new(root)
         if not (journal.records or plan.changed or given.release(plan.owners, date.today()) != design.stored):
@@ -86,7 +87,7 @@ class _Push:
     def run(self, lock: Lock, saved_as: str) -> Outcome:
         plan, journal = self.plan, self.journal
         first = undoing.write(journal, plan)
-        lifted = sorted(custody.quarantined(plan.design.written, plan.design.stored).keys() - lock.quarantined.keys())
+        lifted = sorted(Custody(plan.design.written, plan.design.stored).quarantined.keys() - lock.quarantined.keys())
         begin = journals.beginning(self.root, "push", plan.owners, f"lifts {listed(lifted)}" * bool(lifted))
         begin.gains, begin.losses, begin.commands, begin.plan = plan.gains, plan.losses, plan.public_commands, saved_as
         journal.add(begin)
@@ -115,6 +116,7 @@ class _Push:
             return self._undo(first, [Refusal("The push was interrupted.", "push again")])
         remains = removal.remains(plan, self.devices, plan.readings | work.readings)
         # What may still be on a device stays its owner's.
+        lock = custody.after_removal(lock, plan.removed - remains.keys())
         self._write(lock.release(plan.owners - remains.keys(), date.today()))
         found = [refusal for each in remains.values() for refusal in each]
         self.journal.end("pushed", (refusal.cause for refusal in found))

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from fabric.errors import InputError, Problem
-from fabric.intent import allocate, custody, identity, inventory
+from fabric.intent import allocate, identity, inventory
 from fabric.intent import lock as lockfile
 from fabric.intent.adapters import Hca
 from fabric.intent.cabling import Cable, Nic
+from fabric.intent.custody import Custody
 from fabric.intent.design import Design, Evpn, Tenant
 from fabric.intent.gpus import Link
 from fabric.model.text import listed
@@ -31,7 +32,7 @@ def load(root: Path) -> Design:
 
 def with_locked_ports(design: Design, hosts: Collection[str]) -> Design:
     """The hosts also get the ports that they had at their last push, if the cabling has been edited since."""
-    read, locked = design.inventory, custody.holders(design.written, design.stored)
+    read, locked = design.inventory, Custody(design.written, design.stored).holders
     old = read.cabling
     known = {host: locked[host].ports for host in hosts if host in locked}
     lost = {x: host for host, ports in known.items() for x in ports if x not in identity.ports(old, host)}
@@ -39,9 +40,15 @@ def with_locked_ports(design: Design, hosts: Collection[str]) -> Design:
         return design
 
     def without(ports: Mapping[str, list[_Port]]) -> dict[str, list[_Port]]:
-        return {host: [x for x in own if lost.keys().isdisjoint(identity.names(x))] for host, own in ports.items()}
+        kept = {host: [x for x in own if lost.keys().isdisjoint(identity.names(x))] for host, own in ports.items()}
+        return {host: own for host, own in kept.items() if own}
 
-    cabling = replace(old, hosts=without(old.hosts), adapters=without(old.adapters), trays=without(old.trays))
+    cabling = replace(
+        old,
+        hosts={host: [] for host in old.hosts} | without(old.hosts),
+        adapters=without(old.adapters),
+        trays=without(old.trays),
+    )
     for number, (port, host) in enumerate(lost.items(), _FIRST_NUMBER):
         (where, _, name), nics = port.partition(" "), cabling.hosts.setdefault(host, [])
         if where in read.switches and not identity.is_guid(port):
@@ -55,7 +62,7 @@ def with_locked_ports(design: Design, hosts: Collection[str]) -> Design:
 
 def addresses(design: Design, hosts: Collection[str]) -> set[str]:
     """Those that the lock has for the hosts, by whatever name."""
-    names = {old for old, host in custody.names_now(design.written, design.stored).items() if host in hosts}
+    names = Custody(design.written, design.stored).old_names(hosts)
     held = ((key.name.split(" ")[1], value) for key, value in design.stored.held.items() if key.kind == "address")
     return {value for label, value in held if label.partition(":")[0] in names}
 
@@ -63,7 +70,7 @@ def addresses(design: Design, hosts: Collection[str]) -> set[str]:
 def with_parties(design: Design, apart: Mapping[str, str]) -> Design:
     """For the analysis: some hosts become a party of their own, and those that no file names are the lock's owner's."""
     read = design.inventory
-    locked = custody.holders(design.written, design.stored).items()
+    locked = Custody(design.written, design.stored).holders.items()
     named = (read.set_apart, design.written.whole, design.written.shares)
     parties = {host: listed(x.users) for host, x in locked if not any(host in each for each in named)} | dict(apart)
     empty = {name: Tenant(name, False, "", Evpn(0, "", ""), (), (), None) for name in parties.values()}

@@ -35,7 +35,7 @@ def impose(design: Design, hosts: Collection[str], reason: str, progress: Progre
         write_text(journal.companion, "")
         journal.add(begin)
         # From here on no push connects them, and `verify` fails until they are cut off.
-        cut_off = custody.quarantined(written, lock)
+        cut_off = custody.Custody(written, lock).quarantined
         cabling = pushed.with_locked_ports(design, hosts).inventory.cabling
         for host in (host for host in hosts if reason or host not in cut_off):
             cut_off[host] = Quarantine(begin.by, begin.time, reason, tuple(identity.ports(cabling, host)))

@@ -8,6 +8,7 @@ from fabric.deploy.scope import Refusal
 from fabric.errors import InputError, Problem, suggest
 from fabric.intent import custody
 from fabric.intent import lock as lockfile
+from fabric.intent.custody import Custody
 from fabric.intent.design import Design
 from fabric.intent.lock import Chore, Note, Release
 from fabric.model.text import listed
@@ -15,22 +16,28 @@ from fabric.model.text import listed
 
 def check_hosts(design: Design, hosts: Collection[str]) -> None:
     known = design.written.cabling.hosts.keys() | design.lock.quarantined.keys()
-    known |= custody.last_users(design.written, design.stored).keys()
+    known |= Custody(design.written, design.stored).last_users.keys()
     if unknown := [host for host in hosts if host not in known]:
         remedies = {host: suggest(host, known, "name a host of cabling.csv") for host in unknown[:20]}
         raise InputError(*(Problem("HOST", None, f"there is no host {x!r}", fix) for x, fix in remedies.items()))
 
 
 def refusals(design: Design, owners: Collection[str]) -> Iterator[Refusal]:
-    """A server cannot be withheld from a newcomer while the tenant that had it whole keeps a part."""
-    written = design.written
-    for host, release in custody.last_users(written, design.stored).items() if written.shares else ():
-        if host not in design.unsanitised and (waiting := custody.waiting(written, host, release) & set(owners)):
+    written, known = design.written, Custody(design.written, design.stored)
+    for host, release in known.last_users.items():
+        takers = custody.users(written, host).intersection(owners)
+        # It was recabled as it moved, so its ports alone do not show that.
+        givers = known.still_connected(host).intersection(release.tenants) - custody.users(written, host)
+        if takers and givers.difference(owners):
+            flags = " ".join(f"--tenant {name}" for name in sorted(givers | takers))
+            cause = f"Moving {host} from {listed(givers)} to {listed(takers)} changes both tenants."
+            yield Refusal(cause, f"name both: `fabctl push {flags}`")
+        # A server cannot be withheld from a newcomer while the tenant that had it whole keeps a part.
+        if host not in design.unsanitised and (waiting := custody.waiting(written, host, release) & takers):
             had = listed(release.tenants)
             cause = f"{listed(waiting)} cannot have a part of {host}: {had} had it whole, and it is not sanitised."
-            yield Refusal(
-                cause, f"take it from {had} with a push, sanitise it, and record that with `fabctl sanitised`"
-            )
+            remedy = f"take it from {had} with a push, sanitise it, and record that with `fabctl sanitised`"
+            yield Refusal(cause, remedy)
 
 
 def record(
@@ -44,12 +51,12 @@ def record(
             cause = "a push is half done, so hosts may be connected that should not be"
             raise InputError(Problem("sanitised", None, cause, "finish it, or undo it with `fabctl rollback`"))
         lock = lockfile.read(root)
-        users, problems = custody.last_users(design.written, lock), []
-        holders = custody.holders(design.written, lock)
+        known, problems = Custody(design.written, lock), []
+        users = known.last_users
         for host in hosts:
             if host not in users:
                 problems.append(Problem(host, None, "no tenant has had it", "leave it out: it needs no record"))
-            elif not powered_off and (connected := custody.still_connected(users[host], holders.get(host))):
+            elif not powered_off and (connected := known.still_connected(host)):
                 cause = f"{listed(connected)} still has it, and could use it again after it is sanitised"
                 remedy = "release it with a push first; or, if it stays off until it has moved, add --powered-off"
                 problems.append(Problem(host, None, cause, remedy))
@@ -61,6 +68,6 @@ def record(
         done = {host: replace(users[host], sanitised=users[host].sanitised | notes) for host in hosts}
         journal = journals.new(root)
         journal.add(begin)
-        lockfile.write(root, replace(lock, released=custody.released(design.written, lock) | done))
+        lockfile.write(root, replace(lock, released=known.released | done))
         journal.end("recorded")
         return done

@@ -16,6 +16,7 @@ from fabric.deploy.work import Mismatch, Outcome, Work
 from fabric.errors import InputError, Problem
 from fabric.intent import custody
 from fabric.intent import lock as lockfile
+from fabric.intent.custody import Custody
 from fabric.intent.endpoints import Endpoint
 from fabric.intent.inventory import Inventory
 from fabric.intent.lock import Lock
@@ -52,17 +53,18 @@ def rollback(inventory: Inventory, progress: Progress) -> Outcome:
             remedy = "to take back a push that has ended, restore the files from git and push again"
             raise InputError(Problem("rollback", None, "no push from this folder is half done", remedy))
         work, kept = Work(inventory, progress), undoing.read(journal)
-        if found := list(_objections(work, kept, journal.had("commit"))):
+        if found := list(_objections(work, journal, kept)):
             return Outcome("refused", found)
         journal.add(journals.beginning(inventory.root, "rollback"))
         return Undo(work, journal, dict(enumerate(kept.stages)), patient=True).whole(kept.lock, [])
 
 
-def _objections(work: Work, kept: undoing.Undoing, touched: set[str]) -> Iterator[Refusal]:
+def _objections(work: Work, journal: Journal, kept: undoing.Undoing) -> Iterator[Refusal]:
     """The way back was proved as the way there, and for the devices as they were then."""
-    inventory = work.inventory
-    now, then = (custody.quarantined(inventory, lock) for lock in (lockfile.read(inventory.root), kept.lock))
-    if hosts := now.keys() - then.keys():
+    inventory, touched = work.inventory, journal.had("commit")
+    now, then = (Custody(inventory, lock).quarantined for lock in (lockfile.read(inventory.root), kept.lock))
+    later = (each.first for each in journals.history(inventory.root, after=journal.number))
+    if hosts := (now.keys() - then.keys()).union(*(x.hosts for x in later if x.action == "quarantine")):
         yield Refusal(f"{listed(hosts)} went into quarantine since, and the old configs might connect it.", _INSTEAD)
         return
     # One that takes a command at a time may have stopped in any state. One that cannot be read is met later.
@@ -110,9 +112,9 @@ class Undo:
             return Outcome("stuck", [*reasons, *stuck], journal.standing())
         now = lockfile.read(inventory.root)
         gave = any(journal.had("commit", stage=number) for number in self._stages if number % 2)
-        handed = custody.handed_over(inventory, old, now) if gave else {}
-        released = custody.released(inventory, old) | handed
-        cut_off = custody.quarantined(inventory, old) | custody.quarantined(inventory, now)
+        before, since = Custody(inventory, old), Custody(inventory, now)
+        handed = custody.handed_over(before, since) if gave else {}
+        released, cut_off = before.released | handed, before.quarantined | since.quarantined
         lock = replace(now, tombstones=old.tombstones | now.tombstones, released=released, quarantined=cut_off)
         if (lock := lock.adopt(old, journal.owners)) != now:
             lockfile.write(inventory.root, lock)

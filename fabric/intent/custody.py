@@ -3,75 +3,111 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from fabric.intent import identity
 from fabric.intent.design import Design, Member, Network, Tenant
+from fabric.intent.identity import Known
 from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.lock import WHOLE, Key, Lock, Quarantine, Release
 
 # After the name of a tenant, as a later one of that name is another.
 REMOVED = " (removed)"
+# After the name of a host that has left the cabling, once another has that name.
+GONE = " (gone)"
 
 
-def _holders(entries: Iterable[tuple[Key, str]]) -> dict[str, Release]:
-    ports: dict[str, set[str]] = defaultdict(set)
-    owners: dict[str, set[str]] = defaultdict(set)
-    parts: dict[str, set[str]] = defaultdict(set)
+def _machines(entries: Iterable[tuple[Key, str]]) -> list[tuple[Known, Release]]:
+    """Each owner's hosts by themselves, as one that has not pushed may still use a name that has moved on."""
+    ports: dict[tuple[str, str], set[str]] = defaultdict(set)
+    parts: set[tuple[str, str]] = set()
     for key, value in entries:
         if key.kind == "port":
-            owners[value].add(key.owner)
-            ports[value].add(key.name)
+            ports[value, key.owner].add(key.name)
         elif key.kind == "gpu":
             host, gpu = key.name.split(" ")
-            (owners if gpu == WHOLE else parts)[host].add(key.owner)
-    return {x: _release(owners[x] - parts[x], parts[x], ports[x]) for x in dict.fromkeys((*owners, *parts))}
+            ports.setdefault((host, key.owner), set())
+            parts |= set() if gpu == WHOLE else {(host, key.owner)}
+    found = []
+    for (host, owner), own in ports.items():
+        release = _release([], [owner], own) if (host, owner) in parts else _release([owner], [], own)
+        found.append((Known(host, release.ports), release))
+    return found
 
 
 def _release(tenants: Iterable[str], sharers: Iterable[str], ports: Iterable[str]) -> Release:
     return Release(tuple(sorted(set(tenants))), tuple(sorted(set(sharers))), tuple(sorted(set(ports))))
 
 
-def _renamed(inventory: Inventory, releases: dict[str, Release]) -> dict[str, Release]:
-    found: dict[str, Release] = {}
-    for old, host in identity.names_now(inventory.cabling, {x: y.ports for x, y in releases.items()}).items():
-        one = releases[old]
-        if other := found.get(host):
-            one = _release(one.tenants + other.tenants, one.sharers + other.sharers, one.ports + other.ports)
-        found[host] = one
-    return found
+def _add(found: dict[str, Release], host: str, one: Release) -> None:
+    """Where two entries meet in one host, neither's record counts."""
+    if other := found.get(host):
+        one = _release(one.tenants + other.tenants, one.sharers + other.sharers, one.ports + other.ports)
+    found[host] = one
 
 
-def holders(inventory: Inventory, lock: Lock) -> dict[str, Release]:
-    """Who has each host by the lock, or is still giving it up."""
-    return _renamed(inventory, _holders(lock.entries()))
+class Custody:
+    """What a lock says of hosts, by the names that the cabling gives them now."""
 
+    def __init__(self, inventory: Inventory, lock: Lock) -> None:
+        self._cabling, self._lock = inventory.cabling, lock
+        self._held, self._retiring = _machines(lock.held.items()), _machines(lock.retiring)
+        kept = [Known(host, x.ports) for each in (lock.released, lock.quarantined) for host, x in each.items()]
+        self._hosts = identity.resolve(self._cabling, [x for x, _ in (*self._held, *self._retiring)], kept)
 
-def names_now(inventory: Inventory, lock: Lock) -> dict[str, str]:
-    return identity.names_now(inventory.cabling, {host: x.ports for host, x in _holders(lock.entries()).items()})
+    def _by_host(self, machines: list[tuple[Known, Release]]) -> dict[str, Release]:
+        found: dict[str, Release] = {}
+        for machine, release in machines:
+            for host in self._hosts[machine] or [machine.name + GONE * (machine.name in self._cabling.hosts)]:
+                _add(found, host, release)
+        return found
 
+    @cached_property
+    def _cabled(self) -> set[str]:
+        return {name for nic in self._cabling.nics() for name in identity.names(nic)}
 
-def _granted(inventory: Inventory, lock: Lock) -> dict[str, Release]:
-    return _renamed(inventory, _holders(lock.held.items()))
+    def _as_cabled(self, machine: Known) -> list[Known]:
+        """One that is gone gives up its name and its switch ports to their new users."""
+        cabling = self._cabling
+        if hosts := self._hosts[machine]:
+            return [Known(host, tuple(sorted(identity.ports(cabling, host)))) for host in hosts]
+        name = machine.name + GONE * (machine.name in cabling.hosts)
+        return [Known(name, tuple(port for port in machine.ports if port not in self._cabled))]
 
+    @cached_property
+    def granted(self) -> dict[str, Release]:
+        return self._by_host(self._held)
 
-def released(inventory: Inventory, lock: Lock) -> dict[str, Release]:
-    return _renamed(inventory, lock.released)
+    @cached_property
+    def holders(self) -> dict[str, Release]:
+        """Who has each host, or is still giving it up, with the ports that were pushed."""
+        return self._by_host([*self._held, *self._retiring])
 
+    @cached_property
+    def released(self) -> dict[str, Release]:
+        found: dict[str, Release] = {}
+        for name, release in self._lock.released.items():
+            for host, ports in self._as_cabled(Known(name, release.ports)):
+                _add(found, host, replace(release, ports=ports))
+        return found
 
-def still_connected(last: Release, holder: Release | None) -> set[str]:
-    """Those of a host's last users from whom no push has taken it."""
-    return {name.removesuffix(REMOVED) for name in last.users}.intersection(holder.users if holder else ())
+    @cached_property
+    def quarantined(self) -> dict[str, Quarantine]:
+        entries = ((each, self._as_cabled(Known(name, each.ports))) for name, each in self._lock.quarantined.items())
+        return {host: replace(each, ports=ports) for each, machines in entries for host, ports in machines}
 
+    @cached_property
+    def last_users(self) -> dict[str, Release]:
+        """Whose data may be on each host."""
+        return self._by_host(self._retiring) | self.granted | self.released
 
-def last_users(inventory: Inventory, lock: Lock) -> dict[str, Release]:
-    """Whose data may be on each host."""
-    return _renamed(inventory, _holders(lock.retiring)) | _granted(inventory, lock) | released(inventory, lock)
+    def old_names(self, hosts: Collection[str]) -> set[str]:
+        return {x.name for x, _ in self._held if not set(self._hosts[x] or [x.name]).isdisjoint(hosts)}
 
-
-def quarantined(inventory: Inventory, lock: Lock) -> dict[str, Quarantine]:
-    """By the names that the hosts have now."""
-    names = identity.names_now(inventory.cabling, {host: each.ports for host, each in lock.quarantined.items()})
-    return {names[host]: each for host, each in lock.quarantined.items()}
+    def still_connected(self, host: str) -> set[str]:
+        """Those of a host's last users from whom no push has taken it."""
+        last, holder = self.last_users[host], self.holders.get(host)
+        return set(last.users).intersection(holder.users) if holder and not last.parked else set()
 
 
 def users(inventory: Inventory, host: str) -> set[str]:
@@ -85,59 +121,66 @@ def waiting(inventory: Inventory, host: str, release: Release) -> set[str]:
     return {name for name in users(inventory, host) if release.lacking and earlier - {name}}
 
 
-def during_push(design: Design, owners: Collection[str], lock: Lock) -> dict[str, Release]:
+def during_push(design: Design, lock: Lock) -> dict[str, Release]:
     """The released hosts, beside the entries of a push that has not given anything yet."""
-    gone = {name: name + REMOVED for name in design.departed if name in owners}
-
-    def named(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(sorted({gone.get(name, name) for name in names}))
-
-    last = last_users(design.written, design.stored).items()
-    found = {host: replace(x, tenants=named(x.tenants), sharers=named(x.sharers)) for host, x in last}
-    return _not_implied(found, _granted(design.written, lock))
+    inventory, cabling = design.written, design.written.cabling
+    granted = Custody(inventory, replace(lock, released={})).granted
+    found = _not_implied(Custody(inventory, design.stored).last_users, granted)
+    cabled = (host for host in found if host in cabling.hosts)
+    return found | {host: replace(found[host], ports=tuple(sorted(identity.ports(cabling, host)))) for host in cabled}
 
 
 def after_push(design: Design, owners: Collection[str], lock: Lock) -> dict[str, Release]:
     """The same, once the owners have taken the hosts that they may. That uses a record up."""
-    inventory, granted = design.written, _granted(design.written, lock)
-    found = dict(lock.released)
+    inventory, found = design.written, dict(lock.released)
+    custody = Custody(inventory, lock)
     for host, release in lock.released.items():
-        if host in design.unsanitised or host not in granted or users(inventory, host).isdisjoint(owners):
+        if host not in custody.granted or users(inventory, host).isdisjoint(owners):
             continue
-        now = found[host] = granted[host]
-        if release.lacking and host not in inventory.whole:
-            found[host] = _release(release.tenants, release.sharers + now.sharers, now.ports)
-    return _not_implied(found, granted)
+        now = custody.granted[host]
+        if host in design.unsanitised:
+            found[host] = replace(release, parked=release.parked or set(custody.holders[host].users) <= set(owners))
+        elif release.lacking and host not in inventory.whole:
+            found[host] = _release(release.tenants, release.sharers + now.sharers, release.ports)
+        else:
+            found[host] = now
+    return _not_implied(found, custody.granted)
 
 
-def handed_over(inventory: Inventory, old: Lock, now: Lock) -> dict[str, Release]:
+def after_removal(lock: Lock, removed: Collection[str]) -> Lock:
+    def named(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted({name + REMOVED * (name in removed) for name in names}))
+
+    released = {
+        host: replace(x, tenants=named(x.tenants), sharers=named(x.sharers)) for host, x in lock.released.items()
+    }
+    return replace(lock, released=released)
+
+
+def handed_over(before: Custody, now: Custody) -> dict[str, Release]:
     """The hosts that a push gave before it was undone. One that was to move while powered off has stayed off."""
-    before, had = last_users(inventory, old), holders(inventory, old)
 
     def stays(host: str, release: Release) -> bool:
-        last = before.get(host)
+        last = before.last_users.get(host)
         if last is None or (last.sanitised and not release.sanitised):
-            return last is not None and bool(still_connected(last, had.get(host)))
-        return {name.removesuffix(REMOVED) for name in release.users} <= {x.removesuffix(REMOVED) for x in last.users}
+            return last is not None and bool(before.still_connected(host))
+        return set(release.users) <= set(last.users)
 
-    return {host: release for host, release in last_users(inventory, now).items() if not stays(host, release)}
+    return {host: release for host, release in now.last_users.items() if not stays(host, release)}
 
 
 def _not_implied(found: dict[str, Release], granted: dict[str, Release]) -> dict[str, Release]:
-    return {
-        host: x
-        for host, x in found.items()
-        if x.sanitised
-        or host not in granted
-        or (x.tenants, x.sharers) != (granted[host].tenants, granted[host].sharers)
-    }
+    def is_implied(host: str, release: Release) -> bool:
+        return host in granted and replace(release, ports=granted[host].ports) == granted[host]
+
+    return {host: release for host, release in found.items() if not is_implied(host, release)}
 
 
 def withhold(design: Design) -> Design:
     """Such a host keeps its addresses and its entries in the lock, and is connected to nothing."""
-    written, cut_off = design.inventory, quarantined(design.inventory, design.stored)
+    written, custody = design.inventory, Custody(design.inventory, design.stored)
+    last, cut_off = custody.last_users, custody.quarantined
     design = replace(design, lock=replace(design.lock, quarantined=cut_off))
-    last = last_users(written, design.stored)
     # A tenant that keeps a part of what it had whole does not lose that to another's wish. That push is refused.
     unsanitised = {x: last[x] for x in last if (kept := waiting(written, x, last[x])) and kept == users(written, x)}
     hosts = unsanitised.keys() | cut_off.keys()

@@ -1,6 +1,8 @@
 """Which host of the cabling is the machine that the lock knows by a name and some ports. Names can be edited."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from fabric.intent.adapters import Hca
 from fabric.intent.cabling import Cabling, Nic
@@ -26,22 +28,59 @@ def is_guid(port: str) -> bool:
     return _GUID in port
 
 
-def names_now(cabling: Cabling, known: Mapping[str, Collection[str]]) -> dict[str, str]:
-    """A host that keeps its name and a port is itself. Else its GUIDs find it, or with none, its switch ports."""
-    now = {host: host for host in known}
-    doubtful = {host: old for host, old in known.items() if old and set(old).isdisjoint(ports(cabling, host))}
-    if not doubtful:
-        return now
-    holder = {_bare(port): host for host in cabling.hosts for port in ports(cabling, host)}
-    for host, old in doubtful.items():
-        guids = [port for port in old if is_guid(port)]
-        found = [holder[port] for port in map(_bare, guids or old) if port in holder]
-        if not guids:
-            found = [] if host in cabling.hosts else [each for each in found if each not in known]
-        now[host] = max(found, key=found.count, default=host)
-    return now
+class Known(NamedTuple):
+    """A machine as the lock has it."""
+
+    name: str
+    ports: tuple[str, ...]
+
+
+def resolve(cabling: Cabling, in_use: Collection[Known], others: Collection[Known]) -> dict[Known, list[str]]:
+    """The hosts that each may be, and none for one that is gone. Weaker signs never take a host from stronger ones."""
+    machines = dict.fromkeys((*in_use, *others))
+    now = {host: set(ports(cabling, host)) for host in {machine.name for machine in machines}}
+    found = {x: [x.name] for x in machines if x.name in cabling.hosts and now[x.name] == set(x.ports)}
+    if len(found) == len(machines):
+        return found
+    signs = _Signs(cabling)
+    rounds = (machines, signs.by_guids), (machines, signs.by_name_and_port), (in_use, signs.by_either)
+    for number, (each, sign) in enumerate((*rounds, (others, signs.by_either))):
+        claims: dict[str, list[Known]] = defaultdict(list)
+        for machine, hosts in found.items() if number else ():
+            for host in hosts:
+                claims[host].append(machine)
+        for machine in (machine for machine in each if not found.get(machine)):
+            found[machine] = [x for x in sign(machine) if all(_may_be_one(machine, other) for other in claims[x])]
+    return found
+
+
+def _may_be_one(one: Known, other: Known) -> bool:
+    return one.name == other.name or not set(one.ports).isdisjoint(other.ports)
+
+
+class _Signs:
+    def __init__(self, cabling: Cabling) -> None:
+        self._hosts = cabling.hosts
+        self._holder = {_bare(port): host for host in cabling.hosts for port in ports(cabling, host)}
+        self._guids = Counter(host for port, host in self._holder.items() if port.startswith("0x"))
+
+    def _holders(self, wanted: Iterable[str]) -> Counter[str]:
+        return Counter(self._holder[port] for port in map(_bare, wanted) if port in self._holder)
+
+    def by_guids(self, machine: Known) -> list[str]:
+        """One adapter of many that is put into another host does not make that host this machine."""
+        guids = list(filter(is_guid, machine.ports))
+        return [host for host, count in self._holders(guids).items() if 2 * count >= min(len(guids), self._guids[host])]
+
+    def by_name_and_port(self, machine: Known) -> list[str]:
+        return [machine.name] * (machine.name in self._holders(machine.ports))
+
+    def by_either(self, machine: Known) -> list[str]:
+        if machine.name in self._hosts:
+            return [machine.name]
+        return [] if any(map(is_guid, machine.ports)) else list(self._holders(machine.ports))
 
 
 def _bare(port: str) -> str:
     """A GUID is the same on any fabric."""
-    return port.rpartition(_GUID)[2]
+    return port.rpartition(" ")[2] if is_guid(port) else port

@@ -106,7 +106,7 @@ class Directory:
     @cached_property
     def used(self) -> set[str]:
         """The hosts that a tenant has had whole, and that are not sanitised."""
-        last = custody.last_users(self.design.written, self.design.stored)
+        last = custody.Custody(self.design.written, self.design.stored).last_users
         return {host for host, release in last.items() if release.tenants and release.lacking}
 
     @cached_property

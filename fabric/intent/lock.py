@@ -85,6 +85,8 @@ class Release:
     sharers: tuple[str, ...] = ()
     ports: tuple[str, ...] = ()
     sanitised: dict[Chore, Note] = field(default_factory=dict)
+    # A push has cut it off, though the lock has it as a tenant's that waits for it.
+    parked: bool = False
 
     @property
     def users(self) -> list[str]:

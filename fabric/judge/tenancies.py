@@ -28,8 +28,8 @@ class ByIntent:
                 x for each in network.members if each.nic.host not in inventory.whole for x in each.nic.cables
             ):
                 self._on_host[cable.host].add((network.vlans.get(cable.device, 0), name))
-        self._cut = custody.quarantined(inventory, design.lock)
-        holders = custody.holders(design.written, design.stored) if self._cut else {}
+        self._cut = design.lock.quarantined
+        holders = custody.Custody(design.written, design.stored).holders if self._cut else {}
         self._had = design.written.whole | {host: self._party(x.tenants[0]) for host, x in holders.items() if x.tenants}
 
     def _party(self, owner: str) -> str:
