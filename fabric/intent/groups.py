@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fabric import platforms
 from fabric.errors import Problem, suggest
 from fabric.intent import design, schema
+from fabric.intent.cabling import ARRAY_ROLE
 from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.layout import GATEWAY, Layout
 from fabric.model.packets import TCP, UDP
@@ -79,7 +80,8 @@ def check(inventory: Inventory, owner: Owner, layouts: list[Layout]) -> Iterator
             cause = f"{ways['contracts']} uses contracts, and fabctl knows none that tells a ping from its answer"
             yield problem(("allow", index, "ping"), cause, "remove `ping`, and allow a TCP port to test with")
         group_of = {host: name for name, group in spec.groups.items() for host in group.hosts}
-        for layout in (x for x in layouts if x.kind == "storage" and len({group_of.get(y.host) for y in x.nics}) > 1):
+        lanes = ((x, {group_of.get(y.host) for y in x.nics if y.role != ARRAY_ROLE}) for x in layouts)
+        for layout in (x for x, groups in lanes if x.kind == "storage" and len(groups) > 1):
             cause = f"{ways['contracts']} enforces groups inside a VRF, and the storage lane {layout.name} is in none"
             yield problem(layout.location, cause, "make it `kind: data`, or give it to the hosts of one group")
 
