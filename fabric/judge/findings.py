@@ -83,6 +83,9 @@ class Finding:
     def bears_on(self, plane: str) -> bool:
         if self.plane is None:
             return self.verdict == "unproven"
+        # What may get into a segment may get to the SVMs on it. A path that is shown has a finding on each plane.
+        if (self.plane, plane) == ("l2", "storage"):
+            return self.verdict == "unproven"
         # A shared segment carries both families, through link-local addresses if no other way.
         return self.plane == plane or (self.plane == "l2" and plane in PLANES)
 
