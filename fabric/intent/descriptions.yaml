@@ -19,6 +19,7 @@ asn: The AS number of the switch's BGP process.
 router_id: The router ID of the switch's BGP process.
 mlag_peer: The other switch of an MLAG pair.
 fabric: The InfiniBand fabric that this subnet manager runs.
+boot_svm: An SVM of this array that tenants may share, to boot from. fabctl only adds interfaces to it.
 pkey_capacity: How many P_Keys a port can hold.
 Device.gpus: How many GPUs the server has.
 isolation: What keeps the tenants of a shared server apart.
@@ -48,6 +49,11 @@ uses: The shared services that the tenant reaches.
 gateway: The trusted way out, a host whose ports have the role gateway.
 groups: Security groups. Between two of them, only what a rule allows passes.
 allow: Rules between groups, and toward services.
+storage: The array that gives the tenant an SVM of its own, on its storage networks.
+array: A device of fabric.yaml whose platform is a storage array.
+svm: The SVM's name. The default is svm_ and the tenant's. Only one that is named here is taken over.
+Storage.networks: The storage networks that the SVM serves. The default is all but that for booting.
+boot: The storage network that leads to the array's boot_svm.
 guards: Drop forged sources and router advertisements on host ports. On with groups or rules.
 from: One group or a list. The default is the whole tenant.
 to: Groups, or services that the tenant uses.
