@@ -7,12 +7,13 @@ from contextlib import suppress
 from importlib.resources import files
 
 from fabric.analysis.parties import UNDERLAY
-from fabric.intent import kubernetes
+from fabric.intent import kubernetes, storage
 from fabric.intent.design import Design, Tenant
 from fabric.judge.findings import Report
 from fabric.model import facts as f
 from fabric.model.device import Device
 from fabric.model.ip import Prefix, parse_prefix
+from fabric.model.storage import space_of
 from fabric.model.subnet import FULL, Member, guid_text, key_text
 
 WITHHELD = "[withheld]"
@@ -76,6 +77,10 @@ class Belongings:
             serving = [name for name, manager in inventory.managers.items() if manager.fabric in fabrics]
             for name in (*serving, *(link.domain for link in tenant.links), *(inventory.servers.keys() & hosts)):
                 self._on.setdefault(name, set())
+        for lane in (lane for lane in storage.lanes(design) if lane.tenant in self.tenants):
+            self._words.update((lane.svm, space_of(lane.svm)))
+            ports = (f"{member.nic.name}-{lane.tag(member.nic)}" for member in lane.members)
+            self._on[lane.array].update(port.lower() for port in ports)
         self._words = {word.lower() for word in self._words}
 
     def _add_audited(self, device: Device) -> None:

@@ -42,6 +42,7 @@ _MESSAGES = {
     "left-over": "Something that was given up is still kept on {plane}, as fabctl deletes no data.",
 }
 _ON_A_PLANE = {
+    ("policy", "storage"): "The storage of {sender} is open, or routed, beyond what the intent allows.",
     ("policy", cluster.PLANE): "The cluster does not confine {sender} as the intent asks.",
     ("tenancy", cluster.PLANE): "A control plane is shared, which only the enterprise posture allows.",
 }
