@@ -6,14 +6,11 @@ import re
 import pytest
 
 import fabric
-from fabric.model.device import Capture
-from fabric.platforms import parser
 from fabric.platforms.ontap.driver import OntapDriver
 from tests.support import ontap, storage
 from tests.support.gpus import quoted, refusal
 from tests.support.site import rules, summary
-
-SECRET = "Svm-HIDDEN-7"
+from tests.support.storage import SECRET, facts, remove
 
 
 @pytest.fixture
@@ -21,25 +18,14 @@ def real(tmp_path, monkeypatch, request):
     return storage.with_loopback(storage.filer(tmp_path), monkeypatch, request)
 
 
-def facts(site):
-    return {
-        name: parser("ontap").parse("", "", Capture(x)).facts.keys() if name == "nas1" else x
-        for name, x in site.configs().items()
-    }
-
-
 def add_volume(site):
     site.server.add(ontap.VOLUMES, name="models", svm={"name": "svm_acme"}, is_svm_root=False)
-
-
-def remove(site, tenant="acme"):
-    (site.root / f"tenants/{tenant}.yaml").unlink(missing_ok=True)
-    return fabric.push(site.plan(tenant))
 
 
 def test_a_push_over_tls_in_small_pages_and_its_snapshot(tmp_path, monkeypatch, request):
     site = storage.with_loopback(storage.filer(tmp_path), monkeypatch, request, tls=True)
     monkeypatch.setenv("FABCTL_SVM_PASSWORD_SVM_ACME", SECRET)
+    site.server.one(ontap.SVMS, {"name": "infra"})["comment"] = "the key is HIDDEN"
 
     said = site.run("push", "--all", "--yes").output + site.run("collect", "--out", tmp_path / "saved").output
 
@@ -55,24 +41,7 @@ def test_a_push_over_tls_in_small_pages_and_its_snapshot(tmp_path, monkeypatch, 
     assert ("policy", "acme", "acme", "storage") in summary(site.verify())
 
 
-def test_each_request_of_a_push_and_of_a_removal_fails_in_turn(real, monkeypatch):
-    monkeypatch.setenv("FABCTL_SVM_PASSWORD_SVM_ACME", SECRET)
-    server = real.server
-    for change in (lambda: fabric.push(real.plan("acme")), lambda: remove(real)):
-        before, number = facts(real), 1
-        while True:
-            server.failing = [len(server.writes) + number]
-            if (outcome := change()).ok:
-                break
-            assert (outcome.status, facts(real)) == ("undone", before), outcome.reasons
-            assert re.search("internal error|was not made", outcome.reasons[0].cause)
-            assert "HIDDEN" not in repr(outcome.reasons)
-            number += 1
-        assert number > 10
-    assert ([x["name"] for x in server.tables[ontap.SVMS]], len(server.tables[ontap.PORTS])) == (["infra"], 4)
-
-
-@pytest.mark.parametrize("done", [2, 5, 8, 11])
+@pytest.mark.parametrize("done", [6])
 @pytest.mark.parametrize("ending", ["rollback", "push"])
 def test_an_array_that_dies_halfway_is_rolled_back_or_finished(real, done, ending):
     before, real.server.failing = facts(real), range(done + 1, 999)
@@ -88,6 +57,7 @@ def test_an_array_that_dies_halfway_is_rolled_back_or_finished(real, done, endin
 def test_a_removal_that_is_undone_brings_back_the_same_svm_and_password(real):
     real.push("acme")
     add_volume(real)
+    real.server.one(ontap.SVMS, {"name": "svm_acme"})["comment"] = "ticket 7"
     rule = {
         "clients": [{"match": str(real.network("acme", "nfs").prefixes[4])}],
         "ro_rule": ["krb5"],
@@ -102,11 +72,39 @@ def test_a_removal_that_is_undone_brings_back_the_same_svm_and_password(real):
     assert remove(real).status == "undone"
 
     assert [real.server.tables[path] for path in (ontap.SVMS, ontap.ACCOUNTS, ontap.POLICIES)] == kept
-    assert "nas1 keeps svm_acme, with 1 volume" in remove(real).remains[0].cause
-    assert real.server.one(ontap.SVMS, {"name": "svm_acme"})["state"] == "stopped"
+    assert remove(real).ok
+    svm = real.server.one(ontap.SVMS, {"name": "svm_acme"})
+    assert (svm["state"], svm["comment"]) == ("stopped", "left over: fabctl gives this SVM to no tenant; ticket 7")
 
 
-@pytest.mark.parametrize("data", ["a late volume", "the recovery queue", "a file in the root"])
+def test_a_rollback_deletes_no_data_that_came_since(real):
+    real.server.failing = range(12, 999)
+    assert fabric.push(real.plan("acme")).status == "stuck"
+    real.server.failing = ()
+    add_volume(real)
+
+    result = real.run("rollback", "--yes")
+
+    assert (result.exit_code, "fabctl deletes none" in " ".join(result.output.split())) == (1, True)
+    real.push("acme")
+    assert (real.verify("acme").findings, len(real.server.find(ontap.VOLUMES, {"name": "models"}))) == ([], 1)
+
+
+def test_what_another_tenant_changes_during_a_push_stays(real):
+    real.push("globex")
+    rule = {"clients": [{"match": str(real.network("globex", "nfs").prefixes[4])}], "ro_rule": ["sys"]}
+    policy = {"name": "own", "svm": {"name": "svm_globex"}, "rules": [rule | {"rw_rule": ["sys"]}]}
+    real.server.after_write = lambda: (
+        real.server.find(ontap.POLICIES, {"name": "own"}) or real.server.post(ontap.POLICIES, policy)
+    )
+
+    assert fabric.push(real.plan("acme")).status == "stuck"
+
+    real.push("acme")
+    assert (real.verify().findings, len(real.server.one(ontap.POLICIES, {"name": "own"})["rules"])) == ([], 1)
+
+
+@pytest.mark.parametrize("data", ["a late volume", "the recovery queue", "a file in the root", "an unlisted root"])
 def test_no_svm_with_data_is_deleted(real, monkeypatch, data):
     real.push("acme")
     if data == "a late volume":
@@ -120,12 +118,17 @@ def test_no_svm_with_data_is_deleted(real, monkeypatch, data):
         monkeypatch.setattr(OntapDriver, "_find", late)
     elif data == "the recovery queue":
         real.server.one(ontap.SVMS, {"name": "svm_acme"})["number_of_volumes_in_recovery_queue"] = 1
-    else:
+    elif data == "a file in the root":
         real.server.files.append("weights.bin")
+    else:
+        real.server.tamper = lambda path, answer: {} if "/files/" in path else answer
 
-    outcome = remove(real)
+    # What came after the plan undoes the push, and the next plan knows of it.
+    assert data != "a late volume" or remove(real).status == "undone"
+    assert remove(real).status == "pushed"
 
-    assert outcome.reasons or outcome.remains
+    assert "left-over" in {x.rule for x in real.verify().findings}
+    assert real.server.find(ontap.LIFS, {"svm.name": "svm_acme"}) == []
     assert [path for method, path in real.server.writes if method == "DELETE" and re.match("svm|storage", path)] == []
 
 

@@ -32,12 +32,18 @@ def site(_pushed, tmp_path):
     return Site(shutil.copytree(_pushed, tmp_path / "site"))
 
 
-@pytest.fixture
-def booting(site):
+@pytest.fixture(scope="module")
+def _booting(tmp_path_factory):
+    site = storage.filer(tmp_path_factory.mktemp("booting"))
     site.write("tenants/acme.yaml", f"hosts: h[1-2]\n{BOOTING}")
     site.write("tenants/globex.yaml", f"hosts: h[3-4]\n{BOOTING}")
     site.push()
-    return site
+    return site.root
+
+
+@pytest.fixture
+def booting(_booting, tmp_path):
+    return Site(shutil.copytree(_booting, tmp_path / "site"))
 
 
 def tag(site, tenant, network="nfs"):
@@ -56,8 +62,19 @@ def names(site, path):
     return sorted(row["name"] for row in tables(site)[f"/{path}"])
 
 
+def explained(site, one, other):
+    """The verdict, and for each sender the answer on storage."""
+    found = json.loads(site.run("explain", one, other, "--json").stdout)
+    ways = (x for x in found["directions"] if x["plane"] == "storage")
+    return found["verdict"], {x["from"]: (x["answer"], x["verdict"]) for x in ways}
+
+
 def add_volume(site, svm="svm_acme"):
     edit_record(site, ontap.VOLUMES, None, {"name": "models", "svm": {"name": svm}, "is_svm_root": False})
+
+
+def tables_after(plan, stage):
+    return json.loads(plan.stages[stage]["nas1"].config_after)
 
 
 def is_mended(site, *tenants):
@@ -179,6 +196,37 @@ def test_an_export_that_is_open_beyond_its_tenant(site, policy, client):
     }
 
 
+@pytest.mark.parametrize("policy", ["data", "own"])
+def test_closing_an_export_costs_its_tenant_no_mount_and_gives_it_no_right(site, policy):
+    own, rw = str(prefix(site, "acme")), "sys" if policy == "data" else "never"
+    later = f" clients={own} ro=sys rw=sys root=none protocols=nfs"
+    by_hand(site, "nas1", export("svm_acme", policy, "0.0.0.0/0", rw=rw) + later * (policy == "own"))
+
+    policies = tables_after(site.plan("acme"), 0)[f"/{ontap.POLICIES}"]
+
+    first = next(x["rules"][0] for x in policies if (x["name"], x["svm"]["name"]) == (policy, "svm_acme"))
+    assert ({"match": own} in first["clients"], first["rw_rule"]) == (True, [rw])
+
+
+def test_another_svm_in_a_tenants_ipspace(site):
+    by_hand(site, "nas1", "add svm other svm_acme_ips")
+
+    assert "shares its IPspace with other" in quoted(site.verify(), "policy")
+
+
+def test_a_host_in_anothers_lane_reaches_its_storage(site):
+    site.configure("leaf1", "interface Ethernet3", f"switchport trunk allowed vlan add {tag(site, 'acme', 'front')}")
+    assert site.verify().planes["storage"] == "pass"
+
+    site.configure("leaf1", "interface Ethernet3", f"switchport trunk allowed vlan add {tag(site, 'acme')}")
+
+    report = site.verify()
+    assert leaks(report) == both_ways("l2") | {("globex", "acme", "storage")}
+    assert "svm_acme listens there" in quoted(report)
+    assert explained(site, "h3", "h1") == ("fail", {"h3": ("can", "fail"), "h1": ("can", "fail")})
+    assert is_mended(site, "globex")
+
+
 def test_a_tenant_may_have_policies_of_its_own_and_may_refuse_anyone(site):
     by_hand(
         site,
@@ -242,6 +290,7 @@ def test_what_is_lacking_is_missing(site, commands, said):
             (ontap.SVMS, {"name": "svm_acme"}, {x: {"enabled": True}}, "serves")
             for x in ("cifs", "s3", "iscsi", "nvme", "fcp")
         ),
+        (ontap.LIFS, {"svm.name": "svm_acme"}, {"services": ["data_nfs", "data_nvme_tcp"]}, "service data_nvme_tcp"),
         (ontap.SVMS, {"name": "infra"}, {"subtype": "dp_destination"}, "subtype"),
         (ontap.PEERS, None, {"svm": {"name": "svm_acme"}, "peer": {"svm": {"name": "svm_globex"}}}, "is a peer"),
         (ontap.VOLUMES, None, {"name": "v", "svm": {"name": "infra"}, "clone": {"parent_svm": {"name": "x"}}}, "clone"),
@@ -304,14 +353,28 @@ def test_what_one_may_write_to_the_boot_svm_no_other_may_read(booting):
     by_hand(booting, "nas1", export("infra", "images", acme) + f" clients={globex} ro=sys rw=never root= protocols=nfs")
     assert leaks(booting.verify()) == {("acme", "globex", "storage")}
 
-    by_hand(booting, "nas1", export("infra", "images", "0.0.0.0/0", rw="never"))
-    assert (leaks(booting.verify()), OPEN in summary(booting.verify())) == (set(), True)
+    assert explained(booting, "h1", "h3") == ("fail", {"h1": ("can", "fail"), "h3": ("cannot", "pass")})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        export("infra", "images", "::/0", rw="never"),
+        export("infra", "images", "0.0.0.0/1", "128.0.0.0/1", rw="never"),
+        "add route infra ::/0 fe80::1",
+    ],
+)
+def test_the_boot_svm_is_neither_open_nor_routed(booting, command):
+    by_hand(booting, "nas1", command)
+
+    assert summary(booting.verify()) == {OPEN, ("policy", "globex", "globex", "storage")}
 
 
 def test_the_boot_svm_takes_no_logins_from_a_lane(booting):
     edit_record(booting, ontap.LIFS, {"svm.name": "infra"}, {"services": ["data_nfs", "management_ssh"]})
 
     assert leaks(booting.verify()) == {("acme", NO_ONE, "storage")}
+    assert explained(booting, "h1", "nas1")[0] == "fail"
 
 
 def test_removal_keeps_data_and_gives_it_to_no_later_tenant(site):
@@ -321,32 +384,78 @@ def test_removal_keeps_data_and_gives_it_to_no_later_tenant(site):
 
     result = site.run("push", "--tenant", "acme", "--remove")
 
-    assert (result.exit_code, "NOT CLEAR" in result.stdout, "with 1 volume: models" in result.stdout) == (1, True, True)
+    assert result.exit_code == 0
+    assert all(x in result.stdout for x in ("but for its data", "KEPT", "with 1 volume: models"))
     assert {x["svm"]["name"] for x in tables(site)[f"/{ontap.LIFS}"]} == {"svm_globex"}
+    assert [x["locked"] for x in tables(site)[f"/{ontap.ACCOUNTS}"]] == [True, False]
     assert "models" in names(site, ontap.VOLUMES)
-    assert [x.rule for x in site.verify().findings] == ["left-over"]
+    assert ([x.rule for x in site.verify().findings], site.plan().changed, refusal(site)) == (["left-over"], [], "")
     for later, text in (("acme", written), ("initech", f"hosts: h5\n{NFS}storage: {{array: nas1, svm: svm_acme}}")):
         site.write(f"tenants/{later}.yaml", text)
         assert "marked as left over" in refusal(site, later)
         (site.root / f"tenants/{later}.yaml").unlink()
 
-    held = tables(site)
-    for path in (ontap.SVMS, ontap.VOLUMES, ontap.POLICIES):
-        held[f"/{path}"] = [x for x in held[f"/{path}"] if "svm_acme" not in (x["name"], ontap.value_of(x, "svm.name"))]
-    site.write(twin("nas1"), json.dumps(held))
-    assert "REMOVED" in site.run("push", "--tenant", "acme", "--remove").stdout
-    assert "svm_acme_ips" not in names(site, ontap.SPACES)
 
-
-def test_an_svm_that_is_renamed_is_kept_and_ends_the_removal(site):
+def test_storage_that_is_dropped_by_mistake_comes_back_as_the_refusal_says(site):
     add_volume(site)
-    (site.root / "tenants/acme.yaml").unlink()
-    assert fabric.push(site.plan("acme")).remains
+    site.edit("tenants/acme.yaml", "storage: nas1", "# storage")
+    assert "KEPT" in site.run("push", "--tenant", "acme").stdout
+    site.edit("tenants/acme.yaml", "# storage", "storage: nas1")
+    assert "clear the SVM's comment and write `svm: svm_acme`" in refusal(site, "acme")
 
+    edit_record(site, ontap.SVMS, {"name": "svm_acme"}, {"comment": ""})
+    site.edit("tenants/acme.yaml", "storage: nas1", "storage: {array: nas1, svm: svm_acme}")
+
+    assert is_mended(site, "acme") and "models" in names(site, ontap.VOLUMES)
+
+
+def test_an_svm_that_was_renamed_keeps_what_the_operator_gave_it(site):
+    add_volume(site)
     site.write(twin("nas1"), site.configs()["nas1"].replace('"svm_acme"', '"archive"'))
+    edit_record(site, ontap.PORTS, None, {"name": "e0d", "node": {"name": "n1"}, "type": "physical"})
+    port = "add domain svm_acme_ips copy 1500", "add port n1 e0d 7 svm_acme_ips copy"
+    by_hand(site, "nas1", *port, "add interface archive copy 192.0.2.9/24 n1 e0d-7 fabctl up")
+    written = site.read("tenants/acme.yaml")
+    (site.root / "tenants/acme.yaml").unlink()
+
     site.push("acme")
 
-    assert ([x.rule for x in site.verify().findings], site.load().departed) == (["left-over"], set())
+    assert [x["name"] for x in tables(site)[f"/{ontap.LIFS}"] if x["svm"]["name"] == "archive"] == ["copy"]
+    site.write("tenants/acme.yaml", written)
+    assert "its IPspace svm_acme_ips is in use, by archive and copy" in refusal(site, "acme")
+
+
+def test_a_removal_is_not_clear_while_the_boot_svm_exports_to_its_addresses(booting):
+    by_hand(booting, "nas1", export("infra", "scratch", prefix(booting, "acme", "pxe")))
+    (booting.root / "tenants/acme.yaml").unlink()
+
+    assert "which another would inherit" in fabric.push(booting.plan("acme")).remains[0].cause
+
+    by_hand(booting, "nas1", "remove export infra scratch")
+    assert is_mended(booting, "acme") and not booting.load().departed
+
+
+@pytest.mark.parametrize("tenants", [["acme"], []])
+def test_no_push_cuts_off_what_others_serve_over_the_arrays_ports(site, tenants):
+    port = "add domain Default vms 1500", "add port n1 e0c 77 Default vms"
+    by_hand(site, "nas1", *port, "add interface infra vms 192.0.2.9/24 n1 e0c-77 default-data-files up")
+    assert refusal(site, *tenants) == ""
+
+    site.configure("leaf1", "vlan 77", "interface Ethernet10", "switchport trunk allowed vlan add 77")
+
+    assert "This would cut off infra on nas1" in refusal(site, *tenants)
+
+
+def test_two_tenants_change_their_vlans_in_one_push(site):
+    site.edit("tenants/acme.yaml", "kind: storage", "kind: storage, vlan: 500")
+    site.edit("tenants/globex.yaml", "kind: storage", "kind: storage, vlan: 501")
+    site.push()
+    site.edit("tenants/acme.yaml", "500", "502")
+
+    plan = site.plan("acme")
+
+    assert not [x for x in tables_after(plan, 0)[f"/{ontap.LIFS}"] if x["svm"]["name"] == "svm_acme"]
+    assert is_mended(site, "acme") and "allowed vlan 501-502\n" in trunk(site)
 
 
 def test_an_svm_is_taken_over_only_by_name_and_from_no_one(site):
@@ -384,6 +493,87 @@ def test_hosts_move_and_go_into_quarantine_with_no_change_to_the_array(site):
     )
 
 
+def test_explain_says_who_shares_an_svm(booting):
+    joined, apart = ("can", "pass"), ("cannot", "pass")
+    booting.append("tenants/acme.yaml", "groups: {train: h1, serve: h2}\n")
+    booting.push("acme")
+
+    assert explained(booting, "h1", "h2") == ("pass", {"h1": joined, "h2": joined})
+    assert explained(booting, "h1", "h3") == ("pass", {"h1": apart, "h3": apart})
+    assert explained(booting, "h1", "nas1") == ("pass", {"h1": joined, "nas1": joined})
+    assert explained(booting, "h5", "nas1") == ("pass", {"h5": apart, "nas1": apart})
+    booting.configure("leaf1", "interface Ethernet1", f"switchport trunk allowed vlan remove {tag(booting, 'acme')}")
+    assert explained(booting, "h1", "h2")[1]["h1"] == ("cannot", "fail")
+    booting.write(twin("nas1"), "{")
+    assert explained(booting, "h3", "h5")[1]["h3"] == ("unproven", "unproven")
+
+
+def test_show_says_where_to_mount(booting):
+    lanes = json.loads(booting.run("show", "--json").stdout)["tenants"]["acme"]["storage"]
+
+    assert [(x["network"], x["svm"], x["boot"]) for x in lanes] == [("nfs", "svm_acme", False), ("pxe", "infra", True)]
+    held = {x["ip"]["address"] for x in tables(booting)[f"/{ontap.LIFS}"] if x["svm"]["name"] == "svm_acme"}
+    assert {*lanes[0]["ipv4"], *lanes[0]["ipv6"]} == held
+    assert "infra (shared, to boot)" in booting.run("show", "--tenant", "acme").stdout
+
+
+def test_each_format_has_the_plane_and_a_tenants_own_report_names_no_other(site):
+    site.edit("tenants/globex.yaml", "storage: nas1", "storage: {array: nas1, svm: vault}")
+    site.push("globex")
+    theirs, port = site.network("globex", "nfs"), f"e0c-{tag(site, 'acme')}"
+    home = {"home_node": {"name": "n1"}, "home_port": {"name": port}}
+    edit_record(site, ontap.LIFS, {"svm.name": "vault"}, {"location": home})
+    add_volume(site, "vault")
+    by_hand(site, "nas1", export("svm_acme", "own", theirs.prefixes[4]))
+    files = {flag: site.root / f"report.{flag}" for flag in ("html", "junit", "prometheus")}
+    flags = [word for flag, file in files.items() for word in (f"--{flag}", file)]
+
+    said = site.run("verify", "--tenant", "acme", "--hand-over", "--full", *flags).stdout
+
+    texts = [said, *(file.read_text() for file in files.values())]
+    secrets = "globex", "vault", "models", str(theirs.evpn.vni), f"e0c-{tag(site, 'globex')}", "10.128.3."
+    assert [word for word in secrets for text in texts if word in text] == []
+    assert str(theirs.prefixes[4]) == "10.128.3.0/24" and all("storage" in text.lower() for text in texts)
+    assert ("storage fail" in said, f"port n1/{port} is in" in said, "of svm_acme on nas1" in said) == (True,) * 3
+
+
+def test_a_saved_plan_outlasts_a_new_volume_but_no_new_export(site):
+    site.edit("tenants/acme.yaml", "kind: storage", "kind: storage, ipv6: none")
+    assert site.run("plan", "--tenant", "acme", "--out", file := site.root / "plan.json").exit_code == 0
+    add_volume(site)
+    by_hand(site, "nas1", export("svm_globex", "own", prefix(site, "globex")))
+    assert site.run("push", "--plan", file).exit_code == 1
+
+    by_hand(site, "nas1", "remove export svm_globex own")
+
+    assert (site.run("push", "--plan", file).exit_code, site.verify().findings) == (0, [])
+
+
+def test_a_bond_to_two_leaves(fresh):
+    fresh.edit("fabric.yaml", "asn: 65101,", "asn: 65101, mlag_peer: leaf2,")
+    fresh.edit("fabric.yaml", "asn: 65102,", "asn: 65102, mlag_peer: leaf1,")
+    rows = [x for x in fresh.read("cabling.csv").splitlines()[1:] if not x.startswith("nas1")]
+    rows += (f"nas1,n1/a0a,array,leaf{n},Ethernet10,Port-Channel10" for n in (1, 2))
+    fresh.write("cabling.csv", "\n".join(["host,nic,role,device,port,bond", *rows]) + "\n")
+
+    assert is_mended(fresh) and f"a0a-{tag(fresh, 'acme')}" in names(fresh, ontap.PORTS)
+    fresh.configure(
+        "leaf2",
+        "interface Port-Channel10",
+        f"switchport trunk native vlan {tag(fresh, 'acme')}",
+        "no switchport trunk native vlan tag",
+    )
+    assert fresh.verify().verdict == "fail"
+
+
+def test_an_audit_doubts_one_svm_on_two_tags_of_a_port(site):
+    lan = f"fabctl_{site.network('acme', 'nfs').evpn.vni}"
+    by_hand(site, "nas1", f"add port n1 e0c 7 svm_acme_ips {lan}")
+    site.write("flat/nas1.cfg", site.configs()["nas1"])
+
+    assert rules(fabric.audit(site.root / "flat")) == {"shared-port"}
+
+
 def test_an_audit_takes_svms_for_tenants(site):
     def audited():
         site.write("flat/nas1.cfg", site.configs()["nas1"])
@@ -411,6 +601,8 @@ def test_an_audit_takes_svms_for_tenants(site):
         ("tenants/acme.yaml", "nas1", "{array: nas1, svm: 'a b'}", "5: storage.svm: 'a b' is not the name"),
         ("tenants/acme.yaml", "nas1", "{array: nas1, svm: infra}", "5: the SVM infra of nas1 is already for booting"),
         ("tenants/globex.yaml", "nas1", "{array: nas1, svm: svm_acme}", "5: the SVM svm_acme of nas1 is already"),
+        ("tenants/globex.yaml", "nas1", "{array: nas1, svm: svm_acme_ips}", "5: the SVM svm_acme_ips of nas1 is"),
+        ("tenants/globex.yaml", "nas1", "{array: nas1, svm: svm-acme}", "5: the variable FABCTL_SVM_PASSWORD_SVM_ACME"),
         ("tenants/acme.yaml", "nas1", "{array: nas1, networks: front}", "5: acme has no tagged storage network"),
         ("tenants/acme.yaml", "nas1", "{array: nas1, networks: nfs, boot: nfs}", "5: nfs cannot lead to two"),
         ("tenants/acme.yaml", NFS, "", "2: acme has no storage lane"),

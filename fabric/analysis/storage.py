@@ -1,15 +1,18 @@
-"""Who reaches whose SVM. The Ethernet analysis shows that a tag on an array's port is its party's alone."""
+"""Who reaches whose SVM."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import permutations, product
 from typing import NamedTuple
 
 from fabric.analysis.flows import Flows
+from fabric.analysis.network import Network
 from fabric.analysis.parties import STRANGER, UNASSIGNED, Occupant, Parties
-from fabric.analysis.spread import Hop, Path
+from fabric.analysis.reach import Reach
+from fabric.analysis.spread import Hop, Path, Spread
+from fabric.analysis.switch import Lane, Node
 from fabric.model import storage as s
-from fabric.model.device import Device
+from fabric.model.device import Device, Port
 from fabric.model.ip import Prefix
 
 MAY_WRITE = "may write"
@@ -40,6 +43,32 @@ def doors(device: Device) -> Iterator[Door]:
         own = [jacks[place] for place in (lif.home, lif.at) if place and place in jacks]
         spare = (other for jack in own for other in lans.get((jack.space, jack.lan), ()))
         yield from (Door(lif, jack) for jack in dict.fromkeys((*own, *spare)))
+
+
+def lanes_to(network: Network, port: Port) -> list[Lane]:
+    """What a switch port really carries."""
+    switch = network.switches.get(port.device)
+    return [lane for name in switch.carriers(port.name) for lane in switch.lanes[name]] if switch else []
+
+
+def entrances(network: Network, device: Device, cables: Iterable[tuple[str, Port]]) -> Iterator[tuple[Door, Lane]]:
+    """Each door with the lanes that lead to it. `cables` has the array's ports, each with a switch port."""
+    lanes: dict[tuple[str, int], list[Lane]] = defaultdict(list)
+    for nic, port in cables:
+        for lane in lanes_to(network, port):
+            lanes[nic, lane.tag or 0].append(lane)
+    return ((door, lane) for door in doors(device) for lane in lanes.get((door.jack.nic, door.jack.tag), ()))
+
+
+def add_intruders(flows: Flows, reach: Reach, device: Device, door: Door, lane: Lane, owner: str) -> None:
+    """Whoever gets frames into a tenant's lane is at the door of its SVM."""
+
+    def path(sender: int, _: int) -> Path:
+        seeds = [(x.node, sender, x.hop) for x in reach.parties.attachments if x.party == sender]
+        hops = Spread[Node, Hop](seeds, reach.network.segments.forward).trace(lane.node, sender)
+        return *hops, Hop(f"the port to {device.name}", lane.sources), *through(device, door, f"a lane of {owner}")
+
+    flows.add(reach.speakers(lane.node), reach.parties.bit[owner], path)
 
 
 def through(device: Device, door: Door, label: str) -> Path:

@@ -13,13 +13,9 @@ from fabric.model import storage as s
 from fabric.model.device import Device, Facts, Source, of_kind
 from fabric.model.facts import Fact
 from fabric.model.ip import Prefix
+from fabric.model.storage import space_of
 
 _SYS, _NFS = ("sys",), ("nfs",)
-
-
-def space_of(svm: str) -> str:
-    """An IPspace brings a system SVM of its own name, so it cannot have that of its data SVM."""
-    return f"{svm}_ips"
 
 
 def _lan_of(vni: object) -> str:
@@ -70,11 +66,19 @@ def _server(svm: str, lanes: list[Lane]) -> Iterator[Fact]:
 
 
 def _limited(rules: Iterable[s.Rule], own: list[Prefix]) -> Iterator[s.Rule]:
-    """Without the clients that lie outside. A name is not understood, so it stays for whoever vouches for it."""
+    """Each of the tenant's hosts meets the rule that it met before, and no other client is admitted."""
+
+    def narrowed(client: str) -> list[str]:
+        # A name is not understood, so it stays for whoever vouches for it.
+        if (prefix := s.client_prefix(client)) is None or s.is_inside(prefix, own):
+            return [client]
+        return [str(each) for each in own if prefix.covers(each)]
+
     for rule in rules:
-        inside = tuple(x for x in rule.clients if not (prefix := s.client_prefix(x)) or s.is_inside(prefix, own))
-        if inside or not rule.admits:
-            yield replace(rule, clients=inside) if rule.admits else rule
+        if not rule.admits or all(narrowed(client) == [client] for client in rule.clients):
+            yield rule
+        elif inside := tuple(dict.fromkeys(x for client in rule.clients for x in narrowed(client))):
+            yield replace(rule, clients=inside)
 
 
 def _left_over(svm: s.Svm, now: Facts) -> list[Fact]:
@@ -90,7 +94,9 @@ class ArrayClaims:
         entries = [*design.stored.retiring, *design.stored.held.items()]
         users = {key.owner for key, _ in entries if key.kind == "svm" and key.name.removesuffix(BOOT) == array}
         self.svms = {value: key.owner for key, value in entries if (key.kind, key.name) == ("svm", array)}
-        self._spaces = {space_of(svm): owner for svm, owner in self.svms.items()}
+        # Where another SVM lives too, as one that was renamed to keep it, its ports and domains are not fabctl's.
+        shared = {x.space for x in s.all_of(now, s.Svm) if x.space != space_of(x.svm)}
+        self._spaces = {space_of(svm): owner for svm, owner in self.svms.items() if space_of(svm) not in shared}
         self._lans = {_lan_of(value): key.owner for key, value in entries if key.kind == "vni" and key.owner in users}
         vlans = {
             (x.name.split(" ")[1], int(id_)): x.owner for x, id_ in entries if x.kind == "vlan" and x.owner in users

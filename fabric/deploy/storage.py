@@ -1,8 +1,9 @@
 """The part of a plan for storage arrays: what each should hold, what stands in the way, and what is left."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from fabric.compiler.claims import FABRIC
 from fabric.compiler.storage import ArrayClaims, compile_array
 from fabric.deploy import trunks
 from fabric.deploy.gpus import Target
@@ -16,6 +17,7 @@ from fabric.judge.verdict import Judgement, vouches_of
 from fabric.model import storage as s
 from fabric.model.device import Device, Facts, of_kind
 from fabric.model.facts import Fact
+from fabric.model.ip import parse_prefix
 from fabric.model.text import counted, listed
 
 
@@ -25,7 +27,7 @@ class Targets:
 
     def concerns(self, device: Device) -> bool:
         """Whether the owners have, or should have, anything here, even if the device cannot be read."""
-        return device.name in trunks.arrays_of(self._design, self._owners)
+        return FABRIC in self._owners or device.name in trunks.arrays_of(self._design, self._owners)
 
     def of(self, device: Device) -> Target:
         design, now = self._design, device.facts
@@ -36,7 +38,7 @@ class Targets:
         gone -= layer.keys()
         new = [fact for fact, owner in layer.items() if owner in self._owners and fact not in now]
         final = {fact: lines for fact, lines in now.items() if fact not in gone} | dict.fromkeys(new, ())
-        # An IPspace stays while someone else has an SVM in it.
+        # An IPspace stays while an SVM is in it.
         final |= {x: now[x] for svm in s.all_of(final, s.Svm) if (x := s.Space(svm.space)) in gone}
         between = _after_taking(now, final)
         gifts = (x for x in final if x in layer and x not in between)
@@ -46,10 +48,22 @@ class Targets:
         attached = self._before.connectivity.attached
         given |= {x.tenant for x in lanes if {(x.network.name, y.nic.label) for y in x.members} - attached(x.tenant)}
         found = list({x.cause: x for lane in lanes for x in self._obstacles(device, lane, layer)}.values())
+        if self.concerns(device):
+            found += self._bystanders(device, layer, claims)
         if (gone or new) and (lines := not_vouched(device, vouches_of(design))):
             cause = f"{device.name} must change, and has {counted(len(lines), 'setting')} that fabctl cannot judge."
             found.append(Refusal(cause, "remove them, or vouch for them in fabric.yaml", quote(lines)))
         return Target(between, final, given & self._owners, found)
+
+    def _bystanders(self, device: Device, layer: dict[Fact, str], claims: ArrayClaims) -> Iterator[Refusal]:
+        lifs = trunks.foreign_users(self._design, self._before.reach.network, device)
+        if others := [lif for lif in lifs if lif not in layer and not claims.of(lif)]:
+            cause = (
+                f"This would cut off {listed({lif.svm or 'the cluster' for lif in others})} on {device.name}: "
+                "the switch ports in the cabling carry only tenants' lanes."
+            )
+            remedy = "move these interfaces to other ports, or take their VLANs off the switch ports by hand"
+            yield Refusal(cause, remedy, quote(device.facts[lif][0] for lif in others[:MOST_EVIDENCE]))
 
     def _obstacles(self, device: Device, lane: storage.Lane, layer: dict[Fact, str]) -> Iterator[Refusal]:
         jacks = {jack.nic for jack in s.all_of(device.facts, s.Jack) if not jack.tag}
@@ -58,8 +72,12 @@ class Targets:
         svm = next((fact for fact in s.all_of(device.facts, s.Svm) if fact.svm == lane.svm), None)
         if lane.boots and svm is None:
             yield Refusal(f"{device.name} has no SVM {lane.svm} to boot from.", "create it, or correct boot_svm")
-        elif why := self._why_not(device, lane, svm, layer):
+        elif why := self._why_not(device, lane, svm, layer) or self._why_not_its_space(device, lane, svm):
             remedy = "name another with boot_svm" if lane.boots else f"give {lane.tenant} another with `svm:`"
+            if svm and not lane.boots:
+                mark = "clear the SVM's comment and " * (s.Retired(lane.svm) in device.facts)
+                ours = mark or (svm in layer and not storage.is_pinned(self._design.inventory, lane.tenant))
+                remedy += f"; or, if the data is that tenant's, {mark}write `svm: {lane.svm}`" * bool(ours)
             cause = f"{lane.tenant} cannot have {lane.svm} on {device.name}: {why}."
             yield Refusal(cause, remedy, quote(device.facts[svm] if svm else ()))
 
@@ -83,6 +101,15 @@ class Targets:
         in_use = any(lif.svm == lane.svm and lif not in layer for lif in s.all_of(facts, s.Lif))
         return "it has interfaces that someone else uses" if in_use else None
 
+    def _why_not_its_space(self, device: Device, lane: storage.Lane, svm: s.Svm | None) -> str | None:
+        """Once the lock has the SVM, a push takes away all else that its IPspace has."""
+        if lane.boots or self._design.stored.held.get(Key(lane.tenant, "svm", device.name)) == lane.svm:
+            return None
+        space = s.space_of(lane.svm)
+        users = [x.svm for x in s.all_of(device.facts, s.Svm) if x.space == space and x.svm != lane.svm]
+        users += (x.name for x in s.all_of(device.facts, s.Lan) if x.space == space and svm is None)
+        return f"its IPspace {space} is in use, by {listed(users)}" if users else None
+
 
 def _after_taking(now: Facts, final: Facts) -> Facts:
     """What both states grant. An SVM is deleted last of all, as undoing cannot bring its password back."""
@@ -92,9 +119,9 @@ def _after_taking(now: Facts, final: Facts) -> Facts:
     wanted = {(fact.svm, fact.policy): fact for fact in s.all_of(final, s.Exports)}
     for old in (fact for fact in s.all_of(now, s.Exports) if fact not in final and (fact.svm, fact.policy) in wanted):
         new = wanted[old.svm, old.policy]
-        # A policy that is the tenant's own only ever loses clients.
+        # A policy that is the tenant's own only ever loses clients. Hosts that have a mount keep it.
         ours = old.policy in (s.ROOT_POLICY, s.DATA_POLICY)
-        if rules := tuple(rule for rule in new.rules if rule in old.rules or not ours):
+        if rules := tuple(x for x in new.rules if not ours or s.lets_in(old.rules, x.prefixes[0], x.writes)):
             between[replace(new, rules=rules)] = ()
     # A port that is made anew takes its interfaces along.
     places = {jack.place for jack in s.all_of(between, s.Jack)}
@@ -112,22 +139,41 @@ def gains(scope: Scope, before: Judgement, after: Judgement, tenant: str) -> Ite
 def losses(scope: Scope, before: Judgement, after: Judgement) -> Iterator[str]:
     for key, svm in scope.design.lock.retiring:
         if key.kind == "svm" and key.owner in scope.owners:
-            fate = "" if key.name.endswith(storage.BOOT) else "; it is deleted only if it is empty"
-            yield f"{key.owner}: the SVM {svm} on {key.name.removesuffix(storage.BOOT)}{fate}"
+            array = key.name.removesuffix(storage.BOOT)
+            fate = "; with data it is stopped and kept, and otherwise deleted" * (array == key.name)
+            if array not in storage.arrays(scope.design.inventory):
+                fate = f"; {array} has left the inventory, and stays as it is"
+            yield f"{key.owner}: the SVM {svm} on {array}{fate}"
     closed = (x for x in before.connectivity.faults if (x.plane, x.rule) == (s.PLANE, "policy"))
     yield from (f"{x.owner}: no longer so: {x.what}" for x in closed if x not in after.connectivity.faults)
 
 
-def remains(design: Design, owner: str, devices: list[Device], again: str) -> Iterator[Refusal]:
-    """What the arrays keep of a tenant that was removed."""
+def kept(design: Design, owners: Collection[str], devices: list[Device]) -> Iterator[Refusal]:
+    """The SVMs that a push took from these owners and did not delete. Their mark guards them, so no ID stays held."""
     for device in of_kind(devices, "array"):
-        claims = ArrayClaims(design, device.name, device.facts)
-        # An SVM that was renamed is the operator's, and so is its IPspace.
-        others = {s.Space(svm.space) for svm in s.all_of(device.facts, s.Svm) if owner not in claims.of(svm)}
-        kept = (fact for fact in device.facts if owner in claims.of(fact) and fact not in others)
-        if lines := [line for fact in kept for line in device.facts[fact]]:
-            svms = [svm for svm in s.all_of(device.facts, s.Svm) if owner in claims.of(svm)]
-            volumes = counted(sum(len(svm.volumes) for svm in svms), "volume")
-            what = f"{listed(svm.svm for svm in svms)}, with {volumes}" if svms else "an IPspace"
-            remedy = f"fabctl deletes no data: delete the SVM by hand, or rename it to keep it, {again}"
-            yield Refusal(f"{device.name} keeps {what}, of {owner}.", remedy, quote(lines[:MOST_EVIDENCE]))
+        had = {x.value: x.key.owner for x in design.lock.retiring if (x.key.kind, x.key.name) == ("svm", device.name)}
+        for svm in s.all_of(device.facts, s.Svm):
+            if had.get(svm.svm) in owners and s.Retired(svm.svm) in device.facts:
+                cause = f"{device.name} keeps the SVM {svm.svm} of {had[svm.svm]}, stopped and with no interface."
+                remedy = f"save or delete the volumes, and then delete the SVM and {svm.space}; fabctl deletes no data"
+                yield Refusal(cause, remedy, quote(device.facts[svm]))
+
+
+def remains(design: Design, owner: str, devices: list[Device], again: str) -> Iterator[Refusal]:
+    """What the arrays still give to the addresses of a tenant that was removed. All else was read back as gone."""
+    for device in of_kind(devices, "array"):
+        if lines := [line for fact in _boot_exports(design, owner, device) for line in device.facts[fact]]:
+            cause = f"The boot SVM of {device.name} still exports to addresses of {owner}, which another would inherit."
+            yield Refusal(cause, f"remove those rules, which are not fabctl's, {again}", quote(lines[:MOST_EVIDENCE]))
+
+
+def _boot_exports(design: Design, owner: str, device: Device) -> Iterator[s.Exports]:
+    had = {key: value for key, value in design.lock.retiring if key.owner == owner}
+    svm = had.get(Key(owner, "svm", device.name + storage.BOOT))
+    # Tenants may overlap, so another may have the same addresses for booting.
+    others = [x for lane in storage.lanes(design) if lane.boots for x in lane.network.prefixes.values()]
+    own = [parse_prefix(value) for key, value in had.items() if key.kind == "prefix"]
+    for fact in (fact for fact in s.all_of(device.facts, s.Exports) if fact.svm == svm):
+        clients = (prefix for rule in fact.rules if rule.admits for prefix in rule.prefixes)
+        if any(s.is_inside(prefix, own) and not s.is_inside(prefix, others) for prefix in clients):
+            yield fact

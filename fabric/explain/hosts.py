@@ -9,7 +9,7 @@ from fabric.analysis.spread import Hop
 from fabric.analysis.switch import Lane, Node, Switch
 from fabric.errors import InputError, Problem, closest, require_known
 from fabric.intent.adapters import Hca
-from fabric.intent.cabling import Cable, Nic
+from fabric.intent.cabling import ARRAY_ROLE, Cable, Nic
 from fabric.intent.design import Design, Network, Tenant
 from fabric.intent.gpus import Link
 from fabric.intent.layout import GATEWAY
@@ -52,6 +52,10 @@ class Spot:
     @property
     def is_gateway(self) -> bool:
         return bool(self.network and self.network.kind == GATEWAY)
+
+    @property
+    def is_array(self) -> bool:
+        return self.nic.role == ARRAY_ROLE
 
     @property
     def group(self) -> str:
@@ -115,6 +119,7 @@ def spots(design: Design, fabric: Fabric, host: Host) -> list[Spot]:
             plugs = [x for x in left if x.lane.tag == (network.vlans[x.switch.name] if network.tagged else None)]
             left = [plug for plug in left if plug not in plugs]
             which = tenant.name if network.kind == GATEWAY else network.name
+            which = f"{tenant.name}/{which}" if nic.role == ARRAY_ROLE else which
             label = f"{nic.label} ({which})" if len(own) > 1 else nic.label
             found.append(Spot(label, nic, tenant, network, member.addresses, plugs, taps))
         if left or not own:

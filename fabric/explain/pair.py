@@ -10,18 +10,20 @@ from fabric.explain import hosts, kubernetes, partitions, traffic
 from fabric.explain.answers import Answer, Direction, Explanation
 from fabric.explain.ethernet import Ethernet
 from fabric.explain.hosts import Host
+from fabric.explain.storage import Storage
 from fabric.intent.design import Design
 from fabric.judge import expect
 from fabric.judge.findings import Finding, Report
 from fabric.judge.standing import doubts
-from fabric.model import cluster, nvlink, subnet
+from fabric.model import cluster, nvlink, storage, subnet
 
 _Answers = Callable[[Host, Host], Iterable[Answer]]
 
 
 def explain(design: Design, report: Report, one: Host, other: Host) -> Explanation:
     """`report` is the verdict on the whole fabric: it has the devices as they were read, and the blind spots."""
-    ethernet = Ethernet(design, expect.reach_of(design, report.devices).network, (one, other))
+    network = expect.reach_of(design, report.devices).network
+    ethernet = Ethernet(design, network, (one, other))
     planes: dict[str, tuple[str, list[bool], _Answers]] = {
         x: ("Ethernet port", [bool(one.nics), bool(other.nics)], partial(ethernet.answers, x)) for x in PLANES
     }
@@ -32,6 +34,8 @@ def explain(design: Design, report: Report, one: Host, other: Host) -> Explanati
         planes[plane] = noun, list(map(bool, ports)), partial(function, design, report.devices)
     joined = [bool(kubernetes.nodes(design, report, host)) for host in (one, other)]
     planes[cluster.PLANE] = "node", joined, partial(kubernetes.answers, design, report)
+    if storage.PLANE in report.matrices:
+        planes[storage.PLANE] = *planes["l2"][:2], Storage(design, report.devices, network, ethernet.spots).answers
     directions, uncabled, reasons = [], {}, []
     for plane, (noun, cabled, answers) in planes.items():
         if all(cabled):

@@ -60,6 +60,8 @@ def wish(one: Spot, other: Spot, family: int | None) -> Wish:
         return Wish(f"apart, as {b.name} does not share its network {far.name}", [])
     if one.is_gateway or other.is_gateway:
         return Wish(f"all traffic, through the gateway of {a.name}", whole, addressed and a is b)
+    if a is b and (one.is_array or other.is_array):
+        return Wish(f"all traffic, as the array serves all of {a.name}", whole, addressed)
     if a is b and one.group != other.group:
         return _by_rules(one, other.group, family, addressed)
     if a is not b and b.name in a.policy.limited(a.uses):

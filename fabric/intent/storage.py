@@ -13,6 +13,7 @@ from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.lock import Key
 from fabric.model.device import Port
 from fabric.model.ip import Ip, Prefix
+from fabric.model.storage import password_variable, space_of
 from fabric.model.text import listed, natural
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ def arrays(inventory: Inventory) -> dict[str, Array]:
 
 def ports(inventory: Inventory, array: str) -> list[Nic]:
     return [nic for nic in inventory.cabling.hosts.get(array, ()) if nic.role == ARRAY_ROLE]
+
+
+def cables(inventory: Inventory, array: str) -> list[tuple[str, Port]]:
+    """Its ports, each with the switch port that it leads to."""
+    return [(nic.name, cable.end) for nic in ports(inventory, array) for cable in nic.cables]
 
 
 def _spec(owner: Owner) -> schema.Storage | None:
@@ -126,6 +132,7 @@ def check(inventory: Inventory, layouts: dict[str, list["Layout"]]) -> Iterator[
     known = arrays(inventory)
     yield from _cables(inventory, known)
     users: dict[tuple[str, str], str] = {(x.name, x.boot_svm): "booting" for x in known.values() if x.boot_svm}
+    passwords: dict[str, str] = {}
     for name, owner in inventory.owners.items():
         problem = owner.document.problem
         if taken := [host for host in owner.spec.hosts if host in known]:
@@ -134,8 +141,14 @@ def check(inventory: Inventory, layouts: dict[str, list["Layout"]]) -> Iterator[
             continue
         found = list(_misfits(inventory, owner, spec, layouts[name]))
         svm = _own_svm(owner, spec)
-        if not found and (first := users.setdefault((spec.array, svm), name)) != name:
-            found.append(("svm", f"the SVM {svm} of {spec.array} is already for {first}", "give each its own `svm:`"))
+        # An IPspace brings an SVM of its name, and two tenants must not be given one password.
+        clashes = [
+            (users.setdefault((spec.array, svm), name), f"the SVM {svm} of {spec.array}"),
+            (users.setdefault((spec.array, space_of(svm)), name), f"the name {space_of(svm)}, for its IPspace,"),
+            (passwords.setdefault(password_variable(svm), name), f"the variable {password_variable(svm)}"),
+        ]
+        causes = [f"{what} is already for {first}" for first, what in clashes if first != name]
+        found = found or [("svm", cause, "give each its own `svm:`") for cause in causes[:1]]
         yield from (problem(("storage", key), cause, remedy) for key, cause, remedy in found)
     yield from _boot_overlaps(inventory, layouts)
 

@@ -1,12 +1,14 @@
 """Storage arrays against the intent: whose each tag is, who is not served, and what is open or routed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+
+import netaddr
 
 from fabric.analysis.flows import Flows
 from fabric.analysis.parties import STRANGER, UNASSIGNED, Occupant
 from fabric.analysis.reach import Reach
-from fabric.analysis.storage import Boot, Door, add_array, doors
+from fabric.analysis.storage import Boot, Door, add_array, add_intruders, doors, entrances
 from fabric.intent import storage
 from fabric.intent.design import Design
 from fabric.intent.storage import Lane
@@ -15,6 +17,7 @@ from fabric.judge.findings import MOST_EVIDENCE, Finding, quote
 from fabric.model import storage as s
 from fabric.model.device import Device, Port, Source, of_kind
 from fabric.model.ip import Prefix
+from fabric.model.packets import LINK_LOCAL
 from fabric.model.storage import PLANE
 from fabric.model.text import counted, listed
 
@@ -31,14 +34,19 @@ def judge(design: Design, devices: Iterable[Device], reach: Reach) -> Faults:
     """Adds the plane to `reach`."""
     flows, found = Flows(), Faults()
     for device in of_kind(devices, "array"):
-        array = _Array(design, device)
+        array = Array(design, device)
         add_array(flows, reach.parties, device, array.occupants, array.owners, array.boot)
+        for door, wire in entrances(reach.network, device, storage.cables(design.inventory, device.name)):
+            for lane in array.lanes_at(door.jack):
+                add_intruders(flows, reach, device, door, wire, lane.tenant)
         found |= dict(array.faults())
     reach.add_plane(PLANE, flows)
     return found
 
 
-class _Array:
+class Array:
+    """One array, with what the intent says of its tags and SVMs."""
+
     def __init__(self, design: Design, device: Device) -> None:
         self._design, self._device = design, device
         self._lanes = [lane for lane in storage.lanes(design) if lane.array == device.name]
@@ -57,9 +65,16 @@ class _Array:
         self._about: dict[str, list[s.SvmFact]] = defaultdict(list)
         for fact in s.all_of(device.facts, s.SvmFact):
             self._about[fact.svm].append(fact)
+        self._spaces = {svm.svm: svm.space for svm in s.all_of(device.facts, s.Svm)}
+        self._lodgers: dict[str, list[s.Svm]] = defaultdict(list)
+        for svm in s.all_of(device.facts, s.Svm):
+            self._lodgers[svm.space].append(svm)
+
+    def lanes_at(self, jack: s.Jack) -> list[Lane]:
+        return self._on.get((jack.nic, jack.tag), [])
 
     def occupants(self, jack: s.Jack) -> list[Occupant]:
-        if lanes := self._on.get((jack.nic, jack.tag)):
+        if lanes := self.lanes_at(jack):
             return [Occupant(lane.tenant, f"the lane {lane.network.name} of {lane.tenant}") for lane in lanes]
         if jack.nic in self._cabled:
             return [Occupant(UNASSIGNED, "the lane of no tenant")]
@@ -84,12 +99,8 @@ class _Array:
         listening = {(x.address, x.length, jacks[x.home].nic, jacks[x.home].tag) for x in lifs}
         for member in lane.members:
             for family, address in member.addresses.items():
-                if (
-                    address,
-                    lane.network.subnet_length(family),
-                    member.nic.name,
-                    lane.tag(member.nic),
-                ) not in listening:
+                length = lane.network.subnet_length(family)
+                if (address, length, member.nic.name, lane.tag(member.nic)) not in listening:
                     yield f"{name} does not listen at {address} on {lane.network.name}"
         # The exports of the SVM that all boot from are the operator's.
         if lane.boots:
@@ -99,44 +110,39 @@ class _Array:
         rules = {fact.policy: fact.rules for fact in s.all_of(about, s.Exports)}
         for policy, writes in ((s.ROOT_POLICY, False), (s.DATA_POLICY, True)):
             for prefix in lane.network.prefixes.values():
-                if not _lets_in(rules.get(policy, ()), prefix, writes):
+                if not s.lets_in(rules.get(policy, ()), prefix, writes):
                     yield f"the export policy {policy} of {name} keeps {prefix} out"
 
     def _forbidden(self, lane: Lane) -> Iterator[tuple[str, s.SvmFact]]:
         about, name = self._about[lane.svm], f"{lane.svm} on {lane.array}"
         own = storage.prefixes(self._design.tenants[lane.tenant])
         for fact in s.all_of(about, s.Exports):
-            for prefix in _admitted(fact):
-                # The operator writes to the boot SVM from networks that the intent does not have.
-                if prefix.length == 0 or not (lane.boots or s.is_inside(prefix, own)):
-                    yield f"the export policy {fact.policy} of {name} is open to {prefix}", fact
+            # The operator writes to the boot SVM from networks that the intent does not have.
+            beyond = _everyone(fact) if lane.boots else [str(x) for x in _admitted(fact) if not s.is_inside(x, own)]
+            yield from ((f"the export policy {fact.policy} of {name} is open to {x}", fact) for x in beyond)
         for route in s.all_of(about, s.Route):
-            if not lane.boots or any(prefix.holds(route.gateway) for prefix in lane.network.prefixes.values()):
-                yield (
-                    f"storage lanes must stay unrouted, and {name} routes {route.destination} via {route.gateway}",
-                    route,
-                )
+            if not lane.boots or any(x.holds(route.gateway) for x in (*lane.network.prefixes.values(), LINK_LOCAL)):
+                way = f"{route.destination} via {route.gateway}"
+                yield f"storage lanes must stay unrouted, and {name} routes {way}", route
+        for other in self._lodgers[self._spaces.get(lane.svm, "")] if not lane.boots else ():
+            if other.svm != lane.svm:
+                yield f"{name} shares its IPspace with {other.svm}", other
 
 
 def _admitted(exports: s.Exports) -> list[Prefix]:
     return [prefix for rule in exports.rules if rule.admits for prefix in rule.prefixes]
 
 
-def _lets_in(rules: Iterable[s.Rule], prefix: Prefix, writes: bool) -> bool:
-    for rule in (rule for rule in rules if not {"any", "nfs"}.isdisjoint(rule.protocols)):
-        if any(x.covers(prefix) or prefix.covers(x) for x in rule.prefixes):
-            if rule.ro == s.NEVER or (writes and not rule.writes):
-                return False
-            if s.is_inside(prefix, rule.prefixes):
-                return True
-    return False
+def _everyone(exports: s.Exports) -> list[str]:
+    """0.0.0.0/0 and ::/0, where it admits them, whole or in parts."""
+    return [str(x) for x in netaddr.cidr_merge(list(map(str, _admitted(exports)))) if x.prefixlen == 0]
 
 
 def left_over(devices: Iterable[Device]) -> Iterator[Finding]:
     for device in of_kind(devices, "array"):
         if svms := [x for x in s.all_of(device.facts, s.Svm) if s.Retired(x.svm) in device.facts]:
             message = f"{device.name} keeps {counted(len(svms), 'SVM')} that no tenant has any more."
-            remedy = "save or delete the volumes, and then delete the SVM; fabctl does not"
+            remedy = "save or delete the volumes, and then delete the SVM and its IPspace; fabctl does not"
             lines = quote(device.facts[svm][0] for svm in svms[:MOST_EVIDENCE])
             yield Finding("left-over", message, remedy, lines, PLANE, severity="warning")
 
@@ -160,22 +166,24 @@ def audit(devices: Iterable[Device], reach: Reach) -> list[Finding]:
 
 def _without_intent(device: Device, listening: list[Door], owners: dict[str, str]) -> Iterator[Finding]:
     subnets: dict[str, set[Prefix]] = defaultdict(set)
-    lans: dict[str, dict[tuple[str, str], Source]] = defaultdict(dict)
+    jacks: dict[str, dict[s.Jack, Source]] = defaultdict(dict)
     tags: dict[int, dict[str, Source]] = defaultdict(dict)
     for lif, jack in listening:
         subnets[lif.svm].add(lif.address.subnet(lif.length))
-        lans[lif.svm].setdefault((jack.space, jack.lan), device.facts[jack][0])
+        jacks[lif.svm][jack] = device.facts[jack][0]
         tags[jack.tag].setdefault(lif.svm, device.facts[jack][0])
     remedy = "use `fabctl verify`, which knows whose each lane is"
-    for svm, lines in ((svm, lines) for svm, lines in lans.items() if len(lines) > 1):
-        message = f"{svm} listens in {len(lines)} broadcast domains, which may be several tenants'."
-        yield Finding("shared-port", message, remedy, quote(lines.values()), PLANE, owners[svm])
+    for svm, lines in jacks.items():
+        # Two tags on one port are two VLANs, whatever their broadcast domain says.
+        if (count := max(len({(x.space, x.lan) for x in lines}), *Counter(x.nic for x in lines).values())) > 1:
+            message = f"{svm} listens in {count} VLANs, which may be several tenants'."
+            yield Finding("shared-port", message, remedy, quote(lines.values()), PLANE, owners[svm])
     for tag, users in ((tag, users) for tag, users in tags.items() if len(set(users.values())) > 1):
         message = f"{listed(users)} listen {f'with the tag {tag}' if tag else 'untagged'}, which may be one VLAN."
         yield Finding("shared-port", message, remedy, quote(users.values()), PLANE)
     for fact in (fact for fact in s.all_of(device.facts, s.SvmFact) if fact.svm in owners):
         evidence, clients = quote(device.facts[fact]), _admitted(fact) if isinstance(fact, s.Exports) else []
-        if everyone := [str(prefix) for prefix in clients if prefix.length == 0]:
+        if isinstance(fact, s.Exports) and (everyone := _everyone(fact)):
             message = f"An export policy of {fact.svm} is open to {listed(everyone)}."
             yield Finding("policy", message, "limit it to its tenant's prefixes", evidence, PLANE, owners[fact.svm])
         elif isinstance(fact, s.Route) or not all(s.is_inside(prefix, subnets[fact.svm]) for prefix in clients):

@@ -1,5 +1,6 @@
 """A storage array: its ports, the virtual servers (SVMs) that listen on them, and whom those export to."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -68,7 +69,7 @@ class Svm(SvmFact):
     """Its tenant makes and deletes volumes at any time, so they are no part of what a push compares."""
 
     space: str
-    # All but its root volume, with those that wait in the recovery queue.
+    # Its volumes but the root, and in words what else may be data.
     volumes: tuple[str, ...] = field(default=(), compare=False)
     serving: bool = field(default=True, compare=False)
 
@@ -148,6 +149,15 @@ class Exports(SvmFact):
     rules: tuple[Rule, ...]
 
 
+def space_of(svm: str) -> str:
+    """An IPspace brings a system SVM of its own name, so it cannot have that of its data SVM."""
+    return f"{svm}_ips"
+
+
+def password_variable(svm: str) -> str:
+    return f"FABCTL_SVM_PASSWORD_{re.sub('[^A-Z0-9]', '_', svm.upper())}"
+
+
 def client_prefix(client: str) -> Prefix | None:
     """None for a host name, a domain or a netgroup, which a name service may give any meaning."""
     address, _, mask = client.partition("/")
@@ -163,6 +173,17 @@ def client_prefix(client: str) -> Prefix | None:
 
 def is_inside(prefix: Prefix, own: Iterable[Prefix]) -> bool:
     return any(each.covers(prefix) for each in own)
+
+
+def lets_in(rules: Iterable[Rule], prefix: Prefix, writes: bool) -> bool:
+    """Whether all of the prefix gets in by NFS."""
+    for rule in (rule for rule in rules if not {"any", "nfs"}.isdisjoint(rule.protocols)):
+        if any(x.covers(prefix) or prefix.covers(x) for x in rule.prefixes):
+            if rule.ro == NEVER or (writes and not rule.writes):
+                return False
+            if is_inside(prefix, rule.prefixes):
+                return True
+    return False
 
 
 def all_of(facts: Iterable[Fact], kind: type[_Kind]) -> Iterator[_Kind]:

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from fabric.deploy.scope import check_names
-from fabric.intent import kubernetes, pools
+from fabric.intent import kubernetes, pools, storage
 from fabric.intent.design import Design, Evpn, Network, Tenant
 from fabric.model.ip import FAMILIES
 from fabric.model.subnet import key_text
@@ -20,9 +20,13 @@ _Row = dict[str, Any]
 def of(design: Design, only: Collection[str]) -> _Row:
     check_names(design, only)
     names, provisional = sorted(design.tenants.keys() & (only or design.tenants), key=natural), design.provisional
+    lanes: dict[str, list[_Row]] = defaultdict(list)
+    for lane in storage.lanes(design):
+        lanes[lane.tenant].append(_lane(lane))
+    tenants = {x: _tenant(design, design.tenants[x], x in provisional) | {"storage": lanes[x]} for x in names}
     return {
         "format": FORMAT,
-        "tenants": {name: _tenant(design, design.tenants[name], name in provisional) for name in names},
+        "tenants": tenants,
         "departed": sorted(design.departed & set(only or design.departed), key=natural),
         "pools": {name: use.to_json() for name, use in pools.use(design, date.today()).items()},
     }
@@ -63,8 +67,14 @@ def _seat(design: Design, tenant: Tenant) -> _Row | None:
 
 def _network(network: Network) -> _Row:
     prefixes = {f"ipv{x}": str(network.prefixes[x]) if x in network.prefixes else None for x in FAMILIES}
-    shape = {"kind": network.kind, "attach": "routed" if network.routed else "bridged", "nics": len(network.members)}
+    nics = len(storage.hosts_only(network).members)
+    shape = {"kind": network.kind, "attach": "routed" if network.routed else "bridged", "nics": nics}
     return {**shape, "vlans": network.vlans, **_evpn(network.evpn), **prefixes}
+
+
+def _lane(lane: storage.Lane) -> _Row:
+    addresses = {f"ipv{x}": [str(y.addresses[x]) for y in lane.members if x in y.addresses] for x in FAMILIES}
+    return {"network": lane.network.name, "array": lane.array, "svm": lane.svm, "boot": lane.boots, **addresses}
 
 
 def lines(found: _Row, networks: bool) -> Iterator[str]:
@@ -87,6 +97,7 @@ def _notes(tenant: _Row) -> str:
     flags = [name for name in ("service", "provisional") if tenant[name]]
     flags += (f"{len(tenant[name]):,} {name}" for name in ("quarantined", "unsanitised") if tenant[name])
     flags += (f"{x['grain']} in {x['cluster']}" for x in filter(None, [tenant["kubernetes"]]))
+    flags += sorted({f"storage on {lane['array']}" for lane in tenant["storage"]})
     return ", ".join(flags + [f"uses {listed(tenant['uses'], 3)}"] * bool(tenant["uses"]))
 
 
@@ -103,6 +114,9 @@ def _details(tenants: dict[str, _Row]) -> Iterator[str]:
             lists = (listed(x[key]) or None for key in ("nodes", "admins", "attachments"))
             seat = f"{x['cluster']}/{x['namespace']}", x["grain"], x["pool"], *lists
             rows["Namespace", "Grain", "Pool", "Nodes", "Admins", "Attachments"].append(seat)
+        for x in tenant["storage"]:
+            svm, served = x["svm"] + " (shared, to boot)" * x["boot"], (listed(x[f"ipv{y}"]) or None for y in FAMILIES)
+            rows["Lane", "Array", "SVM", "IPv4", "IPv6"].append((f"{name}/{x['network']}", x["array"], svm, *served))
     for header, found in rows.items():
         yield ""
         yield from _table(header, found)

@@ -55,6 +55,7 @@ class Ontap(ThreadingHTTPServer):
         self.log, self.writes, self.jobs, self.files = [], [], {}, [".", "..", ".snapshot"]
         # The writes that fail, by number; whether writes succeed and do nothing; and a last word on each answer.
         self.failing, self.forgetful, self.tamper = (), False, lambda path, answer: answer
+        self.after_write = lambda: None
         self.add(SPACES, name="Default")
         self.post(DOMAINS, {"name": "Default", "ipspace": {"name": "Default"}, "mtu": 1500})
         lan = {"name": "Default", "ipspace": {"name": "Default"}}
@@ -105,6 +106,7 @@ class Ontap(ThreadingHTTPServer):
         except Refused as error:
             status, answer = 400, {"error": {"message": str(error), "code": "4"}}
             end = {"state": "failure", "message": str(error)}
+        self.after_write()
         if not path.startswith(SVMS):
             return status, answer
         # The request is accepted, whatever becomes of its job.

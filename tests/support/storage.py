@@ -2,11 +2,14 @@
 
 import json
 
+import fabric
 from fabric import platforms
+from fabric.model.device import Capture
 from tests.support import ontap, switches
 from tests.support.gpus import twin
 from tests.support.site import Site
 
+SECRET = "Svm-HIDDEN-7"
 NFS = "networks:\n  front: {nics: frontend}\n  nfs: {nics: frontend, kind: storage}\n"
 BOOTING = NFS + "  pxe: {nics: frontend, kind: storage}\nstorage: {array: nas1, boot: pxe}\n"
 
@@ -47,6 +50,17 @@ def export(svm, policy, *clients, rw="sys"):
     return f"add export {svm} {policy} " + " ".join(
         f"clients={x} ro=sys rw={rw} root=none protocols=nfs" for x in clients
     )
+
+
+def facts(site):
+    """Each config, and for the array what it means."""
+    held = site.configs()
+    return held | {"nas1": platforms.parser("ontap").parse("", "", Capture(held["nas1"])).facts.keys()}
+
+
+def remove(site, tenant="acme"):
+    (site.root / f"tenants/{tenant}.yaml").unlink(missing_ok=True)
+    return fabric.push(site.plan(tenant))
 
 
 def with_loopback(site, monkeypatch, request, tls=False):

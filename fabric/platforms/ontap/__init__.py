@@ -25,7 +25,7 @@ class Ontap:
         return config.lstrip().startswith("{") and '"/svm/svms"' in config
 
     def scrub(self, config: str) -> str:
-        """No field that is read has a secret."""
+        """The driver asks for no field that has a secret, and keeps no comment."""
         return config
 
     def driver(self, login: Login) -> "NetworkDriver":

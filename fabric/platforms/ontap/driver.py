@@ -44,6 +44,7 @@ class OntapDriver(UntimedDriver):
             if (
                 not isinstance(page, list)
                 or answer.get("num_records") != len(page)
+                or not all(isinstance(row, dict) for row in page)
                 or answer.keys() & {"error", "errors"}
             ):
                 raise ConnectionException(f"GET {path}: the answer is not a whole list of records")
@@ -55,7 +56,20 @@ class OntapDriver(UntimedDriver):
             pages.append(link.removeprefix(_ROOT))
 
     def _running(self) -> str:
-        return r.write({path: _without_links(self._list(path, fields)) for path, fields in r.FIELDS.items()})
+        tables = {path: _without_links(self._list(path, fields)) for path, fields in r.FIELDS.items()}
+        for svm in tables[r.SVMS]:
+            # The rest of a comment is free text, which may be secret.
+            svm["comment"] = r.RETIRED * (r.RETIRED in str(svm.get("comment")))
+        for root in _lone_roots(tables):
+            root[r.HAS_FILES] = self._may_have_files(root)
+        return r.write(tables)
+
+    def _may_have_files(self, volume: Record) -> bool:
+        try:
+            files = self._list(f"{_address(r.VOLUMES, volume)}/files/%2F", "name")
+        except ConnectionException:
+            return True
+        return any(file.get("name") not in _NO_DATA for file in files)
 
     def _move(self, start: str, goal: str) -> None:
         old, new = twin.held(start), twin.held(goal)
@@ -75,8 +89,8 @@ class OntapDriver(UntimedDriver):
     def _carry_out(self, command: str) -> None:
         adds, fact = commands.read(command)
         path, fields = r.key(fact)
-        rows, alteration = self._find(path, fields), r.alteration(fact, adds)
-        if rows and alteration:
+        rows = self._find(path, fields)
+        if rows and (alteration := r.alteration(fact, adds, rows[0])):
             self._request("PATCH", _address(path, rows[0]), alteration)
         elif adds:
             self._create(path, fact)
@@ -97,7 +111,7 @@ class OntapDriver(UntimedDriver):
 
     def _create_admin(self, fact: s.Admin) -> None:
         """With none given, it gets a password that no one learns. An error may quote it, so none is passed on."""
-        variable = f"FABCTL_SVM_PASSWORD_{re.sub('[^A-Z0-9]', '_', fact.svm.upper())}"
+        variable = s.password_variable(fact.svm)
         password = os.environ.get(variable) or f"aA1-{secrets.token_urlsafe(24)}"
         try:
             self._request("POST", r.ACCOUNTS, r.creation(fact) | {"password": password})
@@ -111,11 +125,9 @@ class OntapDriver(UntimedDriver):
     def _check_empty(self, svm: Record) -> None:
         """By what the array says at the last moment."""
         volumes = self._find(r.VOLUMES, {"svm.name": svm["name"]})
-        if svm.get(r.QUEUED) or any(volume.get("is_svm_root") is not True for volume in volumes):
-            raise CommitError(f"{svm['name']} has volumes now, and fabctl deletes no data")
-        for volume in volumes:
-            if {x.get("name") for x in self._list(f"{_address(r.VOLUMES, volume)}/files/%2F", "name")} - _NO_DATA:
-                raise CommitError(f"the root volume of {svm['name']} has files; stop the SVM, and fabctl will keep it")
+        used = (volume.get("is_svm_root") is not True or self._may_have_files(volume) for volume in volumes)
+        if svm.get(r.QUEUED) or r.dig(svm, "s3.enabled") or any(used):
+            raise CommitError(f"{svm['name']} may hold data now, and fabctl deletes none")
 
     def _request(self, method: str, path: str, body: Record | None = None) -> None:
         """A request that starts a job has done nothing until the job succeeds."""
@@ -133,6 +145,14 @@ class OntapDriver(UntimedDriver):
 
         if job is not None:
             self._await(running)
+
+
+def _lone_roots(tables: r.Tables) -> list[Record]:
+    """The root volumes of the SVMs that a push might delete: they run, look like fabctl's, and have no other."""
+    running = (x for x in tables[r.SVMS] if x.get("state") == "running")
+    names = {x.get("name") for x in running if r.dig(x, "ipspace.name") == s.space_of(str(x.get("name")))}
+    names -= {r.dig(x, "svm.name") for x in tables[r.VOLUMES] if x.get("is_svm_root") is not True}
+    return [x for x in tables[r.VOLUMES] if r.dig(x, "svm.name") in names]
 
 
 def _address(path: str, row: Record) -> str:

@@ -14,7 +14,14 @@ from fabric.platforms.reader import MALFORMED, why_malformed
 
 # ONTAP lists no more than this many with their policy.
 _MOST_RULES = 500
-_LOGINS = {f"management_{x}" for x in ("https", "http", "ssh", "rsh_server", "telnet_server")} | {"backup_ndmp_control"}
+# The services of an interface: those that take logins, and those that the SVM's protocols and exports govern or
+# that give no data. Those that end in `_client` only open connections.
+_LOGINS = {"backup_ndmp_control"} | {
+    f"management_{x}" for x in ("https", "http", "ssh", "rsh_server", "telnet_server", "snmp_server")
+}
+_GOVERNED = {"management_portmap", "management_log_forwarding"} | {
+    f"data_{x}" for x in ("core", "nfs", "cifs", "s3_server", "flexcache", "dns_server")
+}
 _NOT_SETTINGS = {"clients", "index", "_links", "svm", "policy", *r.RULE_KEYS.values()}
 
 
@@ -88,12 +95,15 @@ class _Reader:
         volumes: dict[str, list[str]] = defaultdict(list)
         for row in self._tables[r.VOLUMES]:
             svm, name = _text(row, "svm.name"), _text(row, "name")
-            volumes[svm] += [name] * (row.get("is_svm_root") is not True)
+            if row.get("is_svm_root") is not True or row.get(r.HAS_FILES):
+                volumes[svm].append(name)
             if (parent := dig(row, "clone.parent_svm.name")) not in (None, svm):
                 self._doubt(f"SVM {svm} has the volume {name}, a clone from SVM {parent}")
         for row in self._tables[r.SVMS]:
             name, space, state = _text(row, "name"), _text(row, "ipspace.name"), _text(row, "state")
             held = sorted(volumes[name]) + ["(in the recovery queue)"] * int(row.get(r.QUEUED) or 0)
+            # The volumes of buckets are not listed.
+            held += ["(for buckets)"] * bool(dig(row, "s3.enabled"))
             serving = dig(row, "nfs.enabled") is True and state == "running"
             data = f"{counted(len(held), 'volume')}{': ' + listed(held) if held else ''}"
             self._state(s.Svm(name, space, tuple(held), serving), f"SVM {name} in IPspace {space}, with {data}")
@@ -128,6 +138,8 @@ class _Reader:
         away = dig(row, "location.port")
         at = (_text(row, "location.node.name"), _text(row, "location.port.name")) if away else home
         services, policy = _words(row, "services"), dig(row, "service_policy.name") or ""
+        for service in (x for x in services if svm and x not in _LOGINS | _GOVERNED and not x.endswith("_client")):
+            self._doubt(f"{label} has the service {service}")
         state = row["enabled"] is True, at, "data_nfs" in services, not _LOGINS.isdisjoint(services)
         lif = s.Lif(svm, name, parse_ip(row["ip"]["address"]), prefix.length, home[0], home[1], str(policy), *state)
         notes = (

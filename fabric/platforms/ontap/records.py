@@ -31,7 +31,10 @@ FIELDS = {
     VOLUMES: "uuid,name,svm.name,is_svm_root,clone.parent_svm.name",
 }
 ADMIN = "tenantadmin"
+# In the record of a root volume, and no field of the API: it has files, or they could not be listed.
+HAS_FILES = "fabctl_has_files"
 RETIRED = "left over: fabctl gives this SVM to no tenant"
+_LONGEST_COMMENT = 255
 SERVICES = ["data_core", "data_nfs", "management_https", "management_ssh"]
 RULE_KEYS = {"ro": "ro_rule", "rw": "rw_rule", "root": "superuser", "protocols": "protocols"}
 
@@ -129,13 +132,19 @@ def _rule(rule: s.Rule) -> Record:
     return {"clients": [{"match": client} for client in rule.clients], **lists, **json.loads(rule.settings or "{}")}
 
 
-def alteration(fact: Fact, holds: bool) -> Record | None:
+def _marked(comment: str, retired: bool) -> str:
+    """The operator's own words stay, as far as ONTAP has room."""
+    own = comment.replace(f"{RETIRED}; ", "").replace(RETIRED, "")
+    return "; ".join(filter(None, (RETIRED * retired, own)))[:_LONGEST_COMMENT]
+
+
+def alteration(fact: Fact, holds: bool, record: Record) -> Record | None:
     """The body of the PATCH, for a fact that is a state of its record. The record outlasts it."""
     match fact:
         case s.Stopped():
             return {"state": "stopped" if holds else "running"}
         case s.Retired():
-            return {"comment": RETIRED if holds else ""}
+            return {"comment": _marked(record.get("comment") or "", holds)}
         case s.Admin():
             return {"locked": not holds}
         case s.Exports():

@@ -13,6 +13,7 @@ from fabric.platforms.ontap.parse import parse
 from fabric.platforms.ontap.records import Record, Tables, matching
 
 _SERVICES = {s.FILES_AND_ADMIN: r.SERVICES, "default-management": ["management_https", "management_ssh"]}
+_SAVE_IT = "save and delete its volumes; or finish the push, and then remove the tenant"
 
 
 def held(config: str) -> Facts:
@@ -46,8 +47,8 @@ def _after(tables: Tables, lines: Sequence[str]) -> str:
 
 def _carry_out(tables: Tables, adds: bool, fact: Fact) -> None:
     path, fields = r.key(fact)
-    rows, alteration = matching(tables[path], fields), r.alteration(fact, adds)
-    if rows and alteration:
+    rows = matching(tables[path], fields)
+    if rows and (alteration := r.alteration(fact, adds, rows[0])):
         rows[0].update(alteration)
     elif bool(rows) == adds:
         raise ValueError("the array has that already, and it is not fabctl's" if adds else "there is no such thing")
@@ -111,6 +112,6 @@ def _delete(tables: Tables, fact: Fact) -> None:
             raise ValueError(f"{rows[0].get('name', 'a peer')} still uses it")
     if isinstance(fact, s.Svm):
         if any(svm.volumes for svm in s.all_of(held(r.write(tables)), s.Svm) if svm.svm == fact.svm):
-            raise RejectedCommand(f"remove svm {fact.svm}: it has volumes, and fabctl deletes no data")
+            raise RejectedCommand(f"remove svm {fact.svm}: it holds data, and fabctl deletes none", _SAVE_IT)
         for path in (r.POLICIES, r.VOLUMES, r.ROUTES, r.ACCOUNTS):
             tables[path] = [x for x in tables[path] if fact.svm not in (r.dig(x, "svm.name"), r.dig(x, "owner.name"))]

@@ -1,0 +1,103 @@
+"""The storage plane between two hosts, or a host and an array. Each host is made a party of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from fabric.analysis.flows import Flows
+from fabric.analysis.network import Network as Fabric
+from fabric.analysis.parties import Occupant, Parties
+from fabric.analysis.spread import Hop, Path, Spread
+from fabric.analysis.storage import Door, add_array, entrances, through
+from fabric.analysis.switch import Node
+from fabric.explain.answers import Answer
+from fabric.explain.hosts import Host, Spot
+from fabric.intent import storage
+from fabric.intent.design import Design
+from fabric.judge.findings import Verdict, quote_path
+from fabric.judge.storage import Array
+from fabric.model import storage as s
+from fabric.model.device import Device, of_kind
+
+
+class Storage:
+    def __init__(self, design: Design, devices: list[Device], fabric: Fabric, spots: Mapping[str, list[Spot]]) -> None:
+        self._design, self._fabric, self._spots = design, fabric, spots
+        self._arrays = {device.name: device for device in of_kind(devices, "array")}
+
+    def answers(self, sender: Host, receiver: Host) -> Iterator[Answer]:
+        pair = sender.label, receiver.label
+        host, other = (receiver, sender) if sender.name in self._arrays else (sender, receiver)
+        if host.name in self._arrays:
+            yield Answer((pair,), "cannot", "An SVM is no client of another.", "apart", "pass")
+        elif other.name in self._arrays:
+            yield from self._served(pair, host, other)
+        else:
+            yield self._shared(sender, receiver)
+
+    def _tenant(self, host: Host) -> str:
+        return next((spot.tenant.name for spot in self._spots[host.label] if spot.tenant), "")
+
+    def _lanes(self, host: Host) -> list[storage.Lane]:
+        networks = {id(spot.network) for spot in self._spots[host.label]}
+        return [lane for lane in storage.lanes(self._design) if id(lane.network) in networks]
+
+    def _doors(self, host: Host, device: Device) -> dict[Door, Path]:
+        """Those that its frames get to, each with the way there."""
+        seeds = [(plug.lane.node, 1, spot.hop(plug)) for spot in self._spots[host.label] for plug in spot.plugs]
+        spread = Spread[Node, Hop](seeds, self._fabric.segments.forward)
+        found = entrances(self._fabric, device, storage.cables(self._design.inventory, device.name))
+        return {door: tuple(spread.trace(lane.node, 1)) for door, lane in found if lane.node in spread.reached}
+
+    def _served(self, pair: tuple[str, str], host: Host, array: Host) -> Iterator[Answer]:
+        device, ports = self._arrays[array.name], {nic.name for nic in array.nics}
+        meant = {lane.svm: lane for lane in self._lanes(host) if lane.array == array.name}
+        reached: dict[str, list[tuple[Door, Path]]] = defaultdict(list)
+        for door, path in self._doors(host, device).items():
+            if door.jack.nic in ports:
+                reached[door.lif.svm].append((door, path))
+        for svm in sorted({*meant, *reached}):
+            name, lane = f"the SVM {svm}" if svm else "the cluster itself", meant.get(svm)
+            whose = lane and ("boots from" if lane.boots else "has")
+            intent = f"joined, as {lane.tenant} {whose} {name}" if lane else f"apart, as {name} is not for {host.name}"
+            if not reached[svm]:
+                yield Answer((pair,), "cannot", f"No interface of {name} is on a lane of {host.label}.", intent, "fail")
+                continue
+            door, path = reached[svm][0]
+            lines = quote_path((*path, *through(device, door, "the array's port")))
+            verdict: Verdict = "pass" if lane and not (lane.boots and _takes_logins(reached[svm])) else "fail"
+            reason = f"An interface of {name} is on a lane of {host.label}."
+            yield Answer((pair,), "can", reason, intent, verdict, lines)
+        if not (meant or reached):
+            reason = f"No interface is on a lane of {host.label}."
+            yield Answer((pair,), "cannot", reason, f"apart, as {array.name} does not serve {host.name}", "pass")
+
+    def _shared(self, sender: Host, receiver: Host) -> Answer:
+        pair, ends = (sender.label, receiver.label), (sender, receiver)
+        parties, flows = Parties(), Flows()
+        bits = [parties.add(label) for label in pair]
+        one, other = map(self._tenant, ends)
+        for device in self._arrays.values():
+            array, at = Array(self._design, device), defaultdict[s.Jack, list[Occupant]](list)
+            for host in ends:
+                for jack in {door.jack for door in self._doors(host, device)}:
+                    at[jack].append(Occupant(host.label, f"a lane of {host.label}"))
+            owners = {svm: receiver.label for svm, tenant in array.owners.items() if tenant == other}
+            boot = array.boot and array.boot._replace(
+                prefixes={host.label: array.boot.prefixes.get(self._tenant(host), ()) for host in ends}
+            )
+            add_array(flows, parties, device, at.__getitem__, owners, boot)
+        can, same = flows.has(*bits), bool(one) and one == other
+        own = [lane.svm for lane in self._lanes(sender) if not lane.boots] if same else []
+        intent = "apart, as they are not in one tenant"
+        if same:
+            intent = f"joined, as all groups of {one} share {own[0]}" if own else f"either, as both are in {one}"
+        verdict: Verdict = "fail" if (can and not same) or (own and not can) else "pass"
+        if not can:
+            reason = "The sender reaches no SVM that holds data of the receiver."
+            return Answer((pair,), "cannot", reason, intent, verdict)
+        reason = "The sender reaches an SVM that holds data of the receiver."
+        return Answer((pair,), "can", reason, intent, verdict, quote_path(flows.path(*bits)))
+
+
+def _takes_logins(found: list[tuple[Door, Path]]) -> bool:
+    return any(door.lif.manages for door, _ in found)

@@ -1,0 +1,76 @@
+"""A push that fails, or is killed, at each request that changes an array. These are slow."""
+
+import copy
+import re
+import shutil
+
+import pytest
+
+import fabric
+from tests.support import ontap, storage
+from tests.support.site import Site
+from tests.support.storage import SECRET, facts, remove
+
+
+@pytest.fixture
+def real(tmp_path, monkeypatch, request):
+    site = storage.with_loopback(storage.filer(tmp_path / "site"), monkeypatch, request)
+    # With one device at a time, no file is being written while the array answers.
+    site.append("fabric.yaml", "workers: 1\n")
+    return site
+
+
+def test_each_request_of_a_push_and_of_a_removal_fails_in_turn(real, monkeypatch):
+    monkeypatch.setenv("FABCTL_SVM_PASSWORD_SVM_ACME", SECRET)
+    server = real.server
+    for change in (lambda: fabric.push(real.plan("acme")), lambda: remove(real)):
+        before, number = facts(real), 1
+        while True:
+            server.failing = [len(server.writes) + number]
+            if (outcome := change()).ok:
+                break
+            assert (outcome.status, facts(real)) == ("undone", before), outcome.reasons
+            assert re.search("internal error|was not made", outcome.reasons[0].cause)
+            assert "HIDDEN" not in repr(outcome.reasons)
+            number += 1
+        assert number > 10
+    assert ([x["name"] for x in server.tables[ontap.SVMS]], len(server.tables[ontap.PORTS])) == (["infra"], 4)
+
+
+def _move_a_host_and_a_lane(site):
+    site.edit("tenants/acme.yaml", "h[1-2]", "h1")
+    site.edit("tenants/acme.yaml", "kind: storage", "kind: storage, vlan: 500, ipv6: none")
+    site.edit("tenants/globex.yaml", "h[3-4]", "h[2-4]")
+    return ["acme", "globex"]
+
+
+def _remove(site):
+    (site.root / "tenants/acme.yaml").unlink()
+    return ["acme"]
+
+
+@pytest.mark.parametrize("change", ["add", "move", "remove", "remove with data"])
+def test_a_push_that_is_killed_after_each_request_is_rolled_back_or_finished(real, tmp_path, change):
+    """A kill leaves the files and the array as they are at that moment, so each moment is copied and taken up."""
+    server, moments = real.server, []
+    real.push(*["globex"] * (change == "add"))
+    volume = {"name": "models", "svm": {"name": "svm_acme"}, "is_svm_root": False}
+    data = [server.add(ontap.VOLUMES, **volume)] if change in ("move", "remove with data") else []
+    names = {"add": lambda _: ["acme"], "move": _move_a_host_and_a_lane}.get(change, _remove)(real)
+    plan, before = real.plan(*names), facts(real)
+
+    def keep():
+        moments.append((shutil.copytree(real.root, tmp_path / f"after{len(moments)}"), copy.deepcopy(server.tables)))
+
+    server.after_write = keep
+    assert fabric.push(plan).ok
+    server.after_write, after = lambda: None, facts(real)
+
+    flags = [word for name in names for word in ("--tenant", name)] + ["--remove"] * change.startswith("remove")
+    for folder, tables in moments:
+        for words, wanted in ((["rollback"], before), (["push", *flags], after)):
+            site, server.tables = Site(shutil.copytree(folder, f"{folder}-{words[0]}")), copy.deepcopy(tables)
+            result = site.run(*words, "--yes")
+            assert (result.exit_code, facts(site)) == (0, wanted), (folder.name, result.output)
+            assert server.find(ontap.VOLUMES, {"name": "models"}) == data
+    assert len(moments) > 10
