@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fabric.deploy import storage
 from fabric.deploy.plan import STAGES, Plan
 from fabric.deploy.scope import Refusal
 from fabric.deploy.work import Outcome
@@ -83,12 +84,17 @@ def outcome_lines(plan: Plan, outcome: Outcome) -> Iterator[str]:
         return
     if outcome.status == "pushed":
         yield f"{paint('PUSHED', 'pass')}  {_devices(plan, plan.changed)} changed, read back and confirmed."
+    kept = list(storage.kept(plan.design, plan.owners, outcome.devices))
     if outcome.remains:
         yield f"{paint('NOT CLEAR', 'fail')}  The removal is not proved."
         yield from reasons(outcome.remains)
     elif plan.removed:
         everywhere = _devices(plan, list(plan.devices))
-        yield f"{paint('REMOVED', 'pass')}  Nothing of {listed(plan.removed)} is left on any of {everywhere}."
+        but = ", but for its data" * bool(kept)
+        yield f"{paint('REMOVED', 'pass')}  Nothing of {listed(plan.removed)} is left on any of {everywhere}{but}."
+    if kept:
+        yield f"{paint('KEPT', 'unproven')}  Access is cut, and the data stays."
+        yield from reasons(kept)
     if hosts := plan.withheld:
         takers = sorted({name for host in hosts for name in custody.users(plan.design.written, host)})
         yield f"{paint('HELD', 'fail')}  {listed(takers)} did not get {listed(hosts)}."
