@@ -32,7 +32,7 @@ def init(folder: Path, platform: str | None, leaves: int | None, tenants: int | 
 @click.pass_obj
 def validate(inventory: Path | None) -> None:
     """Report every error in the intent. Touches no device."""
-    from fabric.intent import tenancy
+    from fabric.intent import storage, tenancy
     from fabric.model.text import counted, listed
 
     design = fabric.load(inventory)
@@ -40,7 +40,7 @@ def validate(inventory: Path | None) -> None:
         click.echo(f"{problem.file}:{problem.line}: warning: {problem.cause}\n  fix: {problem.remedy}", err=True)
     services = sum(tenant.is_service for tenant in design.tenants.values())
     devices = design.inventory.devices
-    hosts = design.inventory.cabling.hosts.keys() - design.inventory.managers.keys()
+    hosts = design.inventory.cabling.hosts.keys() - {*design.inventory.managers, *storage.arrays(design.inventory)}
     counts = {"tenant": len(design.tenants) - services, "service": services, "host": len(hosts), "device": len(devices)}
     click.echo(f"The intent is valid: {', '.join(counted(n, noun) for noun, n in counts.items())}.")
     if design.departed:
