@@ -79,8 +79,8 @@ class Belongings:
                 self._on.setdefault(name, set())
         for lane in (lane for lane in storage.lanes(design) if lane.tenant in self.tenants):
             self._words.update((lane.svm, space_of(lane.svm)))
-            ports = (f"{member.nic.name}-{lane.tag(member.nic)}" for member in lane.members)
-            self._on[lane.array].update(port.lower() for port in ports)
+            tagged = (f"{member.nic.name}-{lane.tag(member.nic)}" for member in lane.members)
+            self._on[lane.array].update(port.lower() for port in tagged)
         self._words = {word.lower() for word in self._words}
 
     def _add_audited(self, device: Device) -> None:
