@@ -94,9 +94,8 @@ def test_what_another_tenant_changes_during_a_push_stays(real):
     real.push("globex")
     rule = {"clients": [{"match": str(real.network("globex", "nfs").prefixes[4])}], "ro_rule": ["sys"]}
     policy = {"name": "own", "svm": {"name": "svm_globex"}, "rules": [rule | {"rw_rule": ["sys"]}]}
-    real.server.after_write = lambda: (
-        real.server.find(ontap.POLICIES, {"name": "own"}) or real.server.post(ontap.POLICIES, policy)
-    )
+    server = real.server
+    server.after_write = lambda: server.find(ontap.POLICIES, {"name": "own"}) or server.post(ontap.POLICIES, policy)
 
     assert fabric.push(real.plan("acme")).status == "stuck"
 
@@ -247,6 +246,8 @@ def test_every_request_and_answer_is_as_netapp_publishes_it(real, netapp):
     assert (wrong, len(seen)) == (set(), 31)
     made_up = [("nfs.open", True), ("state", "running"), ("nfs.enabled", "yes")]
     assert departures(netapp.resources.Svm._schema(), "postable", made_up) == [name for name, _ in made_up]
+    with pytest.raises(Exception, match="is not one of"):
+        departures(netapp.resources.Svm._schema(), "patchable", [("state", "off")])
 
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")

@@ -1,5 +1,6 @@
 """The part of a plan for storage arrays: what each should hold, what stands in the way, and what is left."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -47,7 +48,8 @@ class Targets:
         # A tag on the array's switch ports is given too.
         attached = self._before.connectivity.attached
         given |= {x.tenant for x in lanes if {(x.network.name, y.nic.label) for y in x.members} - attached(x.tenant)}
-        found = list({x.cause: x for lane in lanes for x in self._obstacles(device, lane, layer)}.values())
+        fitting = _Fitting(design, device, layer)
+        found = list({x.cause: x for lane in lanes for x in fitting.obstacles(lane)}.values())
         if self.concerns(device):
             found += self._bystanders(device, layer, claims)
         if (gone or new) and (lines := not_vouched(device, vouches_of(design))):
@@ -65,50 +67,58 @@ class Targets:
             remedy = "move these interfaces to other ports, or take their VLANs off the switch ports by hand"
             yield Refusal(cause, remedy, quote(device.facts[lif][0] for lif in others[:MOST_EVIDENCE]))
 
-    def _obstacles(self, device: Device, lane: storage.Lane, layer: dict[Fact, str]) -> Iterator[Refusal]:
-        jacks = {jack.nic for jack in s.all_of(device.facts, s.Jack) if not jack.tag}
-        if lacking := [member.nic.name for member in lane.members if member.nic.name not in jacks]:
-            yield Refusal(f"{device.name} has no {listed(lacking)}.", "correct cabling.csv; fabctl creates no bonds")
-        svm = next((fact for fact in s.all_of(device.facts, s.Svm) if fact.svm == lane.svm), None)
+
+class _Fitting:
+    """Whether an array has what a lane needs, and whether the lane's SVM may be its tenant's."""
+
+    def __init__(self, design: Design, device: Device, layer: dict[Fact, str]) -> None:
+        self._design, self._device, self._layer, facts = design, device, layer, device.facts
+        self._ports = {jack.nic for jack in s.all_of(facts, s.Jack) if not jack.tag}
+        self._svms = {svm.svm: svm for svm in s.all_of(facts, s.Svm)}
+        self._in_use = {lif.svm for lif in s.all_of(facts, s.Lif) if lif not in layer}
+        self._in_space: dict[str, list[s.Svm | s.Lan]] = defaultdict(list)
+        for fact in (fact for fact in facts if isinstance(fact, s.Svm | s.Lan)):
+            self._in_space[fact.space].append(fact)
+        self._owners: dict[str, set[str]] = defaultdict(set)
+        buried = (x for x in design.stored.tombstones if x.value in self._svms)
+        for key, name in (*design.stored.entries(), *buried):
+            if (key.kind, key.name) == ("svm", device.name):
+                self._owners[name].add(key.owner)
+
+    def obstacles(self, lane: storage.Lane) -> Iterator[Refusal]:
+        array, facts, svm = self._device.name, self._device.facts, self._svms.get(lane.svm)
+        if lacking := [member.nic.name for member in lane.members if member.nic.name not in self._ports]:
+            yield Refusal(f"{array} has no {listed(lacking)}.", "correct cabling.csv; fabctl creates no bonds")
         if lane.boots and svm is None:
-            yield Refusal(f"{device.name} has no SVM {lane.svm} to boot from.", "create it, or correct boot_svm")
-        elif why := self._why_not(device, lane, svm, layer) or self._why_not_its_space(device, lane, svm):
+            yield Refusal(f"{array} has no SVM {lane.svm} to boot from.", "create it, or correct boot_svm")
+        elif refused := self._why_not(lane, svm):
+            why, claim = refused
             remedy = "name another with boot_svm" if lane.boots else f"give {lane.tenant} another with `svm:`"
-            if svm and not lane.boots:
-                mark = "clear the SVM's comment and " * (s.Retired(lane.svm) in device.facts)
-                ours = mark or (svm in layer and not storage.is_pinned(self._design.inventory, lane.tenant))
-                remedy += f"; or, if the data is that tenant's, {mark}write `svm: {lane.svm}`" * bool(ours)
-            cause = f"{lane.tenant} cannot have {lane.svm} on {device.name}: {why}."
-            yield Refusal(cause, remedy, quote(device.facts[svm] if svm else ()))
+            remedy += f"; or, if the data is that tenant's, {claim}" if claim and not lane.boots else ""
+            cause = f"{lane.tenant} cannot have {lane.svm} on {array}: {why}."
+            yield Refusal(cause, remedy, quote(facts[svm] if svm else ()))
 
-    def _why_not(self, device: Device, lane: storage.Lane, svm: s.Svm | None, layer: dict[Fact, str]) -> str | None:
-        """An SVM that exists has someone's data. Its name says nothing of whose."""
-        stored, facts = self._design.stored, device.facts
-        if s.Retired(lane.svm) in facts:
-            return "it is marked as left over from an earlier tenant"
-        if svm and not lane.boots and svm not in layer:
-            return f"it is in the IPspace {svm.space}"
-        if stored.held.get(Key(lane.tenant, "svm", device.name)) == lane.svm and not lane.boots:
+    def _why_not(self, lane: storage.Lane, svm: s.Svm | None) -> tuple[str, str] | None:
+        """With a way to claim it, if there is one. An SVM that exists has someone's data, whatever its name says."""
+        pin, space, earlier = f"write `svm: {lane.svm}`", s.space_of(lane.svm), self._owners[lane.svm]
+        if s.Retired(lane.svm) in self._device.facts:
+            return "it is marked as left over from an earlier tenant", f"clear the SVM's comment and {pin}"
+        if svm and not lane.boots and svm not in self._layer:
+            return f"it is in the IPspace {svm.space}, and not in {space}", ""
+        if not lane.boots and self._design.stored.held.get(Key(lane.tenant, "svm", lane.array)) == lane.svm:
             return None
-        entries = (*stored.entries(), *(stored.tombstones if svm else ()))
-        earlier = {key.owner for key, name in entries if (key.kind, key.name, name) == ("svm", device.name, lane.svm)}
         if others := earlier if lane.boots else earlier - {lane.tenant}:
-            return f"the lock has it as that of {listed(others)}"
-        if svm is None or lane.boots:
+            return f"the lock has it as that of {listed(others)}", ""
+        if lane.boots:
             return None
-        if not storage.is_pinned(self._design.inventory, lane.tenant):
-            return "it exists, and the lock does not give it to that tenant"
-        in_use = any(lif.svm == lane.svm and lif not in layer for lif in s.all_of(facts, s.Lif))
-        return "it has interfaces that someone else uses" if in_use else None
-
-    def _why_not_its_space(self, device: Device, lane: storage.Lane, svm: s.Svm | None) -> str | None:
-        """Once the lock has the SVM, a push takes away all else that its IPspace has."""
-        if lane.boots or self._design.stored.held.get(Key(lane.tenant, "svm", device.name)) == lane.svm:
-            return None
-        space = s.space_of(lane.svm)
-        users = [x.svm for x in s.all_of(device.facts, s.Svm) if x.space == space and x.svm != lane.svm]
-        users += (x.name for x in s.all_of(device.facts, s.Lan) if x.space == space and svm is None)
-        return f"its IPspace {space} is in use, by {listed(users)}" if users else None
+        if svm and not storage.is_pinned(self._design.inventory, lane.tenant):
+            return "it exists, and the lock does not give it to that tenant", pin
+        if lane.svm in self._in_use:
+            return "it has interfaces that someone else uses", ""
+        # Once the lock has the SVM, a push takes away the other domains of its IPspace.
+        users = [x.svm for x in s.all_of(self._in_space[space], s.Svm) if x != svm]
+        users += (x.name for x in s.all_of(self._in_space[space], s.Lan) if svm is None)
+        return (f"its IPspace {space} is in use, by {listed(users)}", "") if users else None
 
 
 def _after_taking(now: Facts, final: Facts) -> Facts:
@@ -130,8 +140,9 @@ def _after_taking(now: Facts, final: Facts) -> Facts:
 
 def gains(scope: Scope, before: Judgement, after: Judgement, tenant: str) -> Iterator[str]:
     old, new = before.connectivity.faults, after.connectivity.faults
-    if any((x.owner, x.plane, x.rule) == (tenant, s.PLANE, "missing") and x not in new for x in old):
-        for lane in (lane for lane in storage.lanes(scope.design) if lane.tenant == tenant):
+    lanes = list(storage.lanes_of(scope.design, tenant))
+    if lanes and any((x.owner, x.plane, x.rule) == (tenant, s.PLANE, "missing") and x not in new for x in old):
+        for lane in lanes:
             whose = "the shared" if lane.boots else "its"
             yield f"{tenant}: {whose} SVM {lane.svm} on {lane.array}, over {lane.network.name}"
 

@@ -98,13 +98,16 @@ def held(inventory: Inventory, owner: Owner, layouts: list["Layout"]) -> Iterato
 
 
 def lanes(design: Design) -> Iterator[Lane]:
-    for name, owner in design.inventory.owners.items():
-        if spec := _spec(owner):
-            for network in design.tenants[name].networks:
-                boots = network.name == spec.boot
-                svm = design.lock.held.get(Key(name, "svm", spec.array + BOOT * boots), "")
-                if (lane := Lane(name, spec.array, svm, boots, network)).members:
-                    yield lane
+    return (lane for name in design.inventory.owners for lane in lanes_of(design, name))
+
+
+def lanes_of(design: Design, tenant: str) -> Iterator[Lane]:
+    if spec := _spec(design.inventory.owners[tenant]):
+        for network in design.tenants[tenant].networks:
+            boots = network.name == spec.boot
+            svm = design.lock.held.get(Key(tenant, "svm", spec.array + BOOT * boots), "")
+            if (lane := Lane(tenant, spec.array, svm, boots, network)).members:
+                yield lane
 
 
 def tags(design: Design) -> Iterator[tuple[Port, int, Lane]]:

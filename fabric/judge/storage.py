@@ -87,7 +87,7 @@ class Array:
             # What was not read whole is reported as that, and not as lacking things.
             for what in self._unserved(lane, jacks) if not device.gaps else ():
                 yield within(lane.tenant, PLANE, what), Detail((device.absence(what),))
-            for what, fact in self._forbidden(lane):
+            for what, fact in (*self._forbidden(lane), *self._namesakes(lane, jacks)):
                 yield within(lane.tenant, PLANE, what, "policy"), Detail(device.facts[fact])
 
     def _unserved(self, lane: Lane, jacks: dict[tuple[str, str], s.Jack]) -> Iterator[str]:
@@ -112,6 +112,15 @@ class Array:
             for prefix in lane.network.prefixes.values():
                 if not s.lets_in(rules.get(policy, ()), prefix, writes):
                     yield f"the export policy {policy} of {name} keeps {prefix} out"
+
+    def _namesakes(self, lane: Lane, jacks: dict[tuple[str, str], s.Jack]) -> Iterator[tuple[str, s.Lif]]:
+        """The SVM that all boot from tells its clients apart by address, and answers by address."""
+        for own in lane.network.prefixes.values() if lane.boots else ():
+            for lif in s.all_of(self._about[lane.svm], s.Lif):
+                if own.holds(lif.address) or lif.address.subnet(lif.length).covers(own):
+                    there = self.lanes_at(jacks[lif.home]) if lif.home in jacks else []
+                    if all(other is not lane for other in there):
+                        yield f"{lane.svm} on {lane.array} has addresses of {own} on another VLAN too", lif
 
     def _forbidden(self, lane: Lane) -> Iterator[tuple[str, s.SvmFact]]:
         about, name = self._about[lane.svm], f"{lane.svm} on {lane.array}"

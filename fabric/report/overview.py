@@ -20,13 +20,9 @@ _Row = dict[str, Any]
 def of(design: Design, only: Collection[str]) -> _Row:
     check_names(design, only)
     names, provisional = sorted(design.tenants.keys() & (only or design.tenants), key=natural), design.provisional
-    lanes: dict[str, list[_Row]] = defaultdict(list)
-    for lane in storage.lanes(design):
-        lanes[lane.tenant].append(_lane(lane))
-    tenants = {x: _tenant(design, design.tenants[x], x in provisional) | {"storage": lanes[x]} for x in names}
     return {
         "format": FORMAT,
-        "tenants": tenants,
+        "tenants": {name: _tenant(design, design.tenants[name], name in provisional) for name in names},
         "departed": sorted(design.departed & set(only or design.departed), key=natural),
         "pools": {name: use.to_json() for name, use in pools.use(design, date.today()).items()},
     }
@@ -54,6 +50,7 @@ def _tenant(design: Design, tenant: Tenant, provisional: bool) -> _Row:
         "groups": {x.name: {"sgt": x.tag, "hosts": sorted(x.hosts, key=natural)} for x in groups},
         "networks": {network.name: _network(network) for network in tenant.networks},
         "kubernetes": _seat(design, tenant),
+        "storage": list(map(_lane, storage.lanes_of(design, tenant.name))),
     }
 
 

@@ -1,7 +1,8 @@
 """The twin of an array. It refuses what ONTAP would, and to delete an SVM that has volumes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 from fabric.model import storage as s
 from fabric.model.device import Capture, Facts
@@ -10,10 +11,44 @@ from fabric.platforms.base import RejectedCommand
 from fabric.platforms.ontap import commands
 from fabric.platforms.ontap import records as r
 from fabric.platforms.ontap.parse import parse
-from fabric.platforms.ontap.records import Record, Tables, matching
+from fabric.platforms.ontap.records import Record, Tables
 
 _SERVICES = {s.FILES_AND_ADMIN: r.SERVICES, "default-management": ["management_https", "management_ssh"]}
 _SAVE_IT = "save and delete its volumes; or finish the push, and then remove the tenant"
+
+
+class _Store:
+    """The records, indexed by each set of fields that is asked for. No command alters such a field."""
+
+    def __init__(self, tables: Tables, with_data: Collection[str]) -> None:
+        self.with_data = with_data
+        self._rows = {path: {id(row): row for row in rows} for path, rows in tables.items()}
+        self._indexes: dict[str, dict[tuple[str, ...], dict[str, dict[int, Record]]]] = defaultdict(dict)
+
+    def tables(self) -> Tables:
+        return {path: list(rows.values()) for path, rows in self._rows.items()}
+
+    def find(self, path: str, fields: Record) -> list[Record]:
+        names, indexes = tuple(fields), self._indexes[path]
+        if names not in indexes:
+            indexes[names] = defaultdict(dict)
+            for row in self._rows[path].values():
+                indexes[names][_values(row, names)][id(row)] = row
+        return list(indexes[names][repr(list(fields.values()))].values())
+
+    def add(self, path: str, row: Record) -> None:
+        self._rows[path][id(row)] = row
+        for names, index in self._indexes[path].items():
+            index[_values(row, names)][id(row)] = row
+
+    def remove(self, path: str, row: Record) -> None:
+        del self._rows[path][id(row)]
+        for names, index in self._indexes[path].items():
+            del index[_values(row, names)][id(row)]
+
+
+def _values(row: Record, names: tuple[str, ...]) -> str:
+    return repr([r.dig(row, name) for name in names])
 
 
 def held(config: str) -> Facts:
@@ -28,35 +63,36 @@ def restore(config: str, wanted: str) -> list[str]:
 
 
 def render(facts: Iterable[Fact]) -> str:
-    return _after({path: [] for path in r.FIELDS}, commands.change({}, dict.fromkeys(facts, ())))
+    return _after(_Store({path: [] for path in r.FIELDS}, ()), commands.change({}, dict.fromkeys(facts, ())))
 
 
 def apply(config: str, lines: Sequence[str]) -> str:
-    held(config)
-    return _after({path: rows for path, rows in json.loads(config).items() if path != "format"}, lines)
+    with_data = {svm.svm for svm in s.all_of(held(config), s.Svm) if svm.volumes}
+    tables = {path: rows for path, rows in json.loads(config).items() if path in r.FIELDS}
+    return _after(_Store(tables, with_data), lines)
 
 
-def _after(tables: Tables, lines: Sequence[str]) -> str:
+def _after(store: _Store, lines: Sequence[str]) -> str:
     for line in filter(None, map(str.strip, lines)):
         try:
-            _carry_out(tables, *commands.read(line))
+            _carry_out(store, *commands.read(line))
         except ValueError as error:
             raise RejectedCommand(f"{line}: {error}") from None
-    return r.write(tables)
+    return r.write(store.tables())
 
 
-def _carry_out(tables: Tables, adds: bool, fact: Fact) -> None:
+def _carry_out(store: _Store, adds: bool, fact: Fact) -> None:
     path, fields = r.key(fact)
-    rows = matching(tables[path], fields)
+    rows = store.find(path, fields)
     if rows and (alteration := r.alteration(fact, adds, rows[0])):
         rows[0].update(alteration)
     elif bool(rows) == adds:
         raise ValueError("the array has that already, and it is not fabctl's" if adds else "there is no such thing")
     elif adds:
-        _create(tables, path, fact)
+        _create(store, path, fact)
     else:
-        _delete(tables, fact)
-        tables[path].remove(rows[0])
+        _delete(store, fact)
+        store.remove(path, rows[0])
 
 
 def _needs(fact: Fact) -> list[Fact]:
@@ -70,8 +106,8 @@ def _needs(fact: Fact) -> list[Fact]:
     return [s.Svm(fact.svm, "")] if isinstance(fact, s.SvmFact) else []
 
 
-def _create(tables: Tables, path: str, fact: Fact) -> None:
-    needed = [matching(tables[where], fields) for where, fields in map(r.key, _needs(fact))]
+def _create(store: _Store, path: str, fact: Fact) -> None:
+    needed = [store.find(where, fields) for where, fields in map(r.key, _needs(fact))]
     if not all(needed):
         raise ValueError("something that it needs is not there")
     row = r.creation(fact)
@@ -80,15 +116,15 @@ def _create(tables: Tables, path: str, fact: Fact) -> None:
         row = {field: value for field, value in row.items() if fact.tag or field != "vlan"}
     elif isinstance(fact, s.Svm):
         row, svm = row | {"state": "running"}, {"name": fact.svm}
-        tables[r.POLICIES].append({"name": s.ROOT_POLICY, "svm": svm, "rules": []})
-        tables[r.VOLUMES].append({"name": f"{fact.svm}_root", "svm": svm, "is_svm_root": True})
+        store.add(r.POLICIES, {"name": s.ROOT_POLICY, "svm": svm, "rules": []})
+        store.add(r.VOLUMES, {"name": f"{fact.svm}_root", "svm": svm, "is_svm_root": True})
     elif isinstance(fact, s.Lif):
         if r.dig(needed[0][0], "ipspace.name") != r.dig(needed[1][0], "broadcast_domain.ipspace.name"):
             raise ValueError("the port is not in the IPspace of the SVM")
         row["services"] = _SERVICES.get(fact.policy, ["data_core", "data_nfs"])
     elif isinstance(fact, s.Admin):
         row |= {"scope": "svm", "locked": False}
-    tables[path].append(row)
+    store.add(path, row)
 
 
 def _users(fact: Fact) -> list[tuple[str, Record]]:
@@ -106,12 +142,13 @@ def _users(fact: Fact) -> list[tuple[str, Record]]:
     return [(path, {"svm.name": fact.svm}) for path in (r.LIFS, r.PEERS)] if isinstance(fact, s.Svm) else []
 
 
-def _delete(tables: Tables, fact: Fact) -> None:
+def _delete(store: _Store, fact: Fact) -> None:
     for path, fields in _users(fact):
-        if rows := matching(tables[path], fields):
+        if rows := store.find(path, fields):
             raise ValueError(f"{rows[0].get('name', 'a peer')} still uses it")
     if isinstance(fact, s.Svm):
-        if any(svm.volumes for svm in s.all_of(held(r.write(tables)), s.Svm) if svm.svm == fact.svm):
+        if fact.svm in store.with_data:
             raise RejectedCommand(f"remove svm {fact.svm}: it holds data, and fabctl deletes none", _SAVE_IT)
         for path in (r.POLICIES, r.VOLUMES, r.ROUTES, r.ACCOUNTS):
-            tables[path] = [x for x in tables[path] if fact.svm not in (r.dig(x, "svm.name"), r.dig(x, "owner.name"))]
+            for row in store.find(path, {"owner.name" if path == r.ACCOUNTS else "svm.name": fact.svm}):
+                store.remove(path, row)
