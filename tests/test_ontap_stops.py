@@ -1,6 +1,7 @@
 """A push that fails, or is killed, at each request that changes an array. These are slow."""
 
 import copy
+import itertools
 import re
 import shutil
 
@@ -35,6 +36,39 @@ def test_each_request_of_a_push_and_of_a_removal_fails_in_turn(real, monkeypatch
             number += 1
         assert number > 10
     assert ([x["name"] for x in server.tables[ontap.SVMS]], len(server.tables[ontap.PORTS])) == (["infra"], 4)
+
+
+@pytest.mark.parametrize("removes", [False, True])
+def test_each_answer_is_lost_in_turn_though_the_array_did_what_was_asked(real, tmp_path, removes):
+    server = real.server
+    real.push(*["globex"] * (not removes))
+    if removes:
+        _remove(real)
+    start, tables, before = shutil.copytree(real.root, tmp_path / "start"), copy.deepcopy(server.tables), facts(real)
+    plan = real.plan("acme")
+    server.log.clear()
+    assert fabric.push(plan).ok
+    requests, after, seen = len(server.log), facts(real), set()
+
+    for number in range(requests):
+        site, server.tables = Site(shutil.copytree(start, tmp_path / f"lost{number}")), copy.deepcopy(tables)
+        plan = site.plan("acme")
+        server.tamper = _losing(number)
+        seen.add(status := fabric.push(plan).status)
+        server.tamper = lambda path, answer: answer
+        assert facts(site) == (after if status == "pushed" else before), (number, status)
+    assert requests > 50 and "undone" in seen
+
+
+def _losing(number):
+    count = itertools.count()
+
+    def tamper(path, answer):
+        if next(count) == number:
+            raise ConnectionError
+        return answer
+
+    return tamper
 
 
 def _move_a_host_and_a_lane(site):
