@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import os
 import re
 import shutil
 
@@ -40,7 +41,8 @@ def test_each_request_of_a_push_and_of_a_removal_fails_in_turn(real, monkeypatch
 
 @pytest.mark.parametrize("removes", [False, True])
 def test_each_answer_is_lost_in_turn_though_the_array_did_what_was_asked(real, tmp_path, removes):
-    server = real.server
+    """At every write, and at every eleventh read. With EVERY_READ=1 at all, which takes minutes."""
+    server, stride = real.server, 1 if os.environ.get("EVERY_READ") else 11
     real.push(*["globex"] * (not removes))
     if removes:
         _remove(real)
@@ -48,16 +50,17 @@ def test_each_answer_is_lost_in_turn_though_the_array_did_what_was_asked(real, t
     plan = real.plan("acme")
     server.log.clear()
     assert fabric.push(plan).ok
-    requests, after, seen = len(server.log), facts(real), set()
+    chosen = [n for n, (method, *_) in enumerate(server.log) if method != "GET" or n % stride == 0]
+    after, seen = facts(real), set()
 
-    for number in range(requests):
+    for number in chosen:
         site, server.tables = Site(shutil.copytree(start, tmp_path / f"lost{number}")), copy.deepcopy(tables)
         plan = site.plan("acme")
         server.tamper = _losing(number)
         seen.add(status := fabric.push(plan).status)
         server.tamper = lambda path, answer: answer
         assert facts(site) == (after if status == "pushed" else before), (number, status)
-    assert requests > 50 and "undone" in seen
+    assert len(chosen) > 20 and "undone" in seen
 
 
 def _losing(number):
