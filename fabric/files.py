@@ -72,6 +72,18 @@ def whole_characters(document: str) -> str:
     return _ESCAPE.sub(lambda found: found["whole"] or "\\ufffd", document) if "\\u" in document else document
 
 
+def stored_json(text: str, file: str, version: int, remedy: str) -> Any:
+    """A file that fabctl wrote. Raises ValueError for a repeated key."""
+    try:
+        data = json.loads(whole_characters(text), object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(Problem(file, error.lineno, f"not valid JSON: {error.msg}", remedy)) from None
+    if isinstance(data, dict) and data.get("format", version) != version:
+        cause = f"format {str(data['format'])[:20]} is not one that this release reads"
+        raise InputError(Problem(file, None, cause, "upgrade fabctl"))
+    return data
+
+
 def write_text(path: Path, text: str) -> None:
     """Write an output that can simply be made again."""
     try:

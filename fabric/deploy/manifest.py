@@ -1,7 +1,6 @@
 """`manifest.json`: the devices that a snapshot should have, and when and how each was read."""
 
 import hashlib
-import json
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from fabric.errors import InputError, Problem
-from fabric.files import read_text, whole_characters, without_repeats, write_atomically
+from fabric.files import read_text, stored_json, write_atomically
 
 FILE = "manifest.json"
 FORMAT = 1
@@ -64,12 +63,7 @@ def read(folder: Path) -> Manifest | None:
         return None
     remedy = "collect the snapshot again"
     try:
-        data = json.loads(whole_characters(read_text(path)), object_pairs_hook=without_repeats)
-        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
-            cause = f"format {str(data['format'])[:20]} is not one that this release reads"
-            raise InputError(Problem(str(path), None, cause, "upgrade fabctl"))
+        data = stored_json(read_text(path), str(path), FORMAT, remedy)
         return Manifest.model_validate(data)
-    except json.JSONDecodeError as error:
-        raise InputError(Problem(str(path), error.lineno, f"not valid JSON: {error.msg}", remedy)) from None
     except (ValueError, RecursionError):
         raise InputError(Problem(str(path), None, "this is not a manifest that fabctl wrote", remedy)) from None

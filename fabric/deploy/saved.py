@@ -13,7 +13,7 @@ from fabric.deploy.plan import Plan
 from fabric.deploy.scope import Refusal
 from fabric.deploy.steps import fingerprint
 from fabric.errors import InputError, Problem
-from fabric.files import read_text, write_atomically
+from fabric.files import read_text, stored_json, write_atomically
 from fabric.model.text import listed
 
 FORMAT = 1
@@ -73,13 +73,8 @@ def write(path: Path, plan: Plan) -> None:
 def read(path: Path) -> SavedPlan:
     remedy = "write it again with `fabctl plan --out FILE`"
     try:
-        data = json.loads(read_text(path))
-        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
-            cause = f"format {data['format']} is not one that this release reads"
-            raise InputError(Problem(str(path), None, cause, "upgrade fabctl"))
+        data = stored_json(read_text(path), str(path), FORMAT, remedy)
         return SavedPlan.model_validate(data)
-    except json.JSONDecodeError as error:
-        raise InputError(Problem(str(path), error.lineno, f"not valid JSON: {error.msg}", remedy)) from None
     except (ValidationError, ValueError, RecursionError):
         raise InputError(Problem(str(path), None, "this is not a plan that fabctl wrote", remedy)) from None
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fabric.errors import InputError, Problem
-from fabric.files import read_text, whole_characters, without_repeats, write_atomically
+from fabric.files import read_text, stored_json, write_atomically
 from fabric.intent import values
 from fabric.model.ip import parse_ip, parse_prefix
 from fabric.model.subnet import key_text
@@ -148,10 +148,7 @@ def read(root: Path) -> Lock:
 def parse(text: str) -> Lock:
     remedy = "restore it from git; deleting it would move IDs that are in use"
     try:
-        data = json.loads(whole_characters(text), object_pairs_hook=without_repeats)
-        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
-            cause = f"format {data['format']} is not one that this release reads"
-            raise InputError(Problem(FILE, None, cause, "upgrade fabctl"))
+        data = stored_json(text, FILE, FORMAT, remedy)
         stored = _Stored.model_validate(data)
         lock = Lock(
             {
@@ -167,8 +164,6 @@ def parse(text: str) -> Lock:
         )
         for entry in (*lock.entries(), *lock.tombstones):
             _check(entry)
-    except json.JSONDecodeError as error:
-        raise InputError(Problem(FILE, error.lineno, f"not valid JSON: {error.msg}", remedy)) from None
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(Problem(FILE, None, f"{'.'.join(map(str, first['loc']))}: {first['msg']}", remedy)) from None
