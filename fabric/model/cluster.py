@@ -126,6 +126,9 @@ class Pod(NamedTuple):
     # Each as its namespace and name. An empty name stands for a request that cannot be read.
     attachments: tuple[tuple[str, str], ...]
     source: Source
+    # The pool that it asks for, if it has no node yet.
+    pool: str | None = None
+    finished: bool = False
 
 
 class Peer(NamedTuple):

@@ -10,7 +10,8 @@ from fabric.model.admission import CLAUSES
 from fabric.model.source import Source
 
 RUNS, MAY_RUN, AS_ROOT = "runs on the node", "may put pods on the node", "has all that is on a shared node"
-ONE_CONTROL_PLANE = "under one control plane"
+ONE_CONTROL_PLANE, HAS_CONTROL_PLANE = "under one control plane", "has a host of the control plane"
+READS_SECRETS, WAITS = "has the node, which may read the pod's secrets", "has a pod that waits for the node"
 # Without any one of these a pod can pick its node, whatever the taints.
 _CONFINING = ("nodeName", "nodeSelector", "binding")
 
@@ -44,15 +45,29 @@ def add(survey: Survey) -> None:
         if owner == SHARERS or party not in tenancy.privileged:
             survey.lapse(party, what, source)
 
-    for pod in (pod for pod in cluster.pods if pod.node and pod.namespace in survey.homes):
-        party = survey.homes[pod.namespace]
-        owner = tenancy.stranded.get(pod.node) or tenancy.nodes.get(pod.node)
+    def place(pod: k.Pod, owner: str | None, node: k.Node | None) -> None:
+        party, sources = survey.homes[pod.namespace], (pod.source, *([node.source] if node else []))
+        if pod.finished:
+            if owner and owner not in (SHARERS, UNASSIGNED):
+                survey.reaches(owner, survey.mask([party]), Hop(READS_SECRETS, sources))
+            return
         # What a tenant that has left still runs on shared nodes is as confined as it was.
         if (party, owner) != (UNASSIGNED, SHARERS):
-            found = cluster.nodes.get(pod.node)
-            trespass(party, owner, RUNS, pod.source, *([found.source] if found else []))
+            trespass(party, owner, RUNS if pod.node else WAITS, *sources)
         if pod.privileges:
             as_root(party, owner, f"it has privileged pods{' on a shared node' * (owner == SHARERS)}", pod.source)
+
+    for pod in (pod for pod in cluster.pods if pod.namespace in survey.homes):
+        if pod.node:
+            place(pod, tenancy.stranded.get(pod.node) or tenancy.nodes.get(pod.node), cluster.nodes.get(pod.node))
+        else:
+            # It may be older than the guards, and admission does not see it again.
+            for owner, node in pools[pod.pool].items():
+                place(pod, owner, node)
+    for name, node in cluster.nodes.items():
+        owner = tenancy.stranded.get(name) or tenancy.nodes.get(name)
+        if node.control_plane and owner and owner not in (SHARERS, UNASSIGNED):
+            survey.reaches(owner, survey.everyone, Hop(HAS_CONTROL_PLANE, (node.source,)))
     for home, party in survey.homes.items():
         namespace, pool = cluster.namespaces[home], pool_of(survey, home)
         # No pod can be made in a namespace that is being deleted.

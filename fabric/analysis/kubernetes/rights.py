@@ -19,13 +19,31 @@ _ABOUT_ONESELF = {"selfsubjectaccessreviews", "selfsubjectrulesreviews", "selfsu
 _PUBLIC = {"clustertrustbundles", "csidrivers", "customresourcedefinitions", "deviceclasses", "ingressclasses"}
 _PUBLIC |= {"priorityclasses", "runtimeclasses", "storageclasses"}
 _PUBLIC_PATHS = ("/api", "/healthz", "/livez", "/openapi", "/openid/", "/readyz", "/version", "/.well-known/")
+# Whoever has a node has the key of its kubelet, and had the token with which it joined.
+_NODES = ("system:node:", "system:bootstrap:", "system:bootstrappers:")
+_NODE_GROUPS = ("system:nodes", "system:bootstrappers")
+# The network plugins' own kinds that overrule a NetworkPolicy.
+_OTHER_POLICIES = (
+    ("cilium.io", "ciliumnetworkpolicies"),
+    ("cilium.io", "ciliumlocalredirectpolicies"),
+    ("crd.antrea.io", "networkpolicies"),
+    ("crd.projectcalico.org", "networkpolicies"),
+    ("projectcalico.org", "networkpolicies"),
+    ("k8s.ovn.org", "userdefinednetworks"),
+)
 # With any of these in its own namespace, a party can undo what confines it.
 _WALLS = (
-    ("", "namespaces", ("update", "patch"), "relabel its namespace"),
+    # A write to a subresource of a namespace sets its labels too.
+    *(("", f"namespaces{x}", ("update", "patch"), "relabel its namespace") for x in ("", "/status", "/finalize")),
+    ("", "namespaces", ("delete",), "delete its namespace, whose policies may go before its pods"),
+    *((group, resource, _WRITING[:3], "overrule its network policies") for group, resource in _OTHER_POLICIES),
+    ("rbac.authorization.k8s.io", "rolebindings", _WRITING[:3], "give its rights to anyone"),
     ("networking.k8s.io", "networkpolicies", _WRITING, "change its network policies"),
     ("k8s.cni.cncf.io", "network-attachment-definitions", _WRITING[:3], "attach to any VLAN or P_Key"),
     ("rbac.authorization.k8s.io", "roles", ("escalate", "bind"), "give itself any right"),
     ("rbac.authorization.k8s.io", "clusterroles", ("bind",), "give itself any right"),
+    # Admission lets the service accounts of other namespaces bind, and a tenant may have had another.
+    *(("", resource, ("create",), "bind its pods to any node") for resource in ("pods/binding", "bindings")),
     ("", "pods/status", ("update", "patch"), "claim the address of another's pod"),
     ("", "services/status", ("update", "patch"), "claim any address"),
     ("", "endpoints", _WRITING[:3], "point a service at another's pods"),
@@ -49,10 +67,16 @@ def _is_harmless(rule: Rule, namespace: str) -> bool:
     return _ABOUT_ONESELF.issuperset(rule.resources) or (reads and public)
 
 
-def _is_for_joining(rule: Rule) -> bool:
-    """What kubeadm gives to nodes."""
-    settings = rule.resources == ("configmaps",) and rule.named and _READING.issuperset(rule.verbs)
-    return settings or all(x.startswith("certificatesigningrequests/self") for x in rule.resources)
+def _is_for_joining(rule: Rule, binding: Binding) -> bool:
+    """What kubeadm gives to nodes, and to the tokens that they join with."""
+    reads, joining = _READING.issuperset(rule.verbs), binding.subject.startswith("system:bootstrap")
+    if binding.namespace:
+        return binding.namespace == "kube-system" and rule.resources == ("configmaps",) and rule.named and reads
+    requests = {"certificatesigningrequests/selfnodeclient", "certificatesigningrequests/selfnodeserver"}
+    if joining and (rule.resources, rule.verbs) == (("nodes",), ("get",)):
+        return True
+    requests |= {"certificatesigningrequests", "certificatesigningrequests/nodeclient"} if joining else set()
+    return requests.issuperset(rule.resources) and {"create", *_READING}.issuperset(rule.verbs)
 
 
 def is_built_in(binding: Binding) -> bool:
@@ -85,8 +109,8 @@ def add(survey: Survey) -> None:
                 survey.lapse(owner, f"its namespace gives rights to {subject}", binding.source)
             for each in dict.fromkeys(survey.homes.values()):
                 _follow(survey, each, binding)
-        elif subject == "system:nodes" or subject.startswith("system:node:"):
-            if not all(map(_is_for_joining, binding.rules)):
+        elif subject in _NODE_GROUPS or subject.startswith(_NODES):
+            if not all(_is_for_joining(rule, binding) for rule in binding.rules):
                 survey.doubt("gives rights to nodes, whose keys a tenant has on its own hosts", binding.source)
         elif not is_built_in(binding) and subject not in tenancy.operators:
             survey.doubt("gives rights to users or groups who may be any tenant's", binding.source)

@@ -1,6 +1,7 @@
 """The config of a cluster: a List as kubectl has it, of reduced objects, one on each line."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -10,6 +11,8 @@ from fabric.platforms.kubernetes.objects import Object
 from fabric.platforms.reader import MALFORMED
 
 FORMAT = 1
+# Objects as JSON or YAML. Anything else is the text of an error.
+_OBJECTS = re.compile(r'\A\s*(?:\{|\[\s*\{)|^[ -]*"?(?:apiVersion|kind)"?:', re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -31,6 +34,8 @@ def read(config: str) -> Listing:
     """Raises one of MALFORMED."""
     data = json.loads(config)
     header = data.get("fabctl", {})
+    if not (isinstance(header, dict) and all(isinstance(x, list) for x in (data["items"], header.get("absent", [])))):
+        raise TypeError("it is no List of objects")
     if header and header["format"] != FORMAT:
         raise ValueError(f"format {header['format']} is not one that this release reads")
     if (data.get("metadata") or {}).get("continue"):
@@ -49,7 +54,7 @@ def write(listing: Listing) -> str:
 
 def scrub(config: str) -> str:
     """The driver keeps nothing secret. But anything may have been pasted into a twin."""
-    if not config.lstrip().startswith("{"):
+    if not _OBJECTS.search(config):
         return config
     try:
         return write(read(config))

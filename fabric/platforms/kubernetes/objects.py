@@ -36,11 +36,13 @@ _PARTS = ("spec", "rules", "roleRef", "subjects")
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 # The keys of a CNI config whose values are kept. Any other may be a password, or have one in a URL.
 _CNI = {"cniversion", "name", "type", "plugins", "master", "vlan", "vlanid", "vlantrunk", "id", "minid", "maxid"}
-_CNI |= {"spoofchk", "trust", "pkey", "link_state", "ibkubernetesenabled", "rdmaisolation"}
+_CNI |= {"spoofchk", "trust", "pkey", "link_state", "preservedefaultvlan", "ibkubernetesenabled", "rdmaisolation"}
 _CNI |= {"ipam", "ipranges", "range", "range_start", "exclude"}
 # What the baseline Pod Security Standard lets a container add.
 _CAPABILITIES = {"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"}
 _CAPABILITIES |= {"SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"}
+_SELINUX_TYPES = ("", "container_t", "container_init_t", "container_kvm_t", "container_engine_t")
+_APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 
 
 def ref_of(item: Object) -> Ref:
@@ -71,7 +73,7 @@ def reduce(item: Object) -> Object | None:
     if not is_known(item) or ref.kind == "PersistentVolumeClaim":
         return kept
     if ref.kind == "Pod":
-        return None if (item.get("status") or {}).get("phase") in ("Succeeded", "Failed") else kept | _pod(item)
+        return kept | pod if (pod := _pod(item)) else None
     if ref.kind == "Service":
         return kept | {"spec": _only(spec, "externalIPs")} if spec.get("externalIPs") else None
     if ref.kind == "Namespace":
@@ -109,15 +111,24 @@ def _without_secrets(config: str) -> str:
     return json.dumps(data) if isinstance(data, dict) else ""
 
 
-def _pod(item: Object) -> Object:
-    spec = item.get("spec") or {}
-    found = {"privileges": sorted(set(_privileges(spec))), "attachments": sorted(set(_attachments(item["metadata"])))}
+def _pod(item: Object) -> Object | None:
+    spec, status, metadata = item.get("spec") or {}, item.get("status") or {}, item["metadata"]
+    place = _only(spec, "nodeName")
+    if status.get("phase") in ("Succeeded", "Failed"):
+        # Nothing of it runs, but its node may still read its secrets.
+        nothing: Object = {"privileges": [], "attachments": []}
+        return {"spec": place, "status": _only(status, "phase"), "fabctl": nothing} if spec.get("nodeName") else None
+    if not spec.get("nodeName") and (selector := _only(spec.get("nodeSelector"), k.POOL)):
+        place["nodeSelector"] = selector
+    found = {"privileges": sorted(set(_privileges(metadata, spec))), "attachments": sorted(set(_attachments(metadata)))}
     earlier = {} if "containers" in spec else item.get("fabctl", {})
     summary = {key: values or earlier.get(key, []) for key, values in found.items()}
-    return {"spec": _only(spec, "nodeName"), "status": _only(item.get("status"), "podIPs"), "fabctl": summary}
+    return {"spec": place, "status": _only(status, "podIPs"), "fabctl": summary}
 
 
-def _privileges(spec: Object) -> Iterator[str]:
+def _privileges(metadata: Object, spec: Object) -> Iterator[str]:
+    annotations = (metadata.get("annotations") or {}).items()
+    yield from ("unconfined" for key, value in annotations if key.startswith(_APPARMOR) and value == "unconfined")
     yield from (key for key in ("hostNetwork", "hostPID", "hostIPC") if spec.get(key))
     yield from ("hostPath" for volume in spec.get("volumes") or () if "hostPath" in volume)
     containers = [x for key in ("containers", "initContainers", "ephemeralContainers") for x in spec.get(key) or ()]
@@ -126,11 +137,22 @@ def _privileges(spec: Object) -> Iterator[str]:
         yield from ["privileged"] * bool(context.get("privileged"))
         yield from ["hostProcess"] * bool((context.get("windowsOptions") or {}).get("hostProcess"))
         yield from ["procMount"] * (context.get("procMount", "Default") != "Default")
+        linux = context.get("seLinuxOptions") or {}
+        if linux.get("user") or linux.get("role") or linux.get("type", "") not in _SELINUX_TYPES:
+            yield "seLinuxOptions"
         profiles = (context.get(key) or {} for key in ("seccompProfile", "appArmorProfile"))
         yield from ("unconfined" for profile in profiles if profile.get("type") == "Unconfined")
         yield from ["capabilities"] * (
             not _CAPABILITIES.issuperset((context.get("capabilities") or {}).get("add") or ())
         )
+
+
+def any_case(pairs: list[tuple[str, object]]) -> Object:
+    """Go reads JSON keys in any case. Which of two alike wins depends on their types, and on who passed them on."""
+    found = {key.casefold(): value for key, value in pairs}
+    if len(found) < len(pairs):
+        raise ValueError("a key is there twice")
+    return found
 
 
 def _attachments(metadata: Object) -> Iterator[str]:
@@ -139,8 +161,7 @@ def _attachments(metadata: Object) -> Iterator[str]:
         text = (metadata.get("annotations") or {}).get(key, "").strip()
         try:
             if any(sign in text for sign in '[{"'):
-                # Go reads JSON keys in any case.
-                rows = [{name.lower(): value for name, value in row.items()} for row in json.loads(text)]
+                rows = json.loads(text, object_pairs_hook=any_case)
                 names = [f"{row.get('namespace') or home}/{row['name']}" for row in rows]
             else:
                 words = (word.partition("@")[0].strip() for word in text.split(",") if text)

@@ -76,8 +76,10 @@ def _pod(ref: Ref, item: Object, source: Source) -> k.Pod:
     node, privileges = _texts([item["spec"].get("nodeName", "")])[0], _texts(item["fabctl"]["privileges"])
     addresses = tuple(parse_prefix(x["ip"]) for x in item["status"].get("podIPs", ()))
     attachments = tuple(x.partition("/")[::2] for x in item["fabctl"]["attachments"])
-    said = (f"is on {node}" if node else "waits for a node") + f", with {', '.join(privileges)}" * bool(privileges)
-    return k.Pod(ref.namespace, node, addresses, privileges, attachments, source.saying(said))
+    (pool,), finished = _texts([item["spec"].get("nodeSelector", {}).get(k.POOL, "")]), "phase" in item["status"]
+    said = f"{'has finished' if finished else 'is'} on {node}" if node else "waits for a node"
+    said += f" of the pool {pool}" * bool(pool) + f", with {', '.join(privileges)}" * bool(privileges)
+    return k.Pod(ref.namespace, node, addresses, privileges, attachments, source.saying(said), pool or None, finished)
 
 
 def _selector(written: Object | None) -> Selector:
@@ -131,24 +133,38 @@ def _texts(values: object) -> tuple[str, ...]:
     return tuple(values)
 
 
-def _any_case(pairs: list[tuple[str, object]]) -> Object:
-    """As Go reads it: the last of two keys wins, whatever their case."""
-    return {key.casefold(): value for key, value in pairs}
+def _tags(plugin: Object) -> set[int]:
+    """Each plugin reads its own keys and ignores the others'. The tag 0 stands for the untagged network."""
+    kind, parent = plugin["type"], re.search(r"\.([0-9]{1,4})$", plugin.get("master", ""))
+    vlan, vlan_id, outer = int(plugin.get("vlan") or 0), int(plugin.get("vlanid") or 0), int(parent[1]) if parent else 0
+    tags = {vlan, vlan_id, outer}
+    for trunk in plugin.get("vlantrunk") or ():
+        tags.update(range(trunk.get("minid", 1), min(trunk.get("maxid", 0), 4094) + 1), [trunk.get("id", 0)])
+    tagged = {
+        "sriov": vlan,
+        "vlan": vlan_id or outer,
+        "macvlan": outer,
+        "ipvlan": outer,
+        "bridge": (vlan or plugin.get("vlantrunk")) and plugin.get("preservedefaultvlan") is False,
+    }
+    return tags - {0} if tagged.get(kind, True) else tags | {0}
+
+
+def _is_understood(plugin: Object) -> bool:
+    # Such as `vlan_trunk`, which some builds of sriov have.
+    if any("trunk" in key and key != "vlantrunk" for key in plugin):
+        return False
+    return plugin["type"] in (*_ETHERNET, *_CHAINED) or (plugin["type"] == "ib-sriov" and bool(plugin.get("pkey")))
 
 
 def _attachment(config: str, source: Source) -> k.Attachment:
     vlans, pkeys, understood = set[int](), set[int](), True
     try:
-        data = json.loads(config, object_pairs_hook=_any_case)
+        data = json.loads(config, object_pairs_hook=objects.any_case)
         for plugin in [data] * ("type" in data) + data.get("plugins", []):
-            tags = {int(plugin[key]) for key in ("vlan", "vlanid") if plugin.get(key)}
-            for trunk in plugin.get("vlantrunk") or ():
-                tags.update(range(trunk.get("minid", 1), min(trunk.get("maxid", 0), 4094) + 1), [trunk.get("id", 0)])
-            if parent := re.search(r"\.([0-9]{1,4})$", plugin.get("master", "")):
-                tags.add(int(parent[1]))
-            vlans |= tags or ({0} if plugin["type"] in _ETHERNET else set())
+            vlans |= _tags(plugin)
             pkeys |= {int(plugin["pkey"], 16) & 0x7FFF} if plugin.get("pkey") else set()
-            understood &= plugin["type"] in (*_ETHERNET, *_CHAINED) or (plugin["type"] == "ib-sriov" and bool(pkeys))
+            understood &= _is_understood(plugin)
     except MALFORMED:
         understood = False
     ids = [*(f"VLAN {x}" if x else "no tag" for x in sorted(vlans)), *(f"P_Key {x:#06x}" for x in sorted(pkeys))]
