@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
-from itertools import islice, starmap
+from itertools import islice
 from operator import or_
 
 from fabric.analysis import gpus
@@ -58,6 +58,9 @@ _OF_GPUS = {
         rights.BY_RBAC: "delete the binding, or take the subject out of it",
         placement.RUNS: "drain the node, or delete the pod; fabctl evicts nothing",
         placement.MAY_RUN: "push both tenants, which mends their admission policies and the nodes' labels",
+        placement.WAITS: "delete the pod, which admission would not let in now",
+        placement.READS_SECRETS: "delete the pod, though it has finished, and replace its secrets",
+        placement.HAS_CONTROL_PLANE: "run a shared control plane only on hosts that no tenant has",
         placement.AS_ROOT: "delete the pod, and push its tenant, which has the namespace refuse the next",
         placement.ONE_CONTROL_PLANE: "keep one tenant in each cluster: delete the other's node or namespace there",
         attachments.ATTACHES: "delete the attachment and the pods that use it; a push mends one of fabctl's own",
@@ -138,7 +141,8 @@ def _remedy(path: Path, plane: str) -> str:
         return "give each tenant a P_Key of its own, and keep ports limited members of every partition that they share"
     notes = {hop.note for hop in path}
     if plane in _OF_GPUS:
-        return next(remedy for sign, remedy in _OF_GPUS[plane].items() if any(sign in note for note in notes))
+        fitting = (remedy for sign, remedy in _OF_GPUS[plane].items() if any(sign in note for note in notes))
+        return next(fitting, "take away one of the steps that are quoted")
     return next((remedy for note, remedy in _REMEDIES.items() if note in notes), _BRIDGED)
 
 
@@ -154,7 +158,8 @@ def _report(rule: str, plane: str, relation: Relation, *witnesses: Flows) -> Ite
     for cluster in _clusters(relation):
         inside, joined = relation.involving(cluster), (cluster & parties.tenants).bit_count()
         if joined <= MOST_PAIRED:
-            yield from starmap(finding, inside.pairs())
+            # Not starmap, which would take a StopIteration for the end of the leaks, and so for a pass.
+            yield from (finding(sender, receiver) for sender, receiver in inside.pairs())
             continue
         # Receivers that are reached by other senders may have other causes, so each kind gets a path.
         kinds = {senders if senders.bit_count() < joined - 1 else 0: to for to, senders in inside.senders.items()}
