@@ -7,6 +7,7 @@ import pytest
 from benchmarks import measure, pushing, startup
 from fabric.analysis.network import Network
 from fabric.analysis.routes import Propagation
+from fabric.analysis.tables import Outside
 from fabric.deploy.connect import Connector
 from fabric.deploy.parallel import silent
 from fabric.model.device import Capture
@@ -74,7 +75,7 @@ def test_imports_are_relayed_only_between_peers_that_import_differently(monkeypa
     assert bool(seen) == relayed
 
 
-def test_unseen_peers_add_one_state_each_however_many_subnets_there_are():
+def test_unseen_peers_add_no_state_however_many_subnets_there_are():
     def reached(peers):
         lines = [f"interface Ethernet{n} > no switchport; ip address 100.65.{n}.0/31" for n in range(3, 43)]
         lines += (f"router bgp 65000 > neighbor 100.65.{n}.1 remote-as 64999" for n in range(3, 3 + peers))
@@ -82,10 +83,12 @@ def test_unseen_peers_add_one_state_each_however_many_subnets_there_are():
         seed = fabric.switches["spine"].legs["Ethernet1"], 1, (0, 2**32 - 1)
         states = fabric.forwarding[4].send([seed]).reached
         assert len(fabric.exits) == peers
-        assert {packets.at for packets in states} >= set(fabric.exits)
+        assert {x for packets in states if isinstance(packets.at, Outside) for x in packets.at.exits} == set(
+            fabric.exits
+        )
         return len(states)
 
-    assert reached(30) - reached(10) == 20
+    assert reached(30) == reached(10)
 
 
 def test_each_exit_of_a_bundle_counts_for_who_gets_there():

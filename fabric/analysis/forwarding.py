@@ -11,7 +11,10 @@ from fabric.model.packets import Interval
 
 
 class Packets(NamedTuple):
-    """Packets for a range of addresses. At a leg they leave the switch; at a view, shorter routes lose."""
+    """Packets for a range of addresses. At a leg they leave the switch; at a view, shorter routes lose.
+
+    At an `Outside` they leave by each of its exits, which get no state of their own.
+    """
 
     at: Table | View | Leg | Exit | Outside | Recursive
     first: int
@@ -73,8 +76,6 @@ class Forwarding:
         elif isinstance(at, Recursive) and not sure:
             for holder, route in self._resolve(at):
                 self._follow(steps, holder, route, first, last)
-        elif isinstance(at, Outside):
-            steps += ((Packets(way_out, first, last), way_out.table) for way_out in at.exits)
         return steps
 
     def _resolve(self, recursive: Recursive) -> list[Choice]:
@@ -121,18 +122,12 @@ class Forwarding:
             if isinstance(target, Leg) and (filters := self._tables.filters[target.switch.name]).bindings:
                 for passing in filters.passing(target.name, self.family, "out", (first, last)):
                     steps.append((Packets(target, *passing), choice))
-            elif isinstance(target, Outside):
-                # Only who gets out matters, and not for which addresses.
-                steps.append((Packets(target, 0, 0), choice))
             else:
                 steps.append((Packets(target, first, last), choice))
 
 
 def _bundled(routes: Iterable[Route], family: int) -> Iterator[Route]:
-    """Each unseen peer may announce anything. One route stands for all that differ only in their exit.
-
-    No path that is ever described takes such a route, as nothing lies beyond an exit.
-    """
+    """Each unseen peer may announce anything. One route stands for all that differ only in their exit."""
     bundles: dict[Route, Outside] = {}
     for route in routes:
         if route.span.prefix.family != family:
@@ -151,6 +146,8 @@ def _floor(piece: Piece) -> int:
 
 def explain(table: Table | None, holder: Table | View, route: Route) -> Path:
     """The lines by which a table, itself or through its view, has a route."""
+    if route.via and isinstance(bundle := route.via[0], Outside):
+        route = route._replace(via=(bundle.exits[0],))
     if isinstance(holder, Table):
         return (holder.live if route.protocol == "live" else holder.routes)[route]
     lines = table.import_lines(route) if table else ()

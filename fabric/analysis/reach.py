@@ -12,7 +12,7 @@ from fabric.analysis.parties import STRANGER, UNDERLAY, Parties
 from fabric.analysis.policy import whole_family
 from fabric.analysis.spread import Hop, Path, Spread
 from fabric.analysis.switch import Leg, Node
-from fabric.analysis.tables import Exit, Route, Table, View
+from fabric.analysis.tables import Exit, Outside, Route, Table, View
 from fabric.model.ip import FAMILIES, Prefix
 
 PLANES = ("l2", "ipv4", "ipv6")
@@ -82,10 +82,13 @@ class Reach:
             if leg.active
         )
         delivers, intrudes = self.delivers[f"ipv{family}"], self.intrudes[f"ipv{family}"]
+        leaving: dict[Outside, int] = defaultdict(int)
         for packets, senders in sent.reached.items():
             at = packets.at
             if isinstance(at, Exit):
                 self.exits[at] |= senders
+            elif isinstance(at, Outside):
+                leaving[at] |= senders
             elif isinstance(at, Leg):
                 for flows, hears in ((delivers, self._hears), (intrudes, self._hears_privately)):
                     if flows.is_new(senders, receivers := hears.reached.get(at.node, 0)):
@@ -95,6 +98,9 @@ class Reach:
                 delivers.add(
                     senders, self.parties.named_tables[at], partial(self._routed_path, sent, packets, self._hears)
                 )
+        for outside, senders in leaving.items():
+            for way_out in outside.exits:
+                self.exits[way_out] |= senders
 
     def _routed_path(
         self, sent: Spread[Packets, Why], packets: Packets, hears: Spread[Node, Hop], sender: int, receiver: int
