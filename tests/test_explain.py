@@ -157,3 +157,14 @@ def test_a_wrong_name_is_refused_before_any_device_is_read(demo, words, message)
     result = demo.run("explain", *words)
 
     assert (result.exit_code, message in result.stderr, "Reading" in result.stderr) == (2, True, False)
+
+
+def test_packets_are_followed_out_to_an_unseen_peer(cloud):
+    peer = "neighbor 10.10.0.200 remote-as 64999"
+    config = cloud.configs()["leaf1"].replace("\n   vrf acme\n      rd", f"\n   vrf acme\n      {peer}\n      rd")
+    cloud.write(".fabctl/twins/leaf1.cfg", config)
+
+    there = ask(cloud, "gpu01:eth0", "gpu07:eth0")["there"]
+
+    assert "sent to a router outside" in there["ipv4"]["ports"][0]["reason"]
+    assert peer in quoted(there["ipv4"])

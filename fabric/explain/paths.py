@@ -8,7 +8,7 @@ from fabric.analysis.network import Network as Fabric
 from fabric.analysis.policy import whole_family
 from fabric.analysis.spread import Hop, Path, Spread
 from fabric.analysis.switch import Leg, Node
-from fabric.analysis.tables import Exit, Table
+from fabric.analysis.tables import Exit, Outside, Table
 from fabric.explain.hosts import Spot
 from fabric.model import facts as f
 from fabric.model.ip import Ip
@@ -83,8 +83,9 @@ class Search:
         arrivals = self._arrivals(family, address, past_ports)
         for kind in (Exit, Leg, Table) if address else (Table,):
             for packets in arrivals:
-                if isinstance(packets.at, Exit | Leg | Table) and isinstance(packets.at, kind):
-                    return packets.at, self._path(family, packets, past_ports)[0]
+                at = packets.at.exits[0] if isinstance(packets.at, Outside) else packets.at
+                if isinstance(at, Exit | Leg | Table) and isinstance(at, kind):
+                    return at, self._path(family, packets, past_ports)[0]
         return None, ()
 
     def port_lines(self) -> Path:
