@@ -34,6 +34,7 @@ class RouteMap:
     ) -> None:
         self.clauses, self.prefix_lists, self.community_lists = clauses, prefix_lists, community_lists
         self.rewrites = any(clause.rewrites for clause in clauses)
+        self.retargets = any(rewrite.kind != "community" for clause in clauses for rewrite in clause.rewrites)
         self._results: dict[Offer, list[Offer]] = {}
         # A service's map has clauses for every tenant, so a route looks up those that name its addresses.
         self._general: list[int] = []

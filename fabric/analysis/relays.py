@@ -2,9 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from fabric.analysis.policy import Targets
-from fabric.analysis.tables import Table
+from fabric.analysis.tables import Route, Table
+
+
+class Echo(NamedTuple):
+    """What becomes of an imported route that is advertised to a peer which imports it too, as MLAG peers do."""
+
+    # Those that the peer exports it with.
+    targets: Targets
+    # Whether a map of the session sets communities.
+    marked: bool
+    # What the fabric's route maps go by. By that, one may take the copy and not the route.
+    matched: frozenset[str]
+
+    def adds_nothing(self, route: Route) -> bool:
+        # A session may also drop communities. None stands for any already.
+        if "community" in self.matched and route.communities is not None and (route.communities or self.marked):
+            return False
+        if "target" in self.matched and self.targets:
+            return self.targets == route.targets
+        return self.targets <= route.targets
 
 
 class Relays:
@@ -12,20 +32,21 @@ class Relays:
 
     def __init__(self) -> None:
         self._count = 0
-        self._groups: dict[Targets | None, list[tuple[int, Table]]] = defaultdict(list)
-        self._found: dict[Targets, list[Table]] = {}
+        self._groups: dict[frozenset[Echo | None], list[tuple[int, Table]]] = defaultdict(list)
+        self._found: dict[tuple[Targets, frozenset[str] | None], list[Table]] = {}
 
-    def add(self, table: Table, idle_with: Targets | None) -> None:
-        """The table has nothing to do for a route that has all of `idle_with`."""
-        self._groups[idle_with].append((self._count, table))
+    def add(self, table: Table, echoes: Iterable[Echo | None]) -> None:
+        """One for each way in which the table passes routes on, and None for a way that is no mere echo."""
+        self._groups[frozenset(echoes)].append((self._count, table))
         self._count += 1
 
-    def of(self, targets: Targets) -> list[Table]:
-        """Those that may act on a route with these targets, in the order in which they were added."""
-        if targets not in self._found:
-            busy = (members for idle, members in self._groups.items() if idle is None or not idle <= targets)
-            self._found[targets] = [table for _, table in sorted(x for members in busy for x in members)]
-        return self._found[targets]
+    def of(self, route: Route) -> list[Table]:
+        """Those that may act on a route, in the order in which they were added."""
+        key = route.targets, route.communities
+        if key not in self._found:
+            busy = (y for x, y in self._groups.items() if not all(echo and echo.adds_nothing(route) for echo in x))
+            self._found[key] = [table for _, table in sorted(x for members in busy for x in members)]
+        return self._found[key]
 
 
 class Keepers:

@@ -8,7 +8,7 @@ from fabric.analysis.overlay import export_lines, rules_of
 from fabric.analysis.overlay import overlay_rewriters as overlay_rewriters
 from fabric.analysis.peers import OVERLAYS, Peers, Speaker
 from fabric.analysis.policy import RouteMap, Targets
-from fabric.analysis.relays import Keepers, Relays
+from fabric.analysis.relays import Echo, Keepers, Relays
 from fabric.analysis.segments import Segments
 from fabric.analysis.spread import Hop, Path
 from fabric.analysis.switch import Leg, Switch
@@ -46,6 +46,11 @@ class Propagation:
             for switch in switches.values()
             for neighbor in switch.all(f.Neighbor)
         )
+        self._matched = frozenset[str](
+            match.kind for switch in switches.values() for clause in switch.all(f.Clause) for match in clause.matches
+        )
+        # Their routes may have targets that nobody has announced them with.
+        self._retargeted: set[View] = set()
         self._wire(switches)
         self._share_views()
 
@@ -82,6 +87,8 @@ class Propagation:
             if imports and imports not in views:
                 views[imports] = View()
                 for each in imports:
+                    if each.route_map and each.route_map.retargets:
+                        self._retargeted.add(views[imports])
                     for target in each.targets:
                         self._subscribed[each.overlay, target].append((views[imports], each))
             table.view = views.get(imports)
@@ -91,21 +98,24 @@ class Propagation:
                     self._keepers[table.view].add(table, table.vni.vni)
         for table in self._tables.all:
             if table.view and (table in self._leaks or table in self._adjacent or self._reexports(table)):
-                self._relays[table.view].add(table, None)
+                self._relays[table.view].add(table, [None])
             elif table.view and table in self._sessions:
-                peers = [self._redundant_with(table, receiver.table) for _, receiver in self._sessions[table]]
-                idle = [targets for targets in peers if targets is not None]
-                self._relays[table.view].add(table, Targets().union(*idle) if idle == peers else None)
+                self._relays[table.view].add(table, (self._echo(*session) for session in self._sessions[table]))
 
-    def _redundant_with(self, table: Table, peer: Table) -> Targets | None:
-        """The targets of an imported route that the peer can do nothing new with, if there are such.
-
-        MLAG peers import the same routes, and would export them with the targets that they have.
-        """
-        exports = [each for each, _ in self._exports[peer]]
-        if peer.view is not table.view or any(each.route_map for each in exports):
+    def _echo(self, sender: Speaker, receiver: Speaker) -> Echo | None:
+        """None where the peer may do something new with any imported route."""
+        view, exports = sender.table.view, [each for each, _ in self._exports[receiver.table]]
+        if receiver.table.view is not view or view in self._retargeted or any(each.route_map for each in exports):
             return None
-        return Targets().union(*(each.targets for each in exports))
+        ways: tuple[tuple[Speaker, f.Direction], ...] = (sender, "out"), (receiver, "in")
+        maps = (
+            route_map
+            for speaker, way in (ways if "community" in self._matched else ())
+            for family in FAMILIES
+            for route_map in speaker.table.session_filters(speaker.neighbor, family, way)
+        )
+        marked = any(route_map and route_map.rewrites for route_map in maps)
+        return Echo(Targets().union(*(each.targets for each in exports)), marked, self._matched)
 
     def _reexports(self, table: Table) -> bool:
         """A gateway announces what it imports again, and so does a VRF that joins EVPN to an MPLS VPN."""
@@ -193,13 +203,23 @@ class Propagation:
 
     def _export(self, table: Table, route: Route, path: Path) -> None:
         for (overlay, targets, route_map), hop in self._exports[table]:
-            # A route that came in with these targets is already known to all who import them.
-            known = route.protocol == "bgp" and targets <= route.targets and route_map is None
+            known = route_map is None and route.targets and self._is_known(overlay, targets, route)
             if route.span.prefix.family in _CARRIES[overlay] and not known:
                 sure = route.sure and table.tunnels
                 exported = Route(route.span, "bgp", (table,), route.origin, sure, route.communities, targets)
                 for each in through(exported, route_map):
                     self._publish(overlay, each, (hop, *path))
+
+    def _is_known(self, overlay: str, targets: Targets, route: Route) -> bool:
+        """Whether all who would import a route that is exported again have it as it first came."""
+        if route.protocol != "bgp" or not targets <= route.targets:
+            return False
+        forms = route, route._replace(sure=True)
+        announced = not self._published[overlay].isdisjoint(forms)
+        if announced and (targets == route.targets or "target" not in self._matched):
+            return True
+        takers = self._takers(overlay, targets)
+        return not self._rewriters and all(not view.routes.keys().isdisjoint(forms) for view, _ in takers)
 
     def _publish(self, overlay: str, route: Route, path: Path) -> None:
         published = self._published[overlay]
@@ -210,7 +230,7 @@ class Propagation:
             for each in through(route, rule.route_map):
                 if each not in view.routes:
                     view.routes[each] = path
-                    for relay in self._relays[view].of(each.targets) if view in self._relays else ():
+                    for relay in self._relays[view].of(each) if view in self._relays else ():
                         if each.via != (relay,):
                             self._work.append((self._imported, relay, each, path))
                     if view in self._keepers:
@@ -244,9 +264,8 @@ class Propagation:
         family = route.span.prefix.family
         for sender, receiver in self._sessions.get(table, ()):
             peer = receiver.table
-            idle = self._redundant_with(table, peer) if imported else None
-            redundant = idle is not None and idle <= route.targets
-            if route.via != (peer,) and not redundant:
+            echo = self._echo(sender, receiver) if imported else None
+            if route.via != (peer,) and not (echo and echo.adds_nothing(route)):
                 for each in through(route, *table.session_filters(sender.neighbor, family, "out")):
                     self._receive(sender, receiver, each, path)
 
