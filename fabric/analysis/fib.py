@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fabric.analysis.tables import Route
 from fabric.model.ip import Prefix
+from fabric.model.quick import from_fields
 
 
 class Piece(NamedTuple):
@@ -18,6 +19,9 @@ class Piece(NamedTuple):
     # The longest route that is surely there. Nothing shorter can win, and nothing else hides a route.
     best: Route | None
     shortest: int
+
+
+_piece = from_fields(Piece)
 
 
 class Fib:
@@ -85,7 +89,7 @@ def _narrow(outer: Piece | None, prefix: Prefix, routes: list[Route]) -> Piece:
     if outer is None and len(routes) == 1:
         (route,) = routes
         only = route if route.sure and route.span.exact else None
-        return Piece(prefix.first, prefix.last, (route,), only, route.span.longest)
+        return _piece((prefix.first, prefix.last, (route,), only, route.span.longest))
     certain = [route for route in routes if route.sure and route.span.exact]
     best = max(certain, key=lambda route: route.preferred) if certain else outer.best if outer else None
     floor = best.span.longest if best else 0

@@ -8,6 +8,7 @@ from fabric.analysis.spread import Hop, Path, Spread
 from fabric.analysis.switch import Leg
 from fabric.analysis.tables import Exit, Outside, Recursive, Route, Table, Tables, View
 from fabric.model.packets import Interval
+from fabric.model.quick import from_fields
 
 
 class Packets(NamedTuple):
@@ -22,6 +23,7 @@ class Packets(NamedTuple):
     floor: int = 0
 
 
+_packets = from_fields(Packets)
 # A table, or its view, had this route for the packets.
 Choice = tuple[Table | View, Route]
 # Packets start at a leg, pass from a table into its view, or follow a route.
@@ -103,11 +105,11 @@ class Forwarding:
                     self._follow(steps, table, route, start, end)
             if view and imported and (floor := _floor(piece)) and imported.has_shorter(start, end, floor):
                 if unhindered < start:
-                    steps.append((Packets(view, unhindered, start - 1), table))
-                steps.append((Packets(view, start, end, floor), table))
+                    steps.append((_packets((view, unhindered, start - 1, 0)), table))
+                steps.append((_packets((view, start, end, floor)), table))
                 unhindered = end + 1
         if view and unhindered <= last:
-            steps.append((Packets(view, unhindered, last), table))
+            steps.append((_packets((view, unhindered, last, 0)), table))
 
     def _look_up_live(self, steps: Steps, table: Table, first: int, last: int) -> None:
         if table not in self._live_fibs:
@@ -123,7 +125,7 @@ class Forwarding:
                 for passing in filters.passing(target.name, self.family, "out", (first, last)):
                     steps.append((Packets(target, *passing), choice))
             else:
-                steps.append((Packets(target, first, last), choice))
+                steps.append((_packets((target, first, last, 0)), choice))
 
 
 def _bundled(routes: Iterable[Route], family: int) -> Iterator[Route]:

@@ -3,11 +3,12 @@
 from fabric.analysis.peers import Peers
 from fabric.analysis.spread import Hop, Path
 from fabric.analysis.switch import Leg, Switch
-from fabric.analysis.tables import Exit, Recursive, Route, Table, Tables, through
+from fabric.analysis.tables import Exit, Recursive, Route, Table, Tables, route_of, through
 from fabric.model import facts as f
 from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Span, exactly, or_longer
 
 Seeds = list[tuple[Table, Route, Path]]
+_PLAIN = tuple(Route._field_defaults.values())
 
 
 class Origins:
@@ -29,8 +30,10 @@ class Origins:
         for leg in (leg for leg in table.legs if leg.up):
             for subnet, address in leg.subnets():
                 path, length = (Hop("connected", leg.sources + table.switch.cite(address)),), BITS[subnet.family]
-                self.installed.append((table, Route(exactly(subnet), "connected", (leg,), leg, True), path))
-                self.hosts.append((table, Route(Span(subnet, length, length), "hosts", (table,), leg, False), path))
+                connected = route_of((exactly(subnet), "connected", (leg,), leg, True, *_PLAIN))
+                hosts = route_of((Span(subnet, length, length), "hosts", (table,), leg, False, *_PLAIN))
+                self.installed.append((table, connected, path))
+                self.hosts.append((table, hosts, path))
 
     def _configured(self, switch: Switch) -> None:
         for static in switch.all(f.StaticRoute):

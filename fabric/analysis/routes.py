@@ -12,7 +12,7 @@ from fabric.analysis.relays import Echo, Keepers, Relays
 from fabric.analysis.segments import Segments
 from fabric.analysis.spread import Hop, Path
 from fabric.analysis.switch import Leg, Switch
-from fabric.analysis.tables import Import, Route, Table, Tables, View, through
+from fabric.analysis.tables import Import, Route, Table, Tables, View, route_of, through
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import EVERYTHING, FAMILIES, exactly
@@ -21,6 +21,10 @@ from fabric.model.text import with_wildcards
 # The underlay is modelled as a whole: each of its tables is taken to learn the routes of all others.
 _UNDERLAY = "underlay"
 _CARRIES = {"evpn": FAMILIES, "vpn4": (4,), "vpn6": (6,), _UNDERLAY: FAMILIES}
+
+
+def _exported(route: Route, via: tuple[object, ...], sure: bool, targets: Targets) -> Route:
+    return route_of((route.span, "bgp", via, route.origin, sure, route.communities, targets, False, False))
 
 
 class Propagation:
@@ -34,8 +38,9 @@ class Propagation:
         self._subscribed: dict[tuple[str, str], list[tuple[View, Import]]] = defaultdict(list)
         self._taking: dict[tuple[str, Targets], list[tuple[View, Import]]] = {}
         self._exports: dict[Table, list[tuple[Import, Hop]]] = {}
+        self._host_exports: dict[Leg, tuple[Targets, Hop] | None] = {}
         self._leaks: dict[Table, list[tuple[Table, f.LocalLeak]]] = defaultdict(list)
-        self._redistributes: dict[Table, list[f.Redistribute]] = defaultdict(list)
+        self._redistributes: dict[Table, list[tuple[f.Redistribute, Hop]]] = defaultdict(list)
         self._sessions: dict[Table, list[tuple[Speaker, Speaker]]] = defaultdict(list)
         self._adjacent: dict[Table, list[tuple[Leg, Leg]]] = defaultdict(list)
         self._by_vni: dict[Switch, dict[int, Table]] = defaultdict(dict)
@@ -69,7 +74,7 @@ class Propagation:
                     self._leaks[source].append((taker, leak))
             for rule in switch.all(f.Redistribute):
                 if rule.instance.kind == "vrf" and (table := self._tables.get(switch, rule.instance.name)):
-                    self._redistributes[table].append(rule)
+                    self._redistributes[table].append((rule, Hop("redistributed", switch.cite(rule))))
         for sender, receiver in self._peers.sessions:
             self._sessions[sender.table].append((sender, receiver))
         for near, far in self._peers.adjacencies:
@@ -137,17 +142,24 @@ class Propagation:
 
     def _export_hosts(self, table: Table, route: Route, path: Path) -> None:
         """A type 2 route has the targets of the VLAN and of the VRF, and no export map sees it."""
-        stretch = self._segments.stretches.get(route.origin.node) if isinstance(route.origin, Leg) else None
-        if stretch and stretch.exports and table.vni:
-            targets = frozenset(stretch.exports)
-            lines: Sources = ()
-            for each, hop in self._exports[table]:
-                if each.overlay == "evpn":
-                    targets, lines = targets | each.targets, hop.sources
-            exported = Route(route.span, "bgp", route.via, route.origin, route.sure, route.communities, targets)
-            self._publish(
-                "evpn", exported, (Hop("exported as host routes", sum(stretch.exports.values(), lines)), *path)
-            )
+        leg = route.origin
+        if isinstance(leg, Leg) and table.vni:
+            if leg not in self._host_exports:
+                self._host_exports[leg] = self._host_export(table, leg)
+            if found := self._host_exports[leg]:
+                targets, hop = found
+                self._publish("evpn", _exported(route, route.via, route.sure, targets), (hop, *path))
+
+    def _host_export(self, table: Table, leg: Leg) -> tuple[Targets, Hop] | None:
+        stretch = self._segments.stretches.get(leg.node)
+        if not (stretch and stretch.exports):
+            return None
+        targets = frozenset(stretch.exports)
+        lines: Sources = ()
+        for each, hop in self._exports[table]:
+            if each.overlay == "evpn":
+                targets, lines = targets | each.targets, hop.sources
+        return targets, Hop("exported as host routes", sum(stretch.exports.values(), lines))
 
     def _install(self, table: Table, route: Route, path: Path) -> None:
         if route not in table.routes:
@@ -187,10 +199,9 @@ class Propagation:
                 self._install(self._tables.of(far), learned, (Hop("learned by an IGP", lines[0] + lines[1]), *path))
 
     def _redistribute(self, table: Table, route: Route, path: Path) -> None:
-        for rule in self._redistributes.get(table, ()):
+        for rule, hop in self._redistributes.get(table, ()):
             applies = rule.protocol == route.protocol and rule.family in (None, route.span.prefix.family)
             if applies and (rule.leaked or not route.leaked):
-                hop = Hop("redistributed", table.switch.cite(rule))
                 for each in through(route, table.filters.route_map(rule.route_map)):
                     self._announce(table, each, (hop, *path))
 
@@ -206,7 +217,7 @@ class Propagation:
             known = route_map is None and route.targets and self._is_known(overlay, targets, route)
             if route.span.prefix.family in _CARRIES[overlay] and not known:
                 sure = route.sure and table.tunnels
-                exported = Route(route.span, "bgp", (table,), route.origin, sure, route.communities, targets)
+                exported = _exported(route, (table,), sure, targets)
                 for each in through(exported, route_map):
                     self._publish(overlay, each, (hop, *path))
 

@@ -40,6 +40,7 @@ class Leg:
     up: bool
     addresses: list[f.Address] = field(default_factory=list)
     has_ip: bool = False
+    _subnets: list[tuple[Prefix, f.Address]] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -50,12 +51,13 @@ class Leg:
         """An address of either family is taken to open the interface for both."""
         return self.up and self.has_ip
 
+    def add_address(self, fact: f.Address) -> None:
+        self.addresses.append(fact)
+        if fact.kind != "virtual" and not fact.address.link_local:
+            self._subnets.append((fact.address.subnet(fact.length), fact))
+
     def subnets(self) -> list[tuple[Prefix, f.Address]]:
-        return [
-            (each.address.subnet(each.length), each)
-            for each in self.addresses
-            if each.kind != "virtual" and not each.address.link_local
-        ]
+        return self._subnets
 
 
 class Switch:
@@ -109,7 +111,7 @@ class Switch:
             legs[name] = Leg(self, interface, node, vrf, self.cite(interface, in_vrf), up, has_ip=always)
         for address in self.all(f.Address):
             if address.interface in legs:
-                legs[address.interface].addresses.append(address)
+                legs[address.interface].add_address(address)
         for fact in (*self.all(f.Address), *self.all(f.IpEnabled), *self.all(f.LearnedAddress)):
             if fact.interface in legs:
                 legs[fact.interface].has_ip = True

@@ -10,6 +10,7 @@ from fabric.analysis.switch import Leg, Switch
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import Ip, Prefix, Span
+from fabric.model.quick import from_fields
 from fabric.model.text import with_wildcards
 
 
@@ -50,9 +51,14 @@ class Route(NamedTuple):
     preferred: bool = False
 
 
+route_of = from_fields(Route)
+
+
 def through(route: Route, *route_maps: RouteMap | None) -> list[Route]:
     routes = [route]
-    for route_map in filter(None, route_maps):
+    for route_map in route_maps:
+        if route_map is None:
+            continue
         routes = [
             each._replace(span=out.span or each.span, communities=out.communities, targets=out.targets, sure=out.sure)
             for each in routes

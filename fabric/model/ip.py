@@ -4,6 +4,8 @@ import socket
 from functools import lru_cache
 from typing import NamedTuple
 
+from fabric.model.quick import from_fields
+
 FAMILIES = (4, 6)
 BITS = {4: 32, 6: 128}
 _SOCKET_FAMILY = {4: socket.AF_INET, 6: socket.AF_INET6}
@@ -23,7 +25,7 @@ class Ip(NamedTuple):
 
     def subnet(self, length: int) -> "Prefix":
         spare = BITS[self.family] - length
-        return Prefix(self.family, self.value >> spare << spare, length)
+        return _prefix((self.family, self.value >> spare << spare, length))
 
 
 class Prefix(NamedTuple):
@@ -74,11 +76,12 @@ class Span(NamedTuple):
         return Span(inner, shortest, longest) if shortest <= longest else None
 
 
+_prefix, _span = from_fields(Prefix), from_fields(Span)
 EVERYTHING = {family: Prefix(family, 0, 0) for family in FAMILIES}
 
 
 def exactly(prefix: Prefix) -> Span:
-    return Span(prefix, prefix.length, prefix.length)
+    return _span((prefix, prefix.length, prefix.length))
 
 
 def or_longer(prefix: Prefix) -> Span:

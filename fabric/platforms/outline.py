@@ -23,28 +23,30 @@ def read(config: str, opens_text: OpensText | None = None, comments: str = "!") 
     `opens_text` says, by its words and indent, whether a line is followed by free text up to `EOF`.
     """
     top: list[Line] = []
-    # The indent and the children of each line that is open, below an entry for the top.
+    # The indent and the children of each section that is open, below an entry for the top.
     indents, levels = [-1], [top]
-    read_row = _row_reader(opens_text, comments)
-    rows = enumerate(config.split("\n"), 1)
-    for number, row in rows:
-        if (found := read_row(row)) is None:
+    # Most lines open nothing, so the last one is put on the stack only when another turns up below it.
+    last_indent, below_last, level = -1, top, top
+    texts = config.split("\n")
+    rows = enumerate(map(_row_reader(opens_text, comments), texts), 1)
+    for number, found in rows:
+        if found is None:
             continue
         text, indent, has_body = found
-        line = Line(number, text, [])
+        if indent != last_indent:
+            if indent < last_indent:
+                while indents[-1] >= indent:
+                    indents.pop()
+                    levels.pop()
+            elif last_indent >= 0 and len(indents) <= MAX_DEPTH:
+                indents.append(last_indent)
+                levels.append(below_last)
+            last_indent, level = indent, levels[-1]
+        below_last = []
+        level.append(line := Line(number, text, below_last))
         if has_body:
-            body = []
-            for _, text in rows:
-                body.append(text)
-                if text.strip() == "EOF":
-                    break
-            line.body = tuple(body)
-        while indents[-1] >= indent or len(indents) > MAX_DEPTH + 1:
-            indents.pop()
-            levels.pop()
-        levels[-1].append(line)
-        indents.append(indent)
-        levels.append(line.children)
+            end = next((n for n, _ in rows if texts[n - 1].strip() == "EOF"), len(texts))
+            line.body = tuple(texts[number:end])
     return top
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from fabric.model.device import Device, Gap, Source
 from fabric.model.facts import Fact
+from fabric.model.quick import from_fields
 from fabric.platforms.grammar import HARMLESS, HARMLESS_SECTION, Line
 from fabric.platforms.secrets import before_secret
 
@@ -12,6 +13,7 @@ Fields = dict[str, str]
 Handler = Callable[[str, Fields, Source, Line], None]
 # What reading `show` output of an unexpected shape raises.
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
+_source = from_fields(Source)
 
 
 def why_malformed(error: Exception) -> str:
@@ -30,7 +32,7 @@ class Reader:
 
     def whole_sections(self, top: list[Line]) -> list[Line]:
         """With no `end`, the last section may be incomplete, and half a port or half a filter would mislead."""
-        if any(line.text == "end" for line in top):
+        if any(line.text == "end" for line in reversed(top)):
             return top
         last = f"it stops at line {max(line.number for line in top[-1].walk())}" if top else "it is empty"
         self.device.gaps.append(Gap("the config is cut short", self.device.absence(f"no `end` line: {last}")))
@@ -40,10 +42,10 @@ class Reader:
         facts = self.device.facts
         slot = fact.slot
         if slot is not fact:
-            earlier = self._slots.get(slot)
-            if earlier is not None and earlier != fact:
+            earlier = self._slots.setdefault(slot, fact)
+            if earlier is not fact and earlier != fact:
                 facts.pop(earlier, None)
-            self._slots[slot] = fact
+                self._slots[slot] = fact
         facts.setdefault(fact, sources)
 
     def visit(self, lines: Iterable[Line], handler: Handler, parent: Source | None = None) -> None:
@@ -72,7 +74,7 @@ class Reader:
         # Evidence quotes the file, with its own spacing.
         row = self._rows[line.number - 1]
         text = line.text if line.text in row else row.strip()
-        return Source(self.device.name, self.device.file, line.number, text, parents)
+        return _source((self.device.name, self.device.file, line.number, text, parents))
 
     def refuse(self, source: Source) -> None:
         self.device.unparsed.append(source._replace(text=before_secret(source.text)))

@@ -42,7 +42,12 @@ class Eos:
         return "fabctl sets up no EVPN multihoming on EOS" if feature == "multihoming" else None
 
     def settle(self, facts: Facts) -> Facts:
-        return {fact: sources for fact, sources in facts.items() if not isinstance(fact, TagsOnly)}
+        # A copy keeps the hashes.
+        settled = dict(facts)
+        for fact in facts:
+            if isinstance(fact, TagsOnly):
+                del settled[fact]
+        return settled
 
     def port(self, name: str) -> Interface | None:
         return names.port(name)

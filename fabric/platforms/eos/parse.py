@@ -18,7 +18,7 @@ def parse(name: str, file: str, capture: Capture) -> Device:
     top = reader.whole_sections(tree.read(capture.config))
     tree.grammar().annotate(top, "top")
     _Parser(reader).run(top)
-    if not device.gaps and not any(isinstance(fact, f.BgpProcess) for fact in device.facts):
+    if not device.gaps and f.BgpProcess not in map(type, reversed(device.facts)):
         mappings = (sources[0] for fact, sources in device.facts.items() if isinstance(fact, f.VrfVni))
         if dangling := next(mappings, None):
             device.gaps.append(Gap("a VRF has a VNI and there is no BGP, so part of the config is missing", dangling))

@@ -1,6 +1,6 @@
 """`router bgp`: its VRFs, VLANs and bundles, and their route targets."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 from fabric.model import facts as f
 from fabric.model.device import Source
@@ -14,6 +14,15 @@ from fabric.platforms.reader import Fields, Reader
 OVERLAYS: dict[str, f.Overlay] = {"evpn": "evpn", "vpn-ipv4": "vpn4", "vpn-ipv6": "vpn6"}
 # RFC 8365 marks a target that is derived from a VXLAN VNI with this bit.
 _VXLAN_TARGET_BIT = 1 << 28
+# Many switches state these alike, and then share one fact.
+_subject, _redistribute = lru_cache(maxsize=65536)(f.Subject), lru_cache(maxsize=65536)(f.Redistribute)
+
+
+@lru_cache(maxsize=65536)
+def _targets(instance: f.Subject, way: str, value: str, overlay: str | None) -> tuple[f.Target, ...]:
+    # Releases differ on which tables a VRF's target serves if it names none.
+    overlays = [overlay] if overlay else list(OVERLAYS) if instance.kind == "vrf" else ["evpn"]
+    return tuple(f.Target(instance, x, canonical_target(value), OVERLAYS[y]) for y in overlays for x in WAYS[way])
 
 
 class Bgp:
@@ -30,7 +39,6 @@ class Bgp:
 
     def _read(self, vrf: str, family: str | None, rule: str, fields: Fields, source: Source, line: Line) -> None:
         add, visit = self.reader.add, self.reader.visit
-        instance = f.Subject("vrf", vrf)
         match rule:
             case "vrf":
                 visit(line.children, partial(self._read, fields["name"], None), source)
@@ -38,12 +46,12 @@ class Bgp:
                 inner = OVERLAYS.get(fields["family"], fields["family"])
                 visit(line.children, partial(self._read, vrf, inner), source)
             case "vlan":
-                vlan = f.Subject("vlan", str(int(fields["vlan"])))
+                vlan = _subject("vlan", str(int(fields["vlan"])))
                 visit(line.children, partial(self._read_instance, vlan), source)
             case "bundle":
                 visit(line.children, partial(self._read_instance, f.Subject("bundle", fields["name"])), source)
             case "rd" | "target" | "target_filter":
-                self._read_instance(instance, rule, fields, source, line)
+                self._read_instance(_subject("vrf", vrf), rule, fields, source, line)
             case "gateway" | "reexport":
                 add(f.Reexport(), source)
             case "peer_domain":
@@ -67,18 +75,15 @@ class Bgp:
                 value = fields["value"]
                 add(f.Distinguisher(instance, value if value == "auto" else canonical_target(value)), source)
             case "target":
-                # Releases differ on which tables a VRF's target serves if it names none.
-                unnamed = list(OVERLAYS) if instance.kind == "vrf" else ["evpn"]
-                for overlay in [fields["overlay"]] if "overlay" in fields else unnamed:
-                    for way in WAYS[fields["way"]]:
-                        add(f.Target(instance, way, canonical_target(fields["value"]), OVERLAYS[overlay]), source)
+                for target in _targets(instance, fields["way"], fields["value"], fields.get("overlay")):
+                    add(target, source)
             case "target_filter":
                 for way in WAYS[fields["way"]]:
                     add(f.TargetFilter(instance, way, fields["route_map"], OVERLAYS[fields["overlay"]]), source)
             case "auto_target":
                 self._automatic.append((instance, fields, source))
             case "learned":
-                add(f.Redistribute(instance, "macs"), source)
+                add(_redistribute(instance, "macs"), source)
             case "vlans":
                 if fields.get("verb") == "remove":
                     raise ValueError("a command, not a line of a config")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 
 from fabric.model import facts as f
 from fabric.model.device import Source
@@ -12,6 +12,11 @@ from fabric.platforms.eos import names
 from fabric.platforms.grammar import Line
 from fabric.platforms.reader import Fields, Reader, family_of
 from fabric.platforms.switching import MAX_VNI, allowed_after, one_vlan
+
+# Many switches state these alike, and then share one fact.
+_shared = lru_cache(maxsize=65536)
+_vlan, _vlan_vni = _shared(f.Vlan), _shared(f.VlanVni)
+_in_vrf, _enabled, _switchport = _shared(f.InVrf), _shared(f.IpEnabled), _shared(f.Switchport)
 
 
 @dataclass(slots=True)
@@ -40,6 +45,17 @@ def vlan_vnis(fields: Fields) -> list[tuple[int, int]]:
     return list(zip(parse_numbers(fields["vlans"], 4094), vnis, strict=True))
 
 
+@_shared
+def _address(interface: str, rule: str, text: str, keyword: str | None) -> f.Address:
+    address, length = parse_address(text)
+    if rule == "virtual":
+        # With a length, a virtual address brings a subnet of its own.
+        return f.Address(interface, address, length, "anycast" if "/" in text else "virtual")
+    if address.family != (6 if keyword == "ipv6" else 4):
+        raise ValueError("an address of the other family")
+    return f.Address(interface, address, length, "own" if rule == "address" else "anycast")
+
+
 def _vni(text: str) -> int:
     vni = int.from_bytes(bytes(map(int, text.split(".")))) if "." in text else int(text)
     if not 1 <= vni <= MAX_VNI:
@@ -66,7 +82,7 @@ class Interfaces:
                     self.reader.add(f.Suspended(vlan), source)
 
         for vlan in vlans:
-            self.reader.add(f.Vlan(vlan), header)
+            self.reader.add(_vlan(vlan), header)
         self.reader.visit(line.children, read, header)
 
     def read_interface(self, fields: Fields, header: Source, line: Line) -> None:
@@ -91,19 +107,11 @@ class Interfaces:
                 draft.switching.append(source)
             case "vrf":
                 if fields["name"] != f.DEFAULT_VRF:
-                    add(f.InVrf(name, fields["name"]), source)
+                    add(_in_vrf(name, fields["name"]), source)
             case "address" | "anycast" | "virtual":
-                address, length = parse_address(fields["address"])
-                if rule == "virtual":
-                    # With a length, a virtual address brings a subnet of its own.
-                    subnet = "/" in fields["address"]
-                    add(f.Address(name, address, length, "anycast" if subnet else "virtual"), source)
-                elif address.family == family_of(fields):
-                    add(f.Address(name, address, length, "own" if rule == "address" else "anycast"), source)
-                else:
-                    raise ValueError("an address of the other family")
+                add(_address(name, rule, fields["address"], fields.get("ip")), source)
             case "enabled":
-                add(f.IpEnabled(name, family_of(fields)), source)
+                add(_enabled(name, family_of(fields)), source)
             case "learned":
                 add(f.LearnedAddress(name, family_of(fields)), source)
             case "mtu":
@@ -153,7 +161,7 @@ class Interfaces:
                 add(f.VtepSource(names.canonical(fields["name"])), source)
             case "vlan_vni":
                 for vlan, vni in vlan_vnis(fields):
-                    add(f.VlanVni(vlan, vni), source)
+                    add(_vlan_vni(vlan, vni), source)
             case "vrf_vni":
                 add(f.VrfVni(fields["vrf"], _vni(fields["vni"])), source)
             case "flood" | "flood_any":
@@ -184,7 +192,7 @@ class Interfaces:
         if draft.switched is False or (draft.switched is None and self.routed_by_default):
             self.reader.add(f.RoutedPort(name), *sources)
         elif draft.mode in ("access", "dot1q-tunnel"):
-            self.reader.add(f.Switchport(name, draft.access), *sources)
+            self.reader.add(_switchport(name, draft.access), *sources)
         else:
             # A VLAN in a trunk group leaves all other trunks, and joins those of its group.
             carried = draft.allowed - grouped if grouped else draft.allowed
