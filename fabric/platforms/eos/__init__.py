@@ -29,6 +29,7 @@ class Eos:
     transports: tuple[str, ...] = ("https", "ssh", "http")
     needs_live = False
     parse = staticmethod(parse.parse)
+    read_ahead = staticmethod(tree.read_ahead)
     scrub = staticmethod(tree.scrub)
     change = staticmethod(change.change)
     spell = staticmethod(statements.spell)

@@ -15,8 +15,7 @@ from fabric.platforms.reader import Fields, Reader
 def parse(name: str, file: str, capture: Capture) -> Device:
     device = Device(name, "eos", file)
     reader = Reader(device, capture.config.split("\n"))
-    top = reader.whole_sections(tree.read(capture.config))
-    tree.grammar().annotate(top, "top")
+    top = reader.whole_sections(tree.annotated(capture.config))
     _Parser(reader).run(top)
     if not device.gaps and f.BgpProcess not in map(type, reversed(device.facts)):
         mappings = (sources[0] for fact, sources in device.facts.items() if isinstance(fact, f.VrfVni))

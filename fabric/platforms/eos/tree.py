@@ -1,7 +1,7 @@
 """The text of an EOS config as a tree of lines, and back."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from fabric.platforms.grammar import Grammar, Line
 from fabric.platforms.sections import ranked, ranks
 
 INDENT = "   "
+_ahead: dict[str, list[Line]] = {}
 
 
 @cache
@@ -22,14 +23,26 @@ def read(config: str) -> list[Line]:
     return outline.read(config, _opens_text)
 
 
+def read_ahead(configs: Sequence[str]) -> None:
+    """Annotates these together, and keeps each until `annotated` asks for it."""
+    trees = {config: read(config) for config in configs}
+    grammar().annotate([line for top in trees.values() for line in top], "top")
+    _ahead.clear()
+    _ahead.update(trees)
+
+
+def annotated(config: str) -> list[Line]:
+    if (top := _ahead.pop(config, None)) is None:
+        grammar().annotate(top := read(config), "top")
+    return top
+
+
 def _opens_text(words: list[str], indent: int) -> bool:
     return (words[0] == "banner" and len(words) == 2 and indent == 0) or words == ["comment"]
 
 
 def scrub(config: str) -> str:
-    top = read(config)
-    grammar().annotate(top, "top")
-    return secrets.scrub(config, top)
+    return secrets.scrub(config, annotated(config))
 
 
 # The order in which EOS prints. A line that is not listed comes first and keeps its place.
