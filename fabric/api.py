@@ -10,6 +10,7 @@ from fabric.deploy import snapshot as snapshots
 from fabric.deploy import undo
 from fabric.deploy.connect import Connector
 from fabric.deploy.parallel import Progress, silent
+from fabric.deploy.parsing import parse_all
 from fabric.deploy.plan import Plan
 from fabric.deploy.scope import Refusal, check_names
 from fabric.deploy.snapshot import Folders
@@ -76,7 +77,7 @@ def verify(
     """The verdict on the devices, or on a snapshot. With tenants: what involves them, and every blind spot."""
     check_names(design, _names(tenants))
     readings = _read(design, snapshot, progress)
-    return verdict.verify(design, [reading.parse() for reading in readings], _names(tenants))
+    return verdict.verify(design, parse_all(readings), _names(tenants))
 
 
 def audit(folder: Folders, *, vouch: Iterable[str] = ()) -> Report:
@@ -87,4 +88,4 @@ def audit(folder: Folders, *, vouch: Iterable[str] = ()) -> Report:
             values.pattern(pattern)
         except values.Invalid as error:
             raise InputError(Problem("--vouch", None, error.cause, error.remedy)) from None
-    return verdict.audit([reading.parse() for reading in snapshots.read(folder)], patterns)
+    return verdict.audit(parse_all(snapshots.read(folder)), patterns)

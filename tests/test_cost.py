@@ -10,6 +10,8 @@ from fabric.analysis.routes import Propagation
 from fabric.analysis.tables import Outside
 from fabric.deploy.connect import Connector
 from fabric.deploy.parallel import silent
+from fabric.deploy.parsing import parse_all
+from fabric.deploy.snapshot import Reading
 from fabric.model.device import Capture
 from fabric.platforms import outline
 from fabric.platforms.matcher import Group, Matcher
@@ -130,3 +132,18 @@ def test_growth_past_the_limit_is_a_miss():
     costs = (measure.Cost(cpu, 1, mib, "") for cpu, mib in ((12, 1200), (12.1, 100), (1, 1201)))
 
     assert [next(measure.growth(small, {"render": x})).reached for x in costs] == [True, False, False]
+
+
+def test_devices_share_their_calls_of_ttp_and_parse_as_they_do_alone(monkeypatch):
+    calls, match = [], Matcher.match
+    monkeypatch.setattr(Matcher, "match", lambda *arguments: calls.append(1) or match(*arguments))
+    texts = [f"hostname ahead{n}\ninterface Ethernet1\n   vrf ahead{n}\n   teleport {n}\nend\n" for n in range(20)]
+    texts += texts[0], texts[1].removesuffix("end\n"), ""
+    readings = [Reading(f"leaf{n}", "eos", Capture(text)) for n, text in enumerate(texts)]
+    readings.append(Reading("silent", "eos", None))
+
+    together = parse_all(readings)
+
+    assert len(calls) == 2
+    assert together == [reading.parse() for reading in readings]
+    assert [x.text for x in together[7].unparsed] == ["teleport 7"]
