@@ -46,7 +46,7 @@ class Forwarding:
         With `past_ports` they are taken to have passed the ACL of a routed port.
         """
         seeds = (
-            (Packets(table, *passing), mask, leg)
+            (_packets((table, *passing, 0)), mask, leg)
             for leg, mask, destinations in senders
             for table in [self._tables.of(leg)]
             for passing in (
@@ -58,9 +58,9 @@ class Forwarding:
         return Spread[Packets, Why](seeds, lambda packets: self._step(packets, sure))
 
     def _fib(self, holder: Table | View) -> Fib:
-        if holder not in self._fibs:
-            self._fibs[holder] = Fib(_bundled(holder.routes, self.family), self.family)
-        return self._fibs[holder]
+        if (fib := self._fibs.get(holder)) is None:
+            fib = self._fibs[holder] = Fib(_bundled(holder.routes, self.family), self.family)
+        return fib
 
     def _step(self, packets: Packets, sure: bool) -> Steps:
         at, first, last, floor = packets

@@ -27,13 +27,20 @@ def _exported(route: Route, via: tuple[object, ...], sure: bool, targets: Target
     return route_of((route.span, "bgp", via, route.origin, sure, route.communities, targets, False, False))
 
 
+def _added(routes: set[Route], route: Route) -> bool:
+    """Whether it is new. A route is costly to hash, so that is done once."""
+    before = len(routes)
+    routes.add(route)
+    return len(routes) > before
+
+
 class Propagation:
     def __init__(
         self, switches: dict[str, Switch], tables: Tables, segments: Segments, peers: Peers, rewriters: list[RouteMap]
     ) -> None:
         self._tables, self._segments, self._peers, self._rewriters = tables, segments, peers, rewriters
         self._work: deque[tuple[Callable[[Table, Route, Path], None], Table, Route, Path]] = deque()
-        self._in_bgp: set[tuple[Table, Route]] = set()
+        self._in_bgp: dict[Table, set[Route]] = defaultdict(set)
         self._published: dict[str, set[Route]] = defaultdict(set)
         self._subscribed: dict[tuple[str, str], list[tuple[View, Import]]] = defaultdict(list)
         self._taking: dict[tuple[str, Targets], list[tuple[View, Import]]] = {}
@@ -167,7 +174,8 @@ class Propagation:
             self._work.append((self._installed, table, route, path))
 
     def _installed(self, table: Table, route: Route, path: Path) -> None:
-        self._pass_on(table, route, path)
+        if table in self._leaks or table in self._adjacent:
+            self._pass_on(table, route, path)
         if route.protocol == "bgp" and not route.leaked:
             self._announce(table, route, path)
         else:
@@ -207,10 +215,10 @@ class Propagation:
 
     def _announce(self, table: Table, route: Route, path: Path) -> None:
         """The route is in the table's BGP."""
-        if (table, route) not in self._in_bgp:
-            self._in_bgp.add((table, route))
+        if _added(self._in_bgp[table], route):
             self._export(table, route, path)
-            self._advertise(table, route, path)
+            if table in self._sessions:
+                self._advertise(table, route, path)
 
     def _export(self, table: Table, route: Route, path: Path) -> None:
         for (overlay, targets, route_map), hop in self._exports[table]:
@@ -233,10 +241,8 @@ class Propagation:
         return not self._rewriters and all(not view.routes.keys().isdisjoint(forms) for view, _ in takers)
 
     def _publish(self, overlay: str, route: Route, path: Path) -> None:
-        published = self._published[overlay]
-        if route in published:
+        if not _added(self._published[overlay], route):
             return
-        published.add(route)
         for view, rule in self._takers(overlay, route.targets):
             for each in through(route, rule.route_map):
                 if each not in view.routes:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from operator import itemgetter
 from typing import NamedTuple
 
 from fabric.analysis.links import Link
@@ -13,6 +14,7 @@ from fabric.analysis.switch import Lane, Node, Switch
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import Ip
+from fabric.model.quick import from_fields
 from fabric.model.text import with_wildcards
 
 
@@ -20,6 +22,10 @@ class Edge(NamedTuple):
     to: Node
     hop: Hop
     sure: bool
+
+
+_edge, _hop = from_fields(Edge), from_fields(Hop)
+_to_and_hop = itemgetter(0, 1)
 
 
 @dataclass(slots=True)
@@ -32,13 +38,14 @@ class Stretch:
     complete: bool = False
     imports: dict[str, Sources] = field(default_factory=dict)
     exports: dict[str, Sources] = field(default_factory=dict)
+    node: Node = field(init=False)
+    _lines: Sources = field(init=False)
 
-    @property
-    def node(self) -> Node:
-        return self.switch.vlan(self.mapping.vlan)
+    def __post_init__(self) -> None:
+        self.node, self._lines = self.switch.vlan(self.mapping.vlan), self.switch.cite(self.mapping)
 
     def hop(self, note: str, sources: Sources = ()) -> Hop:
-        return Hop(note, self.switch.cite(self.mapping) + sources)
+        return _hop((note, self._lines + sources))
 
 
 def find_stretches(switch: Switch) -> list[Stretch]:
@@ -51,8 +58,9 @@ def find_stretches(switch: Switch) -> list[Stretch]:
         bundles[member.vlan].append(f.Subject("bundle", member.bundle))
     stretches = []
     for vlan, mapping in switch.vnis.items():
-        stretch = Stretch(switch, mapping, bundled=vlan in bundles and mapping.subject not in targets)
-        for instance in (mapping.subject, *bundles.get(vlan, ())):
+        subject = mapping.subject
+        stretch = Stretch(switch, mapping, bundled=vlan in bundles and subject not in targets)
+        for instance in (subject, *bundles.get(vlan, ())):
             stretch.complete |= switch.tunnels and instance in distinguished
             for target in targets.get(instance, ()):
                 (stretch.imports if target.direction == "in" else stretch.exports)[target.value] = switch.cite(target)
@@ -87,7 +95,7 @@ class Segments:
         return self._groups.find(node)
 
     def forward(self, node: Node) -> Iterator[tuple[Node, Hop]]:
-        return ((edge.to, edge.hop) for edge in self.edges.get(node, ()))
+        return map(_to_and_hop, self.edges.get(node, ()))
 
     def surely_forward(self, node: Node) -> Iterator[tuple[Node, Hop]]:
         return ((edge.to, edge.hop) for edge in self.edges.get(node, ()) if edge.sure)
@@ -100,7 +108,7 @@ class Segments:
         return backward
 
     def _add(self, source: Node, to: Node, hop: Hop, sure: bool = False) -> None:
-        self.edges[source].append(Edge(to, hop, sure))
+        self.edges[source].append(_edge((to, hop, sure)))
 
     def _cable(self, near: list[Lane], far: list[Lane], sure: bool) -> None:
         by_tag: dict[object, list[Lane]] = defaultdict(list)
@@ -123,7 +131,8 @@ class Segments:
             by_vni[stretch.switch.name, stretch.mapping.vni].append(stretch)
             # The route to a host carries the targets of its gateway's VRF too.
             further = vrf_targets[stretch.switch.name].get(stretch.mapping.vlan, {}) if stretch.exports else {}
-            further = further | _rewritten(stretch.exports, rewriters)
+            if rewriters:
+                further = further | _rewritten(stretch.exports, rewriters)
             for target, sources in (further | stretch.exports).items():
                 for taking in with_wildcards(frozenset([target])):
                     announcers[taking].append((stretch, sources, target in stretch.exports))
@@ -133,14 +142,15 @@ class Segments:
             vni = sender.mapping.vni
             for target, sources in sender.imports.items():
                 junction = Node("evpn", target, vni)
-                self._add(sender.node, junction, sender.hop("into VXLAN, by EVPN", sources), sender.complete)
+                into = sender.hop("into VXLAN, by EVPN", sources)
+                self._add(sender.node, junction, into, sender.complete)
                 if junction not in junctions:
                     junctions.add(junction)
                     self._fan_out(junction, vni, announcers[target], by_vni)
                 # In a bundle the VNI tells the VLANs apart. Otherwise the receiver may choose the VNI.
                 if not sender.bundled:
                     anywhere = Node("evpn", target, None)
-                    self._add(sender.node, anywhere, sender.hop("into VXLAN, by EVPN", sources))
+                    self._add(sender.node, anywhere, into)
                     if anywhere not in junctions:
                         junctions.add(anywhere)
                         for receiver, cited, _ in announcers[target]:

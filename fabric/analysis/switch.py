@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from fabric.model import facts as f
-from fabric.model.device import Device, Sources
+from fabric.model.device import Device, Source, Sources
 from fabric.model.ip import Ip, Prefix
 
 Kind = TypeVar("Kind", bound=f.Fact)
@@ -64,7 +64,7 @@ class Switch:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.name = device.name
-        self._by_kind: dict[type, list[f.Fact]] = defaultdict(list)
+        self._by_kind: dict[type, list[Any]] = defaultdict(list)
         for fact in device.facts:
             self._by_kind[type(fact)].append(fact)
         self._vlans: dict[int, Node] = {}
@@ -83,13 +83,17 @@ class Switch:
         self.tunnels = bool(self.vteps) and f.VTEP not in self.shut
 
     def all(self, kind: type[Kind]) -> list[Kind]:
-        return cast("list[Kind]", self._by_kind.get(kind, []))
+        return self._by_kind.get(kind) or []
 
     def cite(self, *facts: f.Fact | None) -> Sources:
         stated = self.device.facts
         if len(facts) == 1 and facts[0]:
             return stated.get(facts[0], ())
-        return tuple([source for fact in facts if fact for source in stated.get(fact, ())])
+        lines: list[Source] = []
+        for fact in facts:
+            if fact:
+                lines += stated.get(fact, ())
+        return tuple(lines)
 
     def vlan(self, vlan: int) -> Node:
         if vlan not in self._vlans:

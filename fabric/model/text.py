@@ -40,13 +40,17 @@ def parse_asn(text: str) -> int:
     return int(high) * 65536 + int(low) if dot else int(high)
 
 
-@lru_cache(maxsize=65536)
 def canonical_target(text: str) -> str:
     """One spelling for a route target or distinguisher, so that `1.0:010` equals `65536:10`."""
     administrator, _, number = text.rpartition(":")
-    if administrator.count(".") == 3:
-        return f"{'.'.join(str(int(part)) for part in administrator.split('.'))}:{int(number)}"
-    return f"{parse_asn(administrator.removesuffix('L'))}:{int(number)}"
+    return f"{_canonical_administrator(administrator)}:{int(number)}"
+
+
+@lru_cache(maxsize=8192)
+def _canonical_administrator(text: str) -> str:
+    if text.count(".") == 3:
+        return ".".join(str(int(part)) for part in text.split("."))
+    return str(parse_asn(text.removesuffix("L")))
 
 
 @lru_cache(maxsize=65536)

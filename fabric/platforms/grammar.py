@@ -10,6 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -67,8 +68,8 @@ class Grammar:
             if len(self._cache[context]) > MAX_CACHED_LINES:
                 del self._cache[context]
             known = self._cache[context]
-            if new := [text for text in texts if text not in known]:
-                known.update(self._match(context, list(dict.fromkeys(new))))
+            if new := dict.fromkeys(filterfalse(known.__contains__, texts)):
+                known.update(self._match(context, list(new)))
             return known
 
     def annotate(self, lines: list[Line], context: str) -> None:
