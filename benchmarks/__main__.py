@@ -7,6 +7,7 @@ import os
 import platform
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.measure import ROOT
@@ -25,7 +26,7 @@ def main():
     # As pip leaves an installed package.
     compileall.compile_dir(ROOT / "fabric", quiet=1)
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
-    missed = 0
+    missed, start = 0, time.perf_counter()
     for name in (name for name in PARTS if name in chosen):
         part = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {part.__doc__.splitlines()[0]}", flush=True)
@@ -33,7 +34,8 @@ def main():
             for figure in part.figures(Path(scratch)):
                 print(f"  {figure}", flush=True)
                 missed += figure.reached is False
-    sys.exit(f"\nTargets missed: {missed}" if missed else 0)
+    print(f"\nThis took {time.perf_counter() - start:.0f} s.")
+    sys.exit(f"Targets missed: {missed}" if missed else 0)
 
 
 if __name__ == "__main__":

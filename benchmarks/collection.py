@@ -10,8 +10,9 @@ from http.server import ThreadingHTTPServer
 
 import fabric
 from benchmarks.fabrics import starter
-from benchmarks.measure import Figure, fabctl
+from benchmarks.measure import Figure, fabctl, require
 from fabric.compiler import configs
+from fabric.deploy import snapshot
 from tests.support import switches
 from tests.support.site import Site
 
@@ -24,12 +25,14 @@ class SlowSwitch:
 
     def __init__(self, name, config):
         switch = switches.Switch(name, config, [])
+        self.asked = 0
         self._answer = functools.cache(lambda command: switch.execute(command, []))
         self._answer("show ip route vrf all")
         self._answer("show ipv6 route vrf all")
 
     def execute(self, command, mode):
         if command == "show running-config":
+            self.asked += 1
             time.sleep(DELAY)
         return {"lldpNeighbors": []} if command == "show lldp neighbors" else self._answer(command)
 
@@ -71,16 +74,21 @@ def switches_alone(site):
 def figures(scratch):
     site = Site(starter(scratch / "inventory", DEVICES - SPINES))
     switches_alone(site)
-    devices = {name: SlowSwitch(name, config) for name, config in configs.render(fabric.load(site.root)).items()}
-    assert len(devices) == DEVICES
+    rendered = configs.render(fabric.load(site.root))
+    devices = {name: SlowSwitch(name, config) for name, config in rendered.items()}
     switches.write_certificate(site.root / "ca.pem")
     login = {"FABCTL_USERNAME": switches.USERNAME, "FABCTL_PASSWORD": switches.PASSWORD}
     with serve(devices, site.root / "ca.pem") as ports:
         switches.point_at(site, ports, "{ca_file: ca.pem}")
-        together = fabctl("-i", site.root, "collect", "--out", scratch / "together", environment=login)
-        yield Figure("collect", f"{together.wall:.1f} s by the clock ({together})")
-        site.append("fabric.yaml", "workers: 1\n")
-        alone = fabctl("-i", site.root, "collect", "--out", scratch / "alone", environment=login)
-    yield Figure("collect, with `workers: 1`", f"{alone.wall:.1f} s by the clock ({alone})")
-    ratio = alone.wall / together.wall
-    yield Figure("side by side", f"{ratio:.1f}x as fast", f"at least {LEAST}x", ratio >= LEAST)
+        cost = fabctl("-i", site.root, "collect", "--out", scratch / "snapshot", environment=login)
+    readings = snapshot.read(scratch / "snapshot")
+    whole = [x for x in readings if not x.gaps and x.capture.show and x.capture.config.endswith(rendered[x.name])]
+    require(len(whole) == DEVICES, f"the snapshot has {len(whole)} whole devices, not {DEVICES}")
+    # One by one takes this long at the very least, so nobody need sit through it.
+    waited = DELAY * sum(device.asked for device in devices.values())
+    require(waited == DEVICES * DELAY, f"the devices were asked for their configs for {waited} s")
+    yield Figure("collect", f"{cost.wall:.1f} s by the clock ({cost})")
+    ratio = waited / cost.wall
+    yield Figure(
+        f"against {waited} s of waiting in turn", f"{ratio:.1f}x as fast", f"at least {LEAST}x", ratio >= LEAST
+    )

@@ -1,7 +1,7 @@
 """4,096 leaves, 1,024 tenants and 131,072 GPUs."""
 
 from benchmarks.fabrics import starter
-from benchmarks.measure import Figure, fabctl
+from benchmarks.measure import Figure, fabctl, passing, require
 
 LEAVES, TENANTS, GPUS = 4096, 1024, 131_072
 
@@ -9,7 +9,7 @@ LEAVES, TENANTS, GPUS = 4096, 1024, 131_072
 def figures(scratch):
     inventory, configs = starter(scratch / "inventory", LEAVES, TENANTS), scratch / "configs"
     with (inventory / "cabling.csv").open() as rows:
-        assert sum(",nvlink," in row for row in rows) == GPUS
+        require(sum(",nvlink," in row for row in rows) == GPUS, f"the cabling does not have {GPUS:,} GPUs")
     yield Figure("render", str(fabctl("-i", inventory, "render", "--out", configs)))
-    verify = fabctl("-i", inventory, "verify", "--snapshot", configs)
+    verify = passing(TENANTS, "-i", inventory, "verify", "--snapshot", configs)
     yield Figure("verify --snapshot", str(verify), "under 4,096 MiB", verify.mib < 4096)

@@ -37,8 +37,14 @@ class Figure(NamedTuple):
         return f"{self.name:38}{self.value}{verdict}"
 
 
-def run(*words, expect=0, environment=None):
-    """Ends the benchmark if the exit status is another: a wrong answer has no speed."""
+def require(holds, otherwise):
+    """A wrong answer has no speed."""
+    if not holds:
+        sys.exit(otherwise)
+
+
+def run(*words, expect=0, says=(), environment=None):
+    """Ends the benchmark if the exit status is another, or the output lacks one of `says`."""
     words = [str(word) for word in words]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("FABCTL_")}
     with tempfile.TemporaryFile("w+") as output:
@@ -49,13 +55,24 @@ def run(*words, expect=0, environment=None):
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         said = output.read()
-    if process.returncode != expect:
-        sys.exit(f"{' '.join(words)} exited with {process.returncode}, not {expect}:\n{said[:2000]}")
+    command, flowing = " ".join(words), " ".join(said.split())
+    require(process.returncode == expect, f"{command} exited with {process.returncode}, not {expect}:\n{said[:2000]}")
+    for phrase in says:
+        require(phrase in flowing, f"{command} did not say {phrase!r}:\n{said[:2000]}")
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, said)
 
 
 def fabctl(*words, **options):
     return run(FABCTL, *words, **options)
+
+
+def passing(tenants, *words):
+    return fabctl(*words, says=[f"PASS {tenants:,} tenants are apart"])
+
+
+def joined(tenants, *words):
+    """All of them, in both families."""
+    return fabctl(*words, expect=1, says=[f"[ipv{x}] {tenants:,} tenants are joined" for x in (4, 6)])
 
 
 def median(costs):

@@ -3,7 +3,7 @@
 import shutil
 
 from benchmarks.fabrics import starter
-from benchmarks.measure import fabctl, growth
+from benchmarks.measure import fabctl, growth, passing
 
 LEAVES = 32
 
@@ -14,7 +14,7 @@ def costs(folder, platform, leaves):
     # A Linux config alone proves nothing, so twins boot from the configs and are what is verified.
     shutil.copytree(configs, inventory / "twins", ignore=shutil.ignore_patterns("hosts", "imex"))
     fabctl("-i", inventory, "collect", "--out", folder / "snapshot")
-    verify = fabctl("-i", inventory, "verify", "--snapshot", folder / "snapshot")
+    verify = passing(leaves, "-i", inventory, "verify", "--snapshot", folder / "snapshot")
     return {f"{platform} render": render, f"{platform} verify": verify}
 
 

@@ -3,7 +3,7 @@
 import csv
 
 from benchmarks.fabrics import starter
-from benchmarks.measure import Figure, fabctl, growth
+from benchmarks.measure import Figure, fabctl, growth, passing
 
 LEAVES = 32
 TENANT = "acme"
@@ -34,7 +34,9 @@ def push_one(folder, leaves):
     aside.rename(file)
     before = stamps(inventory)
     cost = fabctl("-i", inventory, "push", "--tenant", TENANT)
-    return cost, written(inventory, before), devices_of(inventory, TENANT), len({path.stem for path in before})
+    changed = written(inventory, before)
+    passing(leaves, "-i", inventory, "verify")
+    return cost, changed, devices_of(inventory, TENANT), len({path.stem for path in before})
 
 
 def figures(scratch):

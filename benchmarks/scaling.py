@@ -1,7 +1,7 @@
 """1,280 leaves and tenants against 128."""
 
 from benchmarks.fabrics import join_all, share_a_service, starter
-from benchmarks.measure import fabctl, growth
+from benchmarks.measure import fabctl, growth, joined, passing
 
 LEAVES = 128
 
@@ -9,18 +9,16 @@ LEAVES = 128
 def costs(folder, leaves):
     inventory, plain, shared = starter(folder / "inventory", leaves), folder / "plain", folder / "shared"
     found = {"render": fabctl("-i", inventory, "render", "--out", plain)}
-
-    def check(case, configs, audit, verify):
-        found[f"audit{case}"] = fabctl("audit", configs, expect=audit)
-        found[f"verify{case}"] = fabctl("-i", inventory, "verify", "--snapshot", configs, expect=verify)
-
-    check("", plain, 0, 0)
+    verify = "-i", inventory, "verify", "--snapshot"
+    found["audit"], found["verify"] = passing(leaves, "audit", plain), passing(leaves, *verify, plain)
     join_all(plain)
-    check(", one leak joins all", plain, 1, 1)
+    found["audit, one leak joins all"] = joined(leaves, "audit", plain)
+    found["verify, one leak joins all"] = joined(leaves, *verify, plain)
     share_a_service(inventory)
     found["render, all use one service"] = fabctl("-i", inventory, "render", "--out", shared)
     # With no intent, a service is a leak.
-    check(", all use one service", shared, 1, 0)
+    found["audit, all use one service"] = joined(leaves, "audit", shared)
+    found["verify, all use one service"] = passing(leaves - 1, *verify, shared)
     return found
 
 

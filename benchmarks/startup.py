@@ -1,6 +1,6 @@
 """`fabctl --help`."""
 
-from benchmarks.measure import Figure, fabctl, median
+from benchmarks.measure import Figure, fabctl, median, require
 
 HEAVY = ("napalm", "ttp")
 
@@ -14,6 +14,6 @@ def imported_by(*words):
 def figures(scratch):
     yield Figure("fabctl --help", f"{median(fabctl('--help') for _ in range(5)).cpu:.2f} s")
     packages = imported_by("--help")
-    assert "click" in packages
+    require("click" in packages, "Python listed no imports")
     found = [name for name in HEAVY if name in packages]
     yield Figure(f"imports, of {' and '.join(HEAVY)}", ", ".join(found) or "neither", "neither", not found)
