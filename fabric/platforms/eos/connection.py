@@ -2,6 +2,8 @@
 
 import json
 import ssl
+import threading
+from pathlib import Path
 from typing import Any, cast
 
 from napalm.base import NetworkDriver
@@ -12,6 +14,9 @@ from pyeapi.eapilib import CommandError  # type: ignore[import-untyped]
 from fabric.platforms.base import Login
 from fabric.platforms.eos.live import COMMANDS
 from fabric.platforms.ssh import netmiko_arguments
+
+_CONTEXTS: dict[object, ssl.SSLContext] = {}
+_LOADING = threading.Lock()
 
 
 class Driver(EOSDriver):
@@ -39,6 +44,15 @@ class Driver(EOSDriver):
         return self._run_commands([command], encoding=encoding)[0]  # type: ignore[no-untyped-call]
 
 
+def _context(ca_file: str | None) -> ssl.SSLContext:
+    """One for all devices that trust alike, as loading the authorities can cost more than reading a device."""
+    trusted = Path(ca_file).read_bytes() if ca_file else ssl.get_default_verify_paths()
+    with _LOADING:
+        if trusted not in _CONTEXTS:
+            _CONTEXTS[trusted] = ssl.create_default_context(cafile=ca_file)
+        return _CONTEXTS[trusted]
+
+
 def driver(login: Login) -> NetworkDriver:
     arguments: dict[str, Any] = {"transport": login.transport or "https"}
     if login.port:
@@ -48,7 +62,7 @@ def driver(login: Login) -> NetworkDriver:
     else:
         arguments["enable_password"] = login.enable_password
         if login.verify:
-            arguments["context"] = ssl.create_default_context(cafile=login.ca_file)
+            arguments["context"] = _context(login.ca_file)
     opened: NetworkDriver = Driver(  # type: ignore[no-untyped-call]
         login.host, login.username, login.password, login.timeout, arguments
     )
