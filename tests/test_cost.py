@@ -1,12 +1,15 @@
 """What can be counted of speed, with no clock. `make bench` measures the rest."""
 
 import threading
+from collections import defaultdict
 
 import pytest
 
 from benchmarks import measure, pushing, startup
+from fabric.analysis import forwarding
 from fabric.analysis.network import Network
 from fabric.analysis.routes import Propagation
+from fabric.analysis.spread import Spread, bits
 from fabric.analysis.tables import Outside
 from fabric.deploy.connect import Connector
 from fabric.deploy.parallel import silent
@@ -147,3 +150,33 @@ def test_devices_share_their_calls_of_ttp_and_parse_as_they_do_alone(monkeypatch
     assert len(calls) == 2
     assert together == [reading.parse() for reading in readings]
     assert [x.text for x in together[7].unparsed] == ["teleport 7"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [],
+        [
+            "ip route vrf red 10.2.0.0/25 egress-vrf blue 10.2.0.9",
+            "ip route vrf blue 0.0.0.0/0 egress-vrf red 10.1.0.9",
+        ],
+        ["router bgp 65001 > vrf red > route-target import evpn 2:2; neighbor 10.1.0.9 remote-as 64999"],
+    ],
+)
+def test_packets_that_come_back_to_a_senders_table_lose_nothing_by_stopping(monkeypatch, lines):
+    extra = ["interface Vlan21 > vrf blue; ip address 10.21.0.1/24", "ip route vrf blue 10.21.0.8/29 10.21.0.2"]
+    fabric = network(configs(leaf1=lines, leaf2=extra))
+    legs = [leg for table in fabric.tables.all for leg in table.legs]
+    seeds = [(leg, {"red": 1, "blue": 2}.get(leg.vrf, 4), (0, 2**32 - 1)) for leg in legs]
+
+    def arrivals():
+        states = fabric.forwarding[4].send(seeds).reached
+        return {(x.at, bit, x.first, x.last) for x, mask in states.items() for bit in bits(mask)}
+
+    short = arrivals()
+    monkeypatch.setattr(forwarding, "Spread", defaultdict(lambda: lambda seeds, step, _: Spread(seeds, step)))
+    whole = arrivals()
+
+    assert short < whole
+    for at, bit, first, last in whole - short:
+        assert any((at, bit) == (x, y) and start <= first and last <= end for x, y, start, end in short)

@@ -1,9 +1,12 @@
 """Forwarding, hop by hop, for whole ranges of destinations at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from fabric.analysis.fib import Fib, Piece
+from fabric.analysis.policy import whole_family
 from fabric.analysis.spread import Hop, Path, Spread
 from fabric.analysis.switch import Leg
 from fabric.analysis.tables import Exit, Outside, Recursive, Route, Table, Tables, View
@@ -45,7 +48,7 @@ class Forwarding:
 
         With `past_ports` they are taken to have passed the ACL of a routed port.
         """
-        seeds = (
+        seeds = [
             (_packets((table, *passing, 0)), mask, leg)
             for leg, mask, destinations in senders
             for table in [self._tables.of(leg)]
@@ -54,15 +57,25 @@ class Forwarding:
                 if past_ports and leg.node.kind == "wire"
                 else table.filters.passing(leg.name, self.family, "in", destinations)
             )
-        )
-        return Spread[Packets, Why](seeds, lambda packets: self._step(packets, sure))
+        ]
+        # A table that a sender hands every address has nothing new to do when some of them come back to it.
+        everything, unlimited = whole_family(self.family), defaultdict[object, int](int)
+        for packets, mask, _ in seeds:
+            if packets[1:3] == everything:
+                unlimited[packets.at] |= mask
+
+        def covered(packets: Packets) -> int:
+            mask = unlimited.get(packets.at, 0)
+            return mask if mask and packets[1:3] != everything else 0
+
+        return Spread[Packets, Why](seeds, partial(self._step, sure), covered if unlimited else None)
 
     def _fib(self, holder: Table | View) -> Fib:
         if (fib := self._fibs.get(holder)) is None:
             fib = self._fibs[holder] = Fib(_bundled(holder.routes, self.family), self.family)
         return fib
 
-    def _step(self, packets: Packets, sure: bool) -> Steps:
+    def _step(self, sure: bool, packets: Packets) -> Steps:
         at, first, last, floor = packets
         steps: Steps = []
         if isinstance(at, Table):

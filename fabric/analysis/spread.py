@@ -33,8 +33,12 @@ def bits(mask: int) -> Iterator[int]:
 
 class Spread(Generic[State, Why]):
     def __init__(
-        self, seeds: Iterable[tuple[State, int, Why]], step: Callable[[State], Iterable[tuple[State, Why]]]
+        self,
+        seeds: Iterable[tuple[State, int, Why]],
+        step: Callable[[State], Iterable[tuple[State, Why]]],
+        covered: Callable[[State], int] | None = None,
     ) -> None:
+        """`covered` gives the senders that get by a seed of theirs wherever a state would take them."""
         self.reached: dict[State, int] = {}
         # Who came new to a state, from where and why. Most states have one such arrival.
         self._first: dict[State, tuple[int, State | None, Why]] = {}
@@ -64,7 +68,9 @@ class Spread(Generic[State, Why]):
                 arrive(((state, why),), mask, None)
         while queue:
             state = queue.popleft()
-            arrive(step(state), waiting.pop(state), state)
+            mask = waiting.pop(state)
+            if not covered or not (idle := covered(state)) or mask & ~idle:
+                arrive(step(state), mask, state)
 
     def trace(self, state: State, bit: int) -> list[Why]:
         """The reasons by which one sender got to a state, from its seed on."""
