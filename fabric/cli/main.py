@@ -8,6 +8,10 @@ import click
 from fabric.cli import adopt, change, check, collect, hosts, intent, lab, tools
 from fabric.cli.console import Commands
 
+_OWN_PROCESS = object()
+# These build one model and end. The collector would scan all of it, to free next to nothing.
+_ONE_MODEL = ("audit", "explain", "render", "verify")
+
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.option(
@@ -24,6 +28,8 @@ def cli(context: click.Context, inventory: Path | None) -> None:
 
     Exit status: 0 pass, 1 fail or a push refused or undone, 2 bad input, 3 unproven.
     """
+    if context.obj is _OWN_PROCESS and context.invoked_subcommand in _ONE_MODEL:
+        gc.disable()
     context.obj = inventory
     if context.invoked_subcommand not in ("init", "audit", "import", "schema", "completion"):
         change.announce_half_done(inventory)
@@ -40,6 +46,6 @@ def main() -> None:
     # The model is millions of small objects that live to the end. The default keeps scanning them, also at exit.
     gc.set_threshold(4_000_000, 4, 4)
     try:
-        cli(prog_name="fabctl")
+        cli(prog_name="fabctl", obj=_OWN_PROCESS)
     finally:
         gc.freeze()
