@@ -1,11 +1,11 @@
-"""A new tenant among deployed ones, on twins: 320 leaves and tenants against 32."""
+"""A new tenant among deployed ones, on twins: 160 leaves and tenants against 16."""
 
 import csv
 
 from benchmarks.fabrics import starter
 from benchmarks.measure import Figure, fabctl, growth, passing
 
-LEAVES = 32
+LEAVES = 16
 TENANT = "acme"
 
 

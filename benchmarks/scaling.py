@@ -1,9 +1,9 @@
-"""1,280 leaves and tenants against 128."""
+"""1,000 leaves and tenants against 100."""
 
 from benchmarks.fabrics import join_all, share_a_service, starter
-from benchmarks.measure import fabctl, growth, joined, passing
+from benchmarks.measure import fabctl, growth, joined, median, passing
 
-LEAVES = 128
+LEAVES, SMALL_RUNS = 100, 3
 
 
 def costs(folder, leaves):
@@ -23,4 +23,7 @@ def costs(folder, leaves):
 
 
 def figures(scratch):
-    return growth(*(costs(scratch / str(leaves), leaves) for leaves in (LEAVES, 10 * LEAVES)))
+    # A short run is the easier to disturb.
+    runs = [costs(scratch / f"small{n}", LEAVES) for n in range(SMALL_RUNS)]
+    small = {name: median(run[name] for run in runs) for name in runs[0]}
+    return growth(small, costs(scratch / "large", 10 * LEAVES))
