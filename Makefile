@@ -35,8 +35,7 @@ golden: $(READY)
 	$(BIN)/python scripts/refresh_golden.py
 
 bench: $(READY)
-	$(BIN)/python benchmarks/scaling.py
-	$(BIN)/python benchmarks/infiniband.py
+	$(BIN)/python -m benchmarks $(PARTS)
 
 setup: $(READY)
 
