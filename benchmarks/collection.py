@@ -45,7 +45,7 @@ def serve(devices, certificate):
     done, ports = threading.Event(), {}
     with selectors.DefaultSelector() as selector, contextlib.ExitStack() as stack:
         for name, device in devices.items():
-            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), switches._Eapi))
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), switches.KeptEapi))
             server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
             server.switch, ports[name] = device, server.server_port
             selector.register(server, selectors.EVENT_READ)

@@ -210,8 +210,16 @@ class _Eapi(Api):
                 "error": {"code": 1002, "message": f"CLI command {len(data)} failed: invalid command", "data": data}
             }
         except Dropped:
+            self.close_connection = True
             return None
         return self._reply(200, json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}))
+
+
+class KeptEapi(_Eapi):
+    """It leaves a connection open after an answer, as HTTP/1.1 servers do."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from napalm.eos import EOSDriver
 from pyeapi.eapilib import CommandError  # type: ignore[import-untyped]
 
 from fabric.platforms.base import Login
+from fabric.platforms.eos import eapi
 from fabric.platforms.eos.live import COMMANDS
 from fabric.platforms.ssh import netmiko_arguments
 
@@ -37,7 +38,7 @@ class Driver(EOSDriver):
         return str(self._ask("show startup-config", "text")["output"])
 
     def show_all(self, commands: list[str]) -> list[Any]:
-        """In one request, as eAPI makes a TLS connection for each. Raises CommandError if one is refused."""
+        """In one request. Raises CommandError if one is refused."""
         return list(self._run_commands(commands, encoding="json"))  # type: ignore[no-untyped-call]
 
     def _ask(self, command: str, encoding: str) -> Any:
@@ -54,7 +55,7 @@ def _context(ca_file: str | None) -> ssl.SSLContext:
 
 
 def driver(login: Login) -> NetworkDriver:
-    arguments: dict[str, Any] = {"transport": login.transport or "https"}
+    arguments: dict[str, Any] = {"transport": login.transport if login.transport in ("ssh", "http") else eapi.Https}
     if login.port:
         arguments["port"] = login.port
     if login.transport == "ssh":
