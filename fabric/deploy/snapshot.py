@@ -9,6 +9,7 @@ from pathlib import Path
 from fabric import platforms
 from fabric.deploy import manifest, parts
 from fabric.deploy.manifest import Listed, Manifest, checksum
+from fabric.deploy.parsing import read_ahead
 from fabric.deploy.parts import Part
 from fabric.errors import InputError, Problem
 from fabric.files import characters, decode, decode_verbatim, write_text
@@ -75,7 +76,7 @@ def write(
     for name, platform in (others or {}).items():
         kept = old.devices.get(name) if old else None
         devices[name] = kept if kept and kept.platform == platform else manifest.skipped(platform)
-    for reading in readings:
+    for reading in read_ahead(readings):
         own: dict[str, str] = {}
         if reading.capture and reading.platform:
             own[config_file(reading.name)] = platforms.any_kind(reading.platform).scrub(reading.capture.config)
