@@ -1,9 +1,11 @@
 import gc
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from fabric.platforms import bounds
 from tests.support.site import ROOT, Site
 
 # The tests make millions of small facts and few cycles.
@@ -25,6 +27,20 @@ def require(present, reason):
 @pytest.fixture
 def need():
     return require
+
+
+@pytest.fixture
+def parse_once(monkeypatch):
+    """For tests that read the same few configs again and again."""
+    parse, known = bounds.parse, {}
+
+    def remembering(platform, parser, name, file, capture):
+        key = platform, name, file, capture.config, capture.modelled, *capture.show.items()
+        if key not in known:
+            known[key] = parse(platform, parser, name, file, capture)
+        return replace(known[key], facts=dict(known[key].facts), gaps=list(known[key].gaps))
+
+    monkeypatch.setattr(bounds, "parse", remembering)
 
 
 @pytest.fixture

@@ -35,6 +35,7 @@ devices:
 HOSTS = {"a": [1], "g": [2], "mover": [1, 2], "i1": [1], "i2": [2]}
 BOTH = ["acme", "globex"]
 SHARDS = 8
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("parse_once")]
 
 
 def cabling():

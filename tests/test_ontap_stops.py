@@ -1,4 +1,4 @@
-"""A push that fails, or is killed, at each request that changes an array. These are slow."""
+"""A push that fails, or is killed, at each request that changes an array."""
 
 import copy
 import itertools
@@ -12,6 +12,8 @@ import fabric
 from tests.support import ontap, storage
 from tests.support.site import Site
 from tests.support.storage import SECRET, facts, remove
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("parse_once")]
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ class Box(NamedTuple):
         for (first, last), (start, end) in zip(self, other, strict=True):
             if first > end or start > last:
                 return None
-            fields.append((max(first, start), min(last, end)))
+            fields.append((first if first > start else start, last if last < end else end))
         return Box._make(fields)
 
 

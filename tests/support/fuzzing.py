@@ -25,7 +25,7 @@ from fabric.deploy import manifest, snapshot
 from fabric.errors import InputError
 from fabric.judge import verdict
 from fabric.report import terminal
-from tests.support import storage, terminals
+from tests.support import kubernetes, storage, terminals
 from tests.support.site import ROOT, Site
 
 INVENTORIES = ("demo", "enterprise", "hgx", "nexus", "spectrum")
@@ -153,7 +153,7 @@ def samples(folder):
 
 
 def own_samples(scratch):
-    """Every platform: the golden configs, and twins of a GPU server, of UFM and of an array."""
+    """Every platform: the golden configs, and twins of a GPU server, of UFM, of an array and of a cluster."""
     site = Site(shutil.copytree(ROOT / "inventories/hgx", scratch / "hgx", ignore=shutil.ignore_patterns(".fabctl")))
     site.edit("fabric.yaml", "opensm", "ufm")
     site.push()
@@ -163,7 +163,11 @@ def own_samples(scratch):
     array.run("collect", "--out", scratch / "array")
     found = [x for name in ("demo", "nexus", "spectrum", "evpn") for x in samples(ROOT / "golden" / name)]
     arrays = (x for x in samples(scratch / "array") if x.platform == "ontap")
-    return [*(x._replace(twin=True) for x in found), *samples(scratch / "twins"), *arrays]
+    campus = kubernetes.campus(scratch / "campus")
+    campus.push()
+    campus.run("collect", "--out", scratch / "cluster")
+    clusters = (x for x in samples(scratch / "cluster") if x.platform == "kubernetes")
+    return [*(x._replace(twin=True) for x in found), *samples(scratch / "twins"), *arrays, *clusters]
 
 
 def shared_samples(shared):

@@ -16,12 +16,21 @@ _TUNING = re.compile(
 )
 _TABLES = {name: number for number, name in commands.TABLE_NAMES.items()}
 _KINDS = ("vrf", "vlan", "bridge", "vxlan", "bond", "dummy")
+_FILTERING = [shlex.split(command) for command in (commands.ADD_FILTER, commands.REMOVE_FILTER)]
+# Plain words, of which the last may be in single quotes.
+_SIMPLE = re.compile(r"""((?:[!#-&(-\[\]-~]++ )*+)(?:'([^']*+)'|([!#-&(-\[\]-~]++))""")
+
+
+def _words(command: str) -> list[str]:
+    """As `shlex.split`, which is slow on the long scripts of `nft`."""
+    simple = _SIMPLE.fullmatch(command)
+    return [*simple[1].split(), simple[3] or simple[2]] if simple else shlex.split(command)
 
 
 def run(state: State, command: str, source: Source = NOWHERE) -> None:
     """Raises ValueError where the command would fail, or is not one that the twin knows."""
-    words = shlex.split(command)
-    if words in map(shlex.split, (commands.ADD_FILTER, commands.REMOVE_FILTER)):
+    words = _words(command)
+    if words in _FILTERING:
         state.filtered = words[1] != "delete"
         return
     match words:

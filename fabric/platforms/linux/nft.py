@@ -77,7 +77,7 @@ def read_command(script: str, source: Source) -> tuple[str, Table]:
         for number, row in enumerate(filter(None, map(str.strip, body.split(";"))), 1):
             if fact := _fact(port, name, number, row):
                 table[fact] = source._replace(text=row)
-    if shlex.split(command(port, table)) != ["nft", script]:
+    if command(port, table) != f"nft {shlex.quote(script)}":
         raise ValueError("not a table as fabctl writes it")
     return port, table
 
