@@ -2,10 +2,10 @@ PYTHON ?= python3
 LAB_TESTS ?= tests/lab
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
-SLOW := tests/test_mutation.py tests/test_nxos_prefixes.py
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo lab lab-test test cases mutation lint golden bench setup
+.PHONY: demo lab lab-test test slow cases mutation lint golden bench setup
 
 demo: $(READY)
 	@scripts/demo.sh
@@ -17,13 +17,16 @@ lab-test: $(READY)
 	$(BIN)/pytest -q $(LAB_TESTS)
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto --dist worksteal $(addprefix --ignore ,$(SLOW))
+	$(PYTEST) -m 'not slow'
+
+slow: $(READY)
+	$(PYTEST) -m slow
 
 cases: $(READY)
 	../shared/check-cases ../shared/cases/eos ../shared/cases/linux ../shared/cases/opensm ../shared/corpus
 
 mutation: $(READY)
-	$(BIN)/pytest -q -n auto --dist worksteal $(SLOW)
+	$(PYTEST) tests/test_mutation.py tests/test_nxos_prefixes.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

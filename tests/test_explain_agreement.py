@@ -10,6 +10,8 @@ from fabric.explain import hosts, pair
 from tests.support.groups import grouped_site, random_policy
 from tests.support.site import ROOT, Site
 
+pytestmark = pytest.mark.slow
+
 
 def all_pairs(site, most=None):
     design, report = site.load(), site.verify()

@@ -174,6 +174,7 @@ def test_a_guard_that_lets_any_source_pass(pushed):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.slow
 def test_any_policy_can_follow_any_other_and_no_mix_of_switches_breaks_both(platform, tmp_path):
     chance, site = random.Random(platform), grouped_site(tmp_path, platform)
     site.push()
@@ -193,6 +194,7 @@ def test_any_policy_can_follow_any_other_and_no_mix_of_switches_breaks_both(plat
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.slow
 def test_a_group_grows_with_no_loss_and_groups_go_without_trace(platform, tmp_path):
     site, plain = (
         grouped_site(tmp_path, platform),
@@ -228,6 +230,7 @@ def test_a_new_network_is_closed_everywhere_before_any_switch_has_it(platform, t
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.slow
 def test_a_guarded_host_moves_to_another_tenant_and_the_tenant_goes(platform, tmp_path):
     site = grouped_site(tmp_path, platform)
     site.write("tenants/globex.yaml", "hosts: gpu6\nguards: true\n")

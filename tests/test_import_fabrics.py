@@ -12,6 +12,8 @@ from tests.support.groups import grouped_site, random_policy
 from tests.support.intents import BONDS, random_site
 from tests.support.site import ROOT, Site, rules
 
+pytestmark = pytest.mark.slow
+
 
 def identifiers(design):
     """Without the names of networks and hosts, which no config has."""

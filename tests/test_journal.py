@@ -332,6 +332,7 @@ for root in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_a_plan_is_the_same_in_every_process(tmp_path):
     roots = [tmp_path / name for name in ("eos", "linux", "nvue", "nxos")]
     for root in roots:

@@ -281,6 +281,7 @@ def goes_into_quarantine_and_back(site, host):
 
 
 @pytest.mark.parametrize("platform", ["eos", "linux", "nvue", "nxos"])
+@pytest.mark.slow
 def test_quarantine_on_each_platform_with_groups(platform, tmp_path):
     _, site, *_ = random_site(2, tmp_path, platform)
     host, *others = site.load().inventory.owners["m"].spec.hosts

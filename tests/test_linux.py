@@ -1,7 +1,9 @@
 """Linux switches: snapshots of a real kernel against the packets that it delivered, and edits of them."""
 
 import json
+import random
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -9,6 +11,7 @@ import pytest
 
 import fabric
 from fabric.platforms.linux.hooks import _PORT_TABLES
+from fabric.platforms.linux.iproute import _words
 from tests.support.site import rules, summary
 
 TENANTS = {"r": "red", "b": "blue"}
@@ -306,3 +309,17 @@ def test_port_tables_that_cannot_be_listed_fail_the_read(nft, status, said):
     result = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
 
     assert (result.returncode, result.stdout) == (status, said)
+
+
+def test_a_command_is_split_as_a_shell_would():
+    def outcome(split, command):
+        try:
+            return split(command)
+        except ValueError:
+            return None
+
+    draw = random.Random(1)
+    pieces = ["nft", "a", "-1", " ", " ", " ", "'", "'x { y; }'", "''", '"', "\\", "\t", "\n", "\u00a0", "#"]
+    for _ in range(5000):
+        command = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
+        assert outcome(_words, command) == outcome(shlex.split, command), command

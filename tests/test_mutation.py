@@ -13,6 +13,8 @@ from fabric.model.device import Capture
 from tests.support.site import EOS, ROOT
 from tests.support.walker import who_reaches_whom
 
+pytestmark = pytest.mark.slow
+
 # The only mutants that may pass, as `section > line => new line`. The packet walker confirms each as well.
 HARMLESS = {
     r"vlan \d+ > name": "a VLAN's name is a label",

@@ -108,6 +108,7 @@ def test_settings_of_others_stay_on_a_port_that_changes_hands(pushed):
         "nv set acl A type ipv6\nnv set acl A rule 1 action deny\nnv set interface vlan100 acl A inbound",
     ],
 )
+@pytest.mark.slow
 def test_a_push_mends_drift(pushed, drift):
     facts = parse(pushed.configs()["front1"]).facts.keys()
     pushed.configure("front1", *drift.split("\n"))

@@ -17,6 +17,8 @@ from tests.support.nexus import NXOS, Ignored, Nexus
 from tests.support.site import summary
 from tests.support.switches import PASSWORD, USERNAME, Dropped, Refused, on
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def connect(tmp_path, monkeypatch):

@@ -13,6 +13,8 @@ from fabric.platforms.piecemeal import Unfinished
 from tests.support import nexus
 from tests.support.nexus import NXOS
 
+pytestmark = pytest.mark.slow
+
 DEFINITION = re.compile(r"^(?:ip(?:v6)? access-list|class-map .*) (\S+)\n(?: .*\n)*", re.MULTILINE)
 
 

@@ -21,6 +21,7 @@ def facts(platform, config):
 
 
 @pytest.mark.parametrize(("platform", "seed"), CASES)
+@pytest.mark.slow
 def test_what_is_pushed_verifies_and_a_tenant_comes_and_goes_without_trace(platform, seed, tmp_path):
     chance, site, hosts, services = random_site(seed, tmp_path, platform)
     site.push()

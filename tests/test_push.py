@@ -159,6 +159,7 @@ DRIFT = {
 
 
 @pytest.mark.parametrize("name", DRIFT)
+@pytest.mark.slow
 def test_a_push_mends_drift(cloud, name):
     before = cloud.plan("acme").devices["leaf1"].facts.keys()
     cloud.configure("leaf1", *DRIFT[name])

@@ -1,4 +1,4 @@
-"""napalm's own `eos` driver, unpatched, against loopback switches."""
+"""napalm's own `eos` driver, with our HTTPS transport, against loopback switches."""
 
 import contextlib
 import json
@@ -17,6 +17,8 @@ from fabric.deploy.connect import Connector
 from tests.support import switches
 from tests.support.site import EOS, rules, summary
 from tests.support.switches import PASSWORD, USERNAME, Dropped, Refused, Switch, on
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
