@@ -19,7 +19,7 @@ def blocks(page, language):
 
 def test_the_readmes_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    commands = [shlex.split(x, comments=True) for x in re.split(r"\n|&&", blocks("README.md", "sh")[1]) if x.strip()]
+    commands = [shlex.split(x, comments=True) for x in re.split(r"\n|&&", blocks("README.md", "sh")[0]) if x.strip()]
 
     for program, *words in commands[1:]:
         if program == "cd":
@@ -28,7 +28,8 @@ def test_the_readmes_commands(tmp_path, monkeypatch):
             result = run(*words)
             assert (program, result.exit_code) == ("fabctl", 0)
 
-    assert result.stdout.startswith("PASS")
+    assert result.stdout.startswith(blocks("README.md", "text")[0])
+    assert (tmp_path / "my-fabric/tenants/acme.yaml").read_text() == blocks("README.md", "yaml")[0]
 
 
 def test_the_python_example(tmp_path, monkeypatch):
