@@ -22,6 +22,13 @@ def holds(config):
     return "192.0.2.77/32" in config, ROUTE in config
 
 
+def test_the_probe_command_agrees_with_verify(lab):
+    result = lab.run("lab", "probe")
+
+    assert result.exit_code == 0, result.output
+    assert "PASS  By packets" in result.output
+
+
 def test_a_snapshot_gives_the_same_verdict(lab, tmp_path):
     assert lab.run("collect", "--out", tmp_path).exit_code == 0
 
