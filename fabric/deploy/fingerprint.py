@@ -1,7 +1,7 @@
 """A digest of what a device's config means. Saved plans and the journal store it, so it must outlast releases."""
 
 import hashlib
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 
 from fabric.model import facts as f
 from fabric.model.device import Device
@@ -18,6 +18,8 @@ _FIELDS_IN_FORMAT_1: dict[type, int] = {
 }
 # These tell how a platform behaves, or what was collected, and nothing of its config.
 _NO_CONFIG = (f.AclsShareChain, f.HooksUnread, f.IgnoresOtherFamily, f.OneVniPerDevice, f.PassesInnerTags)
+# Format 1 has no such facts.
+_NO_PATH = (f.PortMtu, f.PortQos, f.DhcpRelay)
 
 
 def fingerprint(device: Device) -> str:
@@ -27,9 +29,16 @@ def fingerprint(device: Device) -> str:
     """
     if device.gaps:
         return ""
-    rows = [canonical(fact) for fact in device.facts if not isinstance(fact, _NO_CONFIG)]
+    rows = [canonical(_counted(fact)) for fact in device.facts if not isinstance(fact, _NO_CONFIG + _NO_PATH)]
     rows += (line.text for line in device.unparsed if line.line and line.file == device.file)
     return hashlib.sha256("\n".join(sorted(rows)).encode(errors="replace")).hexdigest()[:32]
+
+
+def _counted(fact: f.Fact) -> f.Fact:
+    """Format 1 has a session without its options, so they count only where the session is fabctl's."""
+    if isinstance(fact, f.Neighbor) and not any(use.name.startswith("fabctl.") for use in fact.filters):
+        return replace(fact, prefix_limit=None, bfd=False, password_env=None)
+    return fact
 
 
 def canonical(value: object) -> str:

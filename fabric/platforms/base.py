@@ -91,6 +91,8 @@ class ShowsStartup(Protocol):
 Feature = Literal["mlag", "multihoming", "service", "vrf", "vlan", "subinterface"]
 # How a switch keeps security groups apart. `planes/ethernet/compile/groups.py` describes each.
 Segmentation = Literal["addresses", "marks", "contracts"]
+# How one VRF gets another's routes. `planes/ethernet/compile/sharing.py` describes each.
+Leaking = Literal["route-targets", "local"]
 
 
 class Parser(Protocol):

@@ -212,3 +212,8 @@ class Neighbor(VrfFact):
     other_as: bool = False
     # The route maps of `default-originate`.
     default_maps: tuple[str, ...] = ()
+    # The most routes that it takes in a family. A limit that only warns is none.
+    prefix_limit: int | None = None
+    bfd: bool = False
+    # The environment variable that its password came from. Empty for a password that someone else set.
+    password_env: str | None = None

@@ -65,9 +65,37 @@ class Encapsulation(InterfaceSetting):
 
 @dataclass(frozen=True, slots=True)
 class Mtu(InterfaceSetting):
-    """The SVI has this MTU. A port's MTU belongs to the underlay, and is not stated."""
+    """The SVI has this MTU."""
 
     size: int
+
+
+@dataclass(frozen=True, slots=True)
+class PortMtu(InterfaceSetting):
+    """The port, bond or subinterface is set to this MTU. It is fabctl's only where a routed network asks for one."""
+
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class PortQos(InterfaceSetting):
+    """The port's lossless settings, with its QoS profile folded in. They are never fabctl's."""
+
+    # The priorities with priority flow control.
+    pfc: frozenset[int] = frozenset()
+    # The traffic classes that mark with ECN.
+    ecn: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class DhcpRelay(InterfaceFact):
+    """The interface relays DHCP to a server in `server_vrf`. With `via`, it does so from that interface's address, and
+    names its own link in the request.
+    """
+
+    server: Ip
+    server_vrf: str
+    via: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from fabric.planes.ethernet.compile import services
 from fabric.platforms.common.stepwise import Unfinished, in_transit
 
 # These stay with the underlay even on a tenant's port.
-_NOT_OURS = (f.BondMember, f.SharedBond, f.Mirror, f.Caveat)
+_NOT_OURS = (f.BondMember, f.SharedBond, f.Mirror, f.Caveat, f.PortQos, f.PortMtu, f.DhcpRelay)
 
 
 class Claims:
