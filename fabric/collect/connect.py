@@ -22,7 +22,7 @@ from fabric.intent.location import STATE
 from fabric.model.device import Capture
 from fabric.planes import registry
 from fabric.platforms.base import Login
-from fabric.platforms.common import secrets
+from fabric.platforms.common import passwords, secrets
 
 if TYPE_CHECKING:
     from napalm.base import NetworkDriver
@@ -54,6 +54,8 @@ class Connector:
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self._boots = day0(inventory)
+        # The BGP passwords that were sent, which a device may echo.
+        self._sent: list[str] = []
         problems: list[Problem] = []
         self._logins = {
             device.name: self._login(device, problems) for device in inventory.devices.values() if not device.twin
@@ -106,9 +108,19 @@ class Connector:
 
     def trace(self, name: str) -> Trace:
         """Return the trace through which each call to this device's driver is logged."""
+        return Trace(name, self._credentials(name), partial(self.explain, name))
+
+    def _credentials(self, name: str) -> tuple[str, ...]:
         login = self._logins.get(name)
-        credentials = (login.password, login.enable_password, login.token) if login else ()
-        return Trace(name, credentials, partial(self.explain, name))
+        return (login.password, login.enable_password, login.token, *self._sent) if login else ()
+
+    def with_passwords(self, name: str, commands: list[str], variables: Collection[str]) -> list[str]:
+        """Fill in the BGP passwords of these variables, and mask them from now on. A twin keeps the placeholders."""
+        if self.inventory.devices[name].twin:
+            return commands
+        values = {variable: passwords.value_of(variable) for variable in variables}
+        self._sent += [value for value in values.values() if value not in self._sent]
+        return passwords.filled(commands, values)
 
     def open(self, name: str) -> "NetworkDriver":
         """Return an open napalm driver for the device, or for its twin."""
@@ -188,8 +200,8 @@ class Connector:
         # napalm hides why SSH failed behind "Cannot connect".
         hidden = error.__context__ if str(error).startswith("Cannot connect") else None
         text = " ".join(f"{error} {hidden or ''}".split()) or type(error).__name__
-        if login := self._logins.get(name):
-            text = without_credentials(text, (login.password, login.enable_password, login.token))
+        if name in self._logins:
+            text = without_credentials(text, self._credentials(name))
             hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in text), "")
             return secrets.in_message(text[:400]) + hint
         return secrets.in_message(text)

@@ -12,7 +12,7 @@ from fabric.deploy import removal, undo_state
 from fabric.deploy.journal import Journal
 from fabric.deploy.plan import Plan
 from fabric.deploy.scope import Refusal
-from fabric.deploy.sessions import Failed, Mismatch, Outcome, Sessions
+from fabric.deploy.sessions import Failed, Mismatch, Outcome, Sessions, unusable_passwords
 from fabric.deploy.steps import Stage, same
 from fabric.deploy.undo import Undo, settle
 from fabric.errors import InputError
@@ -22,6 +22,7 @@ from fabric.intent.inventory import Inventory
 from fabric.intent.lock import Lock
 from fabric.model.device import Device
 from fabric.model.text import listed
+from fabric.platforms.common import passwords
 from fabric.verifier.checks import judge
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ def push(plan: Plan, progress: Progress, recheck: bool = True, saved_as: str = "
     """
     if plan.refusals:
         return Outcome("refused", plan.refusals)
+    if found := unusable_passwords(_password_variables(plan)):
+        return Outcome("refused", found)
     design, root = plan.design, plan.design.inventory.root
     with journals.alone(root):
         work = Sessions(design.inventory, progress)
@@ -64,6 +67,15 @@ def push(plan: Plan, progress: Progress, recheck: bool = True, saved_as: str = "
         if idle and plan.lock_at_end(given, plan.owners, date.today()) == design.stored:
             return Outcome("unchanged", devices=list(plan.devices.values()))
         return _Push(work, plan, journal, given).run(lock, saved_as)
+
+
+def _password_variables(plan: Plan) -> set[str]:
+    variables: set[str] = set()
+    for stage in plan.stages:
+        for name, step in stage.items():
+            if not plan.readings[name].twin:
+                variables |= passwords.asked_for(step.commands, step.after.facts)
+    return variables
 
 
 def _changed(work: Sessions, plan: Plan) -> list[Refusal]:

@@ -15,6 +15,7 @@ from fabric.findings.finding import quote
 from fabric.intent.inventory import Inventory
 from fabric.model.device import Capture, Device
 from fabric.platforms.base import Resumable, Saving, ShowsStartup
+from fabric.platforms.common import passwords
 
 if TYPE_CHECKING:
     from napalm.base import NetworkDriver
@@ -59,6 +60,17 @@ class Mismatch(Exception):
     def __init__(self, cause: str, device: Device, expected: Device) -> None:
         super().__init__(cause)
         self.evidence = quote([*(gap.source for gap in device.gaps), *differences(device, expected.facts, expected)])
+
+
+def unusable_passwords(variables: Collection[str]) -> list[Refusal]:
+    """Return a refusal for each of these variables that has no BGP password which can be sent."""
+    refusals = []
+    for variable in sorted(variables):
+        try:
+            passwords.value_of(variable)
+        except passwords.UnusablePassword as error:
+            refusals.append(Refusal(f"Nothing was sent, as {error}.", error.remedy))
+    return refusals
 
 
 class Sessions:
@@ -123,8 +135,12 @@ class Sessions:
         """Ask the device whether a commit waits for its confirmation."""
         return self.connector.has_pending_commit(name, self.drivers[name])
 
-    def load(self, name: str, commands: list[str], token: str, masked: Callable[[], list[str]]) -> None:
-        """Load commands as the candidate config, under the name `token`. `masked` gives them as the trace may."""
+    def load(self, name: str, commands: list[str], goal: Device, token: str, masked: Callable[[], list[str]]) -> None:
+        """Load the commands that lead to `goal` as the candidate config, under the name `token`.
+
+        `masked` gives them as the trace may. Only the passwords of the goal's own BGP sessions are filled in.
+        """
+        commands = self.connector.with_passwords(name, commands, passwords.asked_for(commands, goal.facts))
         trace = self.connector.trace(name)
         if isinstance(driver := self.drivers[name], Resumable):
             with trace.request(f"name_commit {token}"):
@@ -138,7 +154,7 @@ class Sessions:
         if self.has_pending_commit(name):
             raise RuntimeError("another commit waits for its confirmation")
         self.expect(name, step.before, "its config changed since the plan")
-        self.load(name, step.commands, token, partial(without_secrets, step))
+        self.load(name, step.commands, step.after, token, partial(without_secrets, step))
 
     def commit(self, name: str, expected: Device, live: bool = True) -> Device:
         """Commit the candidate under the commit timer, and check the read-back."""

@@ -14,7 +14,7 @@ from fabric.deploy import undo_state
 from fabric.deploy.journal import Journal
 from fabric.deploy.remarking import Remarking
 from fabric.deploy.scope import Refusal
-from fabric.deploy.sessions import Mismatch, Outcome, Sessions
+from fabric.deploy.sessions import Mismatch, Outcome, Sessions, unusable_passwords
 from fabric.deploy.steps import Stage, Step, is_between, same
 from fabric.errors import InputError, Problem
 from fabric.intent import custody
@@ -25,7 +25,7 @@ from fabric.intent.inventory import Inventory
 from fabric.intent.lock import Lock
 from fabric.model.device import Device
 from fabric.model.text import listed
-from fabric.platforms.common import secrets
+from fabric.platforms.common import passwords, secrets
 from fabric.platforms.common.stepwise import Stepwise
 
 _INSTEAD = "finish with `fabctl push`, which plans from what the devices hold; to go back, restore the files first"
@@ -77,6 +77,9 @@ def _objections(work: Sessions, journal: Journal, kept: undo_state.UndoState) ->
     if away := touched & inventory.out_of_service:
         yield Refusal(f"{listed(away)} is out of service, and the push has written to it.", _INSTEAD)
         return
+    if unusable := unusable_passwords(_removed_passwords(inventory, kept, touched)):
+        yield from unusable
+        return
     # One that takes a command at a time may have stopped in any state. One that cannot be read is met later.
     names = [
         name for name, device in inventory.devices.items() if touched and not (name in touched and _stepwise(device))
@@ -84,6 +87,16 @@ def _objections(work: Sessions, journal: Journal, kept: undo_state.UndoState) ->
     devices = (reading.parse() for reading in work.connector.collect(work.progress, names))
     if changed := [device.name for device in devices if not device.gaps and not kept.explains(device)]:
         yield Refusal(f"{listed(changed)} changed since the push was planned.", _INSTEAD)
+
+
+def _removed_passwords(inventory: Inventory, kept: undo_state.UndoState, touched: set[str]) -> set[str]:
+    """Return the variables of the BGP sessions that the push took from real devices, and that must come back."""
+    variables: set[str] = set()
+    for stage in kept.stages:
+        for name, step in stage.items():
+            if name in touched and name in inventory.devices and not inventory.devices[name].twin:
+                variables |= passwords.variables_of(step.before.facts.keys() - step.after.facts.keys())
+    return variables
 
 
 def _stepwise(device: Endpoint) -> Stepwise | None:
@@ -160,7 +173,7 @@ class Undo:
         saved = name in self._journal.had("confirm", "save")
         if not same(device := work.read(name), step.before):
             commands = self._commands(step, device)
-            work.load(name, commands, token, partial(_for_the_trace, commands, step))
+            work.load(name, commands, step.before, token, partial(_for_the_trace, commands, step))
             work.commit(name, step.before, live=False)
             if saved or not stepwise:
                 work.confirm(name, step.before)
@@ -175,6 +188,7 @@ class Undo:
         if secrets.REMOVED in before:
             # An older journal has less masked, and all three must be masked alike.
             running, before, after = map(platform.scrub, (running, before, after))
+            running, before, after = map(passwords.with_placeholders, (running, before, after))
         if stepwise := _stepwise(self._work.inventory.devices[device.name]):
             commands = stepwise.undo(running, before, step.commands)
         elif same(device, step.after):

@@ -10,6 +10,7 @@ from fabric.model import facts as f
 from fabric.model.device import Source
 from fabric.model.ip import parse_ip, parse_masked, parse_prefix
 from fabric.model.text import parse_asn
+from fabric.platforms.common import passwords
 from fabric.platforms.common.reader import Fields, Reader
 
 WAYS: dict[str, tuple[f.Direction, ...]] = {
@@ -33,6 +34,9 @@ _AGGREGATE_OPTIONS = re.compile(
 # Not a listen range, which NX-OS names as it does a neighbour. A zone may have a slash.
 _IS_ADDRESS = re.compile(r"\d+\.[\d.]*$|[^/%]*:[^/%]*(?:%|$)")
 
+# The lines that tune a session. They make none, and are not quoted as its evidence.
+OPTION_RULES = ("peer_limit", "peer_bfd", "peer_password", "peer_description")
+
 # By family, direction and kind.
 Filters = dict[tuple[str | None, str, str], f.SessionFilter]
 
@@ -54,6 +58,11 @@ class _Peer:
     between_domains: bool = False
     active: dict[str, bool] = field(default_factory=dict)
     filters: Filters = field(default_factory=dict)
+    # The prefix limit of each family, or under None that of all. 0 is no limit.
+    limits: dict[str | None, int] = field(default_factory=dict)
+    bfd: bool | None = None
+    has_password: bool = False
+    password_env: str = ""
 
 
 class Neighbors:
@@ -96,6 +105,8 @@ class Neighbors:
             case "listen":
                 listener = f.Neighbor(vrf, frozenset(), listen=parse_prefix(fields["prefix"]))
                 self._join(listener, fields["prefix"], fields, source)
+            case _ if rule in OPTION_RULES:
+                _read_option(self._peer(vrf, fields["peer"]), family, rule, fields)
             case _:
                 _read_peer(self._peer(vrf, fields["peer"]), family, rule, fields, source)
 
@@ -117,7 +128,7 @@ class Neighbors:
     def finish(self) -> None:
         """State a fact for each neighbour that is not shut down. Call it once all lines are read."""
         for (vrf, _), peer in self._peers.items():
-            if peer.identity and not self._shut & {vrf, *self._shared}:
+            if peer.identity and peer.sources and not self._shut & {vrf, *self._shared}:
                 self._finish_neighbor(peer.identity, peer)
 
     def _finish_neighbor(self, identity: f.Neighbor, peer: _Peer) -> None:
@@ -146,9 +157,10 @@ class Neighbors:
         default_maps: list[str] = []
         for level in chain:
             default_maps += level.default_maps
+        families = frozenset(family for family, on in active.items() if on)
         neighbor = f.Neighbor(
             vrf,
-            frozenset(family for family, on in active.items() if on),
+            families,
             identity.address,
             identity.interface,
             identity.listen,
@@ -161,8 +173,34 @@ class Neighbors:
             between_domains=any(level.between_domains for level in chain),
             sends_targets="extended" in communities,
             sends_communities="standard" in communities,
+            prefix_limit=_prefix_limit(chain, families),
+            bfd=next((level.bfd for level in chain if level.bfd is not None), False),
+            password_env=next((level.password_env for level in chain if level.has_password), None),
         )
         self.reader.add(neighbor, *peer.sources)
+
+
+def _prefix_limit(chain: list[_Peer], families: frozenset[str]) -> int | None:
+    """Return the highest limit of a session's families, or None if one of them has no limit."""
+    limits: dict[str | None, int] = {}
+    for level in reversed(chain):
+        limits = level.limits if None in level.limits else limits | level.limits
+    applied = [limits.get(family, limits.get(None, 0)) for family in families]
+    return max(applied) if applied and all(applied) else None
+
+
+def _read_option(peer: _Peer, family: str | None, rule: str, fields: Fields) -> None:
+    on = not fields.get("no")
+    match rule:
+        case "peer_limit":
+            enforced = on and "warning-only" not in fields.get("more", "")
+            peer.limits[family] = int(fields["limit"]) if enforced else 0
+        case "peer_bfd":
+            peer.bfd = on
+        case "peer_password":
+            peer.has_password = on
+        case "peer_description":
+            peer.password_env = passwords.variable_in(fields["text"])
 
 
 def _is_ambiguous(peer: _Peer, filters: Filters) -> bool:

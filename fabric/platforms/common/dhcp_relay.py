@@ -1,13 +1,14 @@
-"""DHCP relays that take a host's packets out of its VRF."""
+"""DHCP relays, and the blind spot of one that takes a host's packets out of its VRF."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from fabric.model import facts as f
-from fabric.model.device import Source
+from fabric.model.device import Facts, Source
+from fabric.model.ip import Ip
 from fabric.platforms.common.reader import Reader
 
-_ACROSS_VRFS = f.Caveat(
+ACROSS_VRFS = f.Caveat(
     "The switch relays DHCP from one VRF into another, so hosts reach a server outside their own.",
     blind=True,
     remedy="relay to a server in the interface's own VRF, or to one that it imports as a shared service",
@@ -22,23 +23,49 @@ class Relay(NamedTuple):
     vrf: str | None
     via: str | None
     source: Source
+    # None for a server that is given by name.
+    server: Ip | None = None
+
+
+class _Vrfs:
+    """This knows which VRF each interface is in, and which VRFs are the operator's."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._vrfs = {fact.interface: fact.vrf for fact in facts if isinstance(fact, f.InVrf)}
+        managing = {fact.interface for fact in facts if isinstance(fact, f.Interface) and fact.kind == "management"}
+        # The default VRF and the management VRF are both the operator's.
+        self._operators = {f.DEFAULT_VRF, *map(self.of, managing)}
+
+    def of(self, interface: str) -> str:
+        return self._vrfs.get(interface, f.DEFAULT_VRF)
+
+    def crosses(self, interface: str | None, server_vrf: str | None) -> bool:
+        joined = {self.of(interface)} if interface else set(self._vrfs.values())
+        if server_vrf:
+            joined.add(server_vrf)
+        return len(joined) > 1 and not joined <= self._operators
 
 
 def state_crossings(reader: Reader, relays: Iterable[Relay]) -> None:
-    """Add a blind spot that quotes each relay into another VRF."""
-    facts = reader.device.facts
-    vrfs = {fact.interface: fact.vrf for fact in facts if isinstance(fact, f.InVrf)}
-    managing = {fact.interface for fact in facts if isinstance(fact, f.Interface) and fact.kind == "management"}
-    # The default VRF and the management VRF are both the operator's.
-    operators = {f.DEFAULT_VRF, *(vrfs.get(name, f.DEFAULT_VRF) for name in managing)}
+    """State each relay of an interface, and a blind spot that quotes those into another VRF."""
+    vrfs = _Vrfs(reader.device.facts)
     crossing = []
     for relay in relays:
-        joined = {vrfs.get(relay.interface, f.DEFAULT_VRF)} if relay.interface else set(vrfs.values())
-        if relay.vrf:
-            joined.add(relay.vrf)
-        elif relay.via:
-            joined.add(vrfs.get(relay.via, f.DEFAULT_VRF))
-        if len(joined) > 1 and not joined <= operators:
+        server_vrf = relay.vrf or (vrfs.of(relay.via) if relay.via else None)
+        if relay.interface and relay.server is not None:
+            fact = f.DhcpRelay(relay.interface, relay.server, server_vrf or vrfs.of(relay.interface), relay.via)
+            reader.add(fact, relay.source)
+        if vrfs.crosses(relay.interface, server_vrf):
             crossing.append(relay.source)
     if crossing:
-        reader.add(_ACROSS_VRFS, *crossing)
+        reader.add(ACROSS_VRFS, *crossing)
+
+
+def with_crossings(facts: Facts) -> Facts:
+    """Return the facts with the blind spot that the parser will state if one of their relays leads into another VRF."""
+    relays = [fact for fact in facts if isinstance(fact, f.DhcpRelay)]
+    if not relays or ACROSS_VRFS in facts:
+        return facts
+    vrfs = _Vrfs(facts)
+    crossing = [relay for relay in relays if vrfs.crosses(relay.interface, relay.server_vrf)]
+    return {**facts, ACROSS_VRFS: facts[crossing[0]]} if crossing else facts

@@ -24,6 +24,8 @@ _FREE_IN_JSON = re.compile(r"""("(?:ifalias|comment|log"\s*:\s*\{\s*"prefix)"\s*
 # The free text in a line that states a fact: a route's name, the reason for a shutdown, and a comment at the end.
 _ROUTE_NAME = re.compile(r"\s*ip(?:v6)? +route +(?:vrf +\S+ +)?(?!vrf )(?:\S+ +)+?(?<!vrf )name +(\S+)")
 _REASON = re.compile(r"shutdown +(?:reason|message) +(.+)| (?:#|!(?!=)) *(.+)")
+# A BGP password, on a neighbour's line or in its section.
+_PASSWORD = re.compile(r"\s*(?:neighbor +\S+ +)?password +(.+)")
 _DEVICE_AND_PORT = re.compile(
     r"[\w.-]{1,100}[_ :](?:(?:et|eth|ethernet|swp|en[ospx]|em|ib|bond|pci|nic|rdma|mlx|port)[0-9][\w/.-]{0,20}"
     r"|(?:ilo|idrac|bmc|ipmi|mgmt)[0-9]?)",
@@ -46,7 +48,9 @@ def before_secret(text: str) -> str:
 
 
 def labels(row: str) -> list[tuple[int, int]]:
-    """Return the spans of free text, such as a route's name, in a line that states a fact, in order."""
+    """Return the spans of free text, such as a route's name or a password, in a line that states a fact."""
+    if "password " in row and (password := _PASSWORD.match(row)):
+        return [password.span(1)]
     if not ("name " in row or "shutdown " in row or "#" in row or "!" in row):
         return []
     reason = _REASON.search(row)

@@ -36,16 +36,26 @@ def prefix_rule(rule: f.PrefixRule) -> str:
 
 
 def clause(fact: f.Clause) -> list[Statement] | None:
-    """Write a route map clause. One that does more than match prefix lists gives None."""
-    if fact.rewrites or fact.continues is not None:
+    """Write a route map clause that matches prefix lists or route targets, and may strip them. Any other gives None."""
+    if fact.continues is not None or any(rewrite.kind != "no-targets" for rewrite in fact.rewrites):
         return None
-    if any(match.kind not in ("ipv4", "ipv6") for match in fact.matches):
+    if any(match.kind not in ("ipv4", "ipv6", "target") for match in fact.matches):
         return None
     path = (f"route-map {fact.name} {'permit' if fact.permit else 'deny'} {fact.sequence}",)
     stated = [Statement(path)]
     for match in fact.matches:
-        stated.append(Statement(path, f"match {ip(int(match.kind[-1]))} address prefix-list {match.names[0]}"))
+        what = "extcommunity" if match.kind == "target" else f"{ip(int(match.kind[-1]))} address prefix-list"
+        stated.append(Statement(path, f"match {what} {match.names[0]}"))
+    if fact.rewrites:
+        stated.append(Statement(path, "set extcommunity none"))
     return stated
+
+
+def target_rule(rule: f.CommunityRule) -> str | None:
+    """Write an entry of a list of route targets, from its action on. An entry of any other list gives None."""
+    if not (rule.extended and rule.values):
+        return None
+    return " ".join(["permit" if rule.permit else "deny", *(f"rt {target}" for target in sorted(rule.values))])
 
 
 def on_one_line(fact: f.Fact, stated: list[Statement] | None) -> str:
