@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, cast
 from fabric.model.facts import Fact, Interface
 from fabric.model.ip import Ip
 from fabric.model.underlay import Underlay
-from fabric.platforms.base import Feature, LabNode, Login, Platform
+from fabric.platforms.base import Feature, LabNode, Leaking, Login, Platform
 from fabric.platforms.nxos import change, day0, names, parse, secrets, settle, statements, twin
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class Nxos:
 
     kind: Literal["switch"] = "switch"
     segmentation: Literal["contracts"] = "contracts"
+    leaking: Leaking = "route-targets"
     verbatim = False
     transports: tuple[str, ...] = ("https", "ssh", "http")
     needs_live = False

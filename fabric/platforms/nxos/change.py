@@ -7,7 +7,7 @@ from fabric.model.facts import Fact
 from fabric.platforms.base import RejectedCommand
 from fabric.platforms.common import outline
 from fabric.platforms.common.config_tree import Line, find, section, starting
-from fabric.platforms.nxos import contracts, hazards, names, order, ports, tree
+from fabric.platforms.nxos import contracts, hazards, names, order, ports, relays, sessions, tree
 from fabric.platforms.nxos.edit import edit
 from fabric.platforms.nxos.edit_groups import GroupFact
 from fabric.platforms.nxos.settle import settle
@@ -50,7 +50,8 @@ def undo(running: str, before: str, commands: Sequence[str]) -> list[str]:
         if line.text.startswith(_SHARED):
             for inner in line.children:
                 _bring_back(section(wanted, line.text), find(old, line.text), inner.text)
-        else:
+        # Others may have come to rely on what holds for the whole switch.
+        elif line.text not in (*relays.DEVICE_WIDE, sessions.BFD_FEATURE):
             _bring_back(wanted, old, line.text)
             if bond := find(wanted, line.text):
                 ports.Defaults.of(wanted).pass_on(wanted, bond)

@@ -1,5 +1,6 @@
 """A config's tree, edited to state other facts. `order` makes commands of the difference."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from fabric.model import facts as f
@@ -10,9 +11,21 @@ from fabric.platforms.base import RejectedCommand
 from fabric.platforms.common.config_tree import Line, discard, find, remove, section, starting
 from fabric.platforms.common.stepwise import Transit, Unfinished
 from fabric.platforms.common.syntax import WAY
-from fabric.platforms.nxos import acls, edit_groups, names, parse_maps, ports, tree
+from fabric.platforms.nxos import (
+    acls,
+    addresses,
+    edit_groups,
+    names,
+    parse_maps,
+    ports,
+    relays,
+    route_maps,
+    sessions,
+    tree,
+)
 from fabric.platforms.nxos.parse_overlay import AUTO
-from fabric.platforms.nxos.statements import ANYCAST, Context, statements, vrf_path
+from fabric.platforms.nxos.parse_qos import SystemQos
+from fabric.platforms.nxos.statements import Context, statements, vrf_path
 
 _FALLBACK = "no lacp suspend-individual"
 
@@ -23,8 +36,12 @@ def edit(root: Line, before: Facts, after: Facts) -> None:
     gone = [fact for fact in before if fact not in after and not isinstance(fact, edit_groups.GroupFact)]
     new = [fact for fact in after if fact not in before and not isinstance(fact, edit_groups.GroupFact)]
     defaults, old, context = ports.Defaults.of(root), Context.of(before), Context.of(after)
+    readdressed = {fact.interface for fact in (*gone, *new) if isinstance(fact, f.Address)}
+    primaries = {name: addresses.primary_of(section) for name, section in _interfaces(root, readdressed).items()}
     for fact in gone:
         _drop(root, fact, before[fact][0], old)
+    sessions.edit(root, before, after)
+    relays.edit(root, before, after)
     # A change of layer erases a binding, so those come last.
     for fact in sorted((*new, *_restated(gone, before, after)), key=lambda fact: isinstance(fact, f.AclBinding)):
         _state(root, fact, context, defaults)
@@ -32,20 +49,37 @@ def edit(root: Line, before: Facts, after: Facts) -> None:
     discard(root, *emptied - {acls.header(fact) for fact in after if isinstance(fact, f.AclRule)})
 
     changed = (fact.whole if isinstance(fact, Unfinished) else fact for fact in (*gone, *new))
-    anycast = {fact.interface for fact in after if isinstance(fact, f.Address) and fact.kind == "anycast"}
     for name in dict.fromkeys(fact.interface for fact in changed if isinstance(fact, f.InterfaceFact)):
         interface = find(root, f"interface {name}")
         if interface and not ports.bond_of(interface):
             shut = (f.Shutdown(name), Unfinished(f.RoutedPort(name)), Unfinished(names.interface(name)))
             up = not any(fact in after for fact in shut)
-            if name not in anycast:
-                discard(interface, ANYCAST)
             if flips := up != defaults.is_up(interface):
                 defaults.set_up(interface, up)
             if ports.kind_of(interface) == "bond":
                 defaults.pass_on(root, interface, up if flips else None)
-    if not any(line.text.endswith(f" {names.EVERYTHING.name}") for line in root.walk()):
+    held: dict[str, list[f.Address]] = defaultdict(list)
+    for fact in after:
+        if isinstance(fact, f.Address):
+            held[fact.interface].append(fact)
+    for name, interface in _interfaces(root, readdressed).items():
+        addresses.arrange(interface, held[name], primaries.get(name))
+    sessions.stop_redirects(root, before, after)
+    _drop_unused(root)
+
+
+def _interfaces(root: Line, wanted: set[str]) -> dict[str, Line]:
+    sections = {line.text.removeprefix("interface "): line for line in starting(root, "interface ")}
+    return {name: line for name, line in sections.items() if name in wanted}
+
+
+def _drop_unused(root: Line) -> None:
+    """The filters that all tenants share go with their last use."""
+    texts = [line.text for line in root.walk()]
+    if not any(text.endswith(f" {names.EVERYTHING.name}") for text in texts):
         remove(root, f"route-map {names.EVERYTHING.name}")
+    if route_maps.STRIP not in texts:
+        discard(root, route_maps.ANY_COMMUNITY_LINE)
 
 
 def _restated(gone: list[f.Fact], before: Facts, after: Facts) -> Iterable[f.Fact]:
@@ -68,6 +102,10 @@ def _state(root: Line, fact: f.Fact, context: Context, defaults: ports.Defaults)
     if isinstance(fact, f.AclBinding) and find(root, f"interface {fact.interface}", _FALLBACK):
         cause = f"{stated[-1].text}: a member of {fact.interface} that falls back might not be guarded"
         raise RejectedCommand(cause, f"remove `{_FALLBACK}` from the port channel")
+    if isinstance(fact, f.Address):
+        # A new address must not take the primary one's place.
+        addresses.add(section(root, f"interface {fact.interface}"), fact)
+        return
     if isinstance(fact, f.Switchport | f.RoutedPort):
         port = section(root, f"interface {fact.interface}")
         discard(port, *(line.text for line in starting(port, ports.MODE_LINES)))
@@ -83,7 +121,12 @@ def _drop(root: Line, fact: f.Fact, source: Source, context: Context) -> None:
     text = " ".join(source.for_vouching.split())
     match fact:
         # These have no line of their own, or one that `edit` sees to.
-        case Unfinished() | f.Routing() | f.Switchport() | f.RoutedPort() | f.Shutdown():
+        case Unfinished() | f.Routing() | f.Switchport() | f.RoutedPort() | f.Shutdown() | f.Neighbor():
+            pass
+        # These follow from lines that are another fact's, or the operator's.
+        case f.Caveat() | f.PortQos() | SystemQos():
+            pass
+        case f.IpEnabled() if " address " in text and "/" in text:
             pass
         case f.Clause() if parse_maps.OR in fact.name:
             pass

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from fabric.platforms.base import RejectedCommand
-from fabric.platforms.common.config_tree import Line, starting
+from fabric.platforms.common.config_tree import Line, find, starting
 from fabric.platforms.nxos import acls, contracts, ports, temporary_filters, tree
 from fabric.platforms.nxos.twin import Console
 
@@ -28,14 +28,20 @@ def check(config: str, commands: Sequence[str]) -> None:
     allowed |= {state(Line(0, text)) for text in named}
     known = _clauses_in_use(first) | _clauses_in_use(last)
     guards, agreed = _Guards(first, last, defaults), contracts.in_force(first) | contracts.in_force(last)
+    sessions = _sessions(first) | _sessions(last)
     console = Console(tree.load(config), commands)
     for command in console.steps():
         context, header = console.modes[min(1, len(console.modes) - 1)]
         if context == "interface" and defaults.is_up(header) and state(header) not in allowed:
             raise RejectedCommand(f"{command}: {header.text} would be up while it is half configured", _REMEDY)
-        filtering = any(word in f"{header.text} {command}" for word in ("route-map", "prefix-list", "port map"))
-        if filtering and _clauses_in_use(console.root) - known:
+        words = f"{header.text} {command}"
+        filtering = any(word in words for word in ("route-map", "prefix-list", "extcommunity-list", "port map"))
+        if filtering and _clauses_in_use(console.root, set(words.split())) - known:
             raise RejectedCommand(f"{command}: a route map in use would be half configured", _REMEDY)
+        if [mode for mode, _ in console.modes[2:4]] == ["bgp-vrf", "peer"]:
+            vrf, neighbor = (line for _, line in console.modes[2:4])
+            if _filtering(vrf, neighbor) - sessions:
+                raise RejectedCommand(f"{command}: {neighbor.text} would be up without its filters", _REMEDY)
         if port := guards.broken(console.root, header, command):
             raise RejectedCommand(f"{command}: {port} would be up while its ACL is half configured", _REMEDY)
         contracting = any(word in f"{header.text} {command}" for word in ("type security", contracts.CONTRACT))
@@ -81,10 +87,40 @@ def _filters(interface: Line, contents: dict[str, frozenset[str]]) -> set[object
     return {(way, entries.get(way)) for way in product(("ip", "ipv6"), ("in", "out"))}
 
 
-def _clauses_in_use(root: Line) -> set[object]:
-    """By their meaning, so that a copy under another name is the same. None stands for a map that is not there."""
+def _sessions(root: Line) -> set[object]:
     found: set[object] = set()
-    for name in {name for name, _, _ in temporary_filters.uses(root)}:
+    for process in starting(root, "router bgp "):
+        for vrf in starting(process, "vrf "):
+            for neighbor in starting(vrf, "neighbor "):
+                found |= _filtering(vrf, neighbor)
+    return found
+
+
+def _filtering(vrf: Line, neighbor: Line) -> set[object]:
+    """For each family and direction of a session that is not shut, whether it has a route map."""
+    found: set[object] = set()
+    if find(neighbor, "shutdown"):
+        return found
+    for family, way in product(starting(neighbor, "address-family "), (" in", " out")):
+        filtered = any(line.text.endswith(way) for line in starting(family, "route-map "))
+        found.add((vrf.text, neighbor.text, family.text, way, filtered))
+    return found
+
+
+def _clauses_in_use(root: Line, named: set[str] | None = None) -> set[object]:
+    """By their meaning, so that a copy under another name is the same. None stands for a map that is not there.
+
+    With `named`, only the maps count that have one of these names, or match a list that has.
+    """
+    found: set[object] = set()
+    in_use = {name for name, _, _ in temporary_filters.uses(root)}
+    if named is not None:
+        matching = set()
+        for clause in starting(root, "route-map "):
+            if any(line.text.rpartition(" ")[2] in named for line in starting(clause, "match ")):
+                matching.add(clause.text.split()[1])
+        in_use &= named | matching
+    for name in in_use:
         clauses = temporary_filters.clauses(root, name)
         for header, texts in clauses.items():
             found.add((header.split(" ", 2)[2], *(_meaning(root, text) for text in texts)))
@@ -95,4 +131,6 @@ def _clauses_in_use(root: Line) -> set[object]:
 
 def _meaning(root: Line, text: str) -> object:
     match = temporary_filters.MATCH.fullmatch(text)
-    return (match[1], *(entry.split(" ", 3)[3] for entry in temporary_filters.entries(root, match))) if match else text
+    if match is None:
+        return text
+    return match[1], *(entry.partition(f" {match[2]} ")[2] for entry in temporary_filters.entries(root, match))

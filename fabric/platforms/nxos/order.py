@@ -6,9 +6,10 @@ that is refused or ignored does not make the next ones unsafe.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from fabric.platforms.common import differ
-from fabric.platforms.common.config_tree import Headers, Line, Statement, find, starting
+from fabric.platforms.common.config_tree import Headers, Line, Statement, by_text, find, starting
 from fabric.platforms.common.switching import ALLOWED
 from fabric.platforms.nxos import acls, names, order_groups, ports, temporary_filters
 from fabric.platforms.nxos.rules import GUARD, INTERFACE, LAYOUT, RULES, Phase
@@ -16,9 +17,11 @@ from fabric.platforms.nxos.twin import NOT_TEXT
 
 READ_BACK = "! read back"
 
-FILTER = re.compile(r"(?:route-map|ip(?:v6)? prefix-list) \S+ ")
+FILTER = re.compile(r"(?:route-map|ip(?:v6)? prefix-list|ip extcommunity-list \S+) \S+ ")
+# A relay names an interface and a VRF, so it comes after them and goes before them.
+_RELAY = ("ip dhcp relay ", "ipv6 dhcp relay ")
 # A change of layer may reset these.
-_FRAGILE = ("mtu ", "service-policy ")
+_FRAGILE = ("mtu ", "service-policy ", "priority-flow-control ")
 
 
 def commands(now: Line, then: Line) -> list[str]:
@@ -29,6 +32,7 @@ def commands(now: Line, then: Line) -> list[str]:
         plan.phases[Phase.CLOSE] += switches
     for phase, statement in order_groups.steps(now, then):
         plan.phases[phase].append(statement)
+    plan.hold_sessions(now, then)
     plan.compare(now, then)
     if plan.phases[Phase.UNSELECT] and not any(statement.text for statement in plan.phases[Phase.SELECT]):
         plan.phases[Phase.SILENCE] = plan.phases.pop(Phase.GUARD, [])
@@ -50,6 +54,20 @@ class _Plan:
     def _add(self, phase: Phase, path: Headers, *texts: str | None) -> None:
         # A description that could be taken for more than text is left out.
         self.phases[phase] += (Statement(path, text) for text in texts if not (text and _is_risky_description(text)))
+
+    def hold_sessions(self, now: Line, then: Line) -> None:
+        """Keeps a VRF's session shut while it gains a family, which takes any route until its filters arrive."""
+        for path, neighbor in _sessions(then):
+            old = find(now, *path)
+            families = by_text(old).keys()
+            gains = any(family.text not in families for family in starting(neighbor, "address-family "))
+            if not gains or find(neighbor, "shutdown"):
+                continue
+            neighbor.children.insert(0, Line(0, "shutdown"))
+            if old and not find(old, "shutdown"):
+                old.children.append(Line(0, "shutdown"))
+                self._add(Phase.CLOSE, path, "shutdown")
+            self._add(Phase.OPEN, path, "no shutdown")
 
     def compare(self, now: Line, then: Line) -> None:
         old, new = ({line.text: line for line in LAYOUT.ordered(side)} for side in (now, then))
@@ -115,14 +133,26 @@ class _Plan:
         """Plans the rest of an interface's lines. An ACL is bound in the phase `guarding`."""
         slots = {RULES.slot(line.text) for line in want.children}
         for line in reversed(INTERFACE.sorted(have.children)):
-            if RULES.slot(line.text) not in slots:
+            if line.text.startswith(_RELAY):
+                if not find(want, line.text):
+                    self._add(Phase.CLOSE, path, RULES.negation(line.text))
+            elif RULES.slot(line.text) not in slots:
                 self._add(Phase.OPEN if GUARD.match(line.text) else Phase.BIND, path, RULES.negation(line.text))
         for line in INTERFACE.sorted(want.children):
             present = find(have, line.text)
             if line.children or (present and present.children):
                 self._lines(present or Line(0, line.text), line, (*path, line.text))
+            elif present is None and line.text.startswith(_RELAY):
+                self._add(Phase.ATTACH, path, line.text)
             elif present is None:
                 self._add(guarding if acls.BINDING.match(line.text) else Phase.BIND, path, line.text)
+
+
+def _sessions(root: Line) -> Iterator[tuple[Headers, Line]]:
+    for process in starting(root, "router bgp "):
+        for vrf in starting(process, "vrf "):
+            for neighbor in starting(vrf, "neighbor "):
+                yield (process.text, vrf.text, neighbor.text), neighbor
 
 
 def _own_lines(interface: Line, member: bool) -> list[Line]:

@@ -9,14 +9,15 @@ from fabric.platforms.common.config_tree import Line
 from fabric.platforms.common.dhcp_relay import state_crossings
 from fabric.platforms.common.filters import FilterReader
 from fabric.platforms.common.igp import IgpReader
-from fabric.platforms.common.reader import Fields, Reader
-from fabric.platforms.nxos import live, names, release, tree
+from fabric.platforms.common.reader import Fields, Reader, family_of
+from fabric.platforms.common.stepwise import Unfinished
+from fabric.platforms.nxos import live, names, parse_maps, relays, release, tree
 from fabric.platforms.nxos.parse_bgp import Bgp
 from fabric.platforms.nxos.parse_exports import Exports
 from fabric.platforms.nxos.parse_groups import SecurityGroupReader
 from fabric.platforms.nxos.parse_interfaces import Interfaces
-from fabric.platforms.nxos.parse_maps import loosen_clauses
 from fabric.platforms.nxos.parse_overlay import Overlay
+from fabric.platforms.nxos.parse_qos import QosReader
 from fabric.platforms.nxos.parse_vrfs import Vrfs, static_route
 
 
@@ -60,6 +61,7 @@ class _Parser:
         self.interfaces, self.overlay = Interfaces(reader, self.igps), Overlay(reader)
         self.vrfs, self.bgp = Vrfs(reader, self.groups), Bgp(reader)
         self._pairing: tuple[Fields, list[Source]] = {}, []
+        self._catch_all = parse_maps.catch_all_lists(top)
         self.sections = {
             "interface": self.interfaces.read,
             "tunnel": self.overlay.read_tunnel,
@@ -82,13 +84,15 @@ class _Parser:
         for family in FAMILIES:
             self.reader.add(f.Routing(f.DEFAULT_VRF, family), self.reader.device.absence("NX-OS always routes"))
         self.interfaces.finish()
+        QosReader(self.reader, self.top).finish()
         self.igps.finish()
         self.exports.finish()
         if self.interfaces.relays:
-            state_crossings(self.reader, self.interfaces.relays)
+            self._finish_relays()
         self.groups.finish()
         self.filters.finish()
-        loosen_clauses(self.reader.device.facts)
+        parse_maps.tidy(self.reader.device.facts)
+        parse_maps.loosen_clauses(self.reader.device.facts)
         self.bgp.finish()
         self.vrfs.finish(self.bgp.automatic)
         self.overlay.finish(self.bgp.automatic)
@@ -109,12 +113,32 @@ class _Parser:
                 self.interfaces.shut_by_default = None if fields["no"] else source
             case "tag_native":
                 self.interfaces.tag_native = True
+            case "route_map":
+                self.filters.read_route_map(fields, source, parse_maps.with_deletions(line, self._catch_all))
+            case "relay_source":
+                self.interfaces.relay_sources[None, family_of(fields)] = names.canonical(fields["via"])
             case "vpc":
                 self._pairing[0].update(fields)
                 self._pairing[1].append(source)
                 self.reader.visit(line.children, self._read, source)
             case _:
                 self.sections[rule](fields, source, line)
+
+    def _finish_relays(self) -> None:
+        """A server is in the interface's own VRF, unless its line names a VRF or an interface to reach it by."""
+        device, sending = self.reader.device, self.interfaces.relay_sources
+        vrfs = {fact.interface: fact.vrf for fact in device.facts if isinstance(fact, f.InVrf)}
+        whole = []
+        for relay in self.interfaces.relays:
+            family = relay.server.family if relay.server else 4
+            vrf = relay.vrf or vrfs.get(relay.via or relay.interface or "", f.DEFAULT_VRF)
+            via = sending.get((relay.interface, family)) or sending.get((None, family))
+            whole.append(relay._replace(vrf=vrf, via=via))
+        state_crossings(self.reader, whole)
+        top = {line.text for line in self.top}
+        for fact in [fact for fact in device.facts if isinstance(fact, f.DhcpRelay)]:
+            if missing := relays.lacking(top, fact):
+                self.reader.add(Unfinished(fact), *map(device.absence, missing))
 
     def _finish_pairing(self) -> None:
         """vPC peers share the second address of their tunnel's loopback. Failing that, the keepalive tells."""

@@ -40,6 +40,8 @@ class Interfaces(InterfaceReader[_Draft]):
         self.switched_by_default = True
         self.shut_by_default: Source | None = None
         self.peer_link: str | None = None
+        # The interface that relays send from, by their own interface and their family. None stands for all.
+        self.relay_sources: dict[tuple[str | None, int], str] = {}
 
     def read(self, fields: Fields, header: Source, line: Line) -> None:
         """Reads one section, which may name a range of interfaces."""
@@ -60,6 +62,8 @@ class Interfaces(InterfaceReader[_Draft]):
             draft.implied = True
         elif rule in ("vrf", "address", "enabled", "learned", "igp"):
             draft.implied = False
+        elif rule == "mtu" and draft.interface.kind in ("port", "bond", "subinterface"):
+            self.reader.add(f.PortMtu(draft.interface.interface, int(fields["size"])), source)
         super()._read(draft, rule, fields, source, line)
 
     def _read_own(self, draft: _Draft, rule: str, fields: Fields, source: Source, line: Line) -> None:
@@ -89,8 +93,10 @@ class Interfaces(InterfaceReader[_Draft]):
             case "peer_link":
                 self.peer_link = name
             case "relay":
-                via = names.canonical(fields["via"]) if "via" in fields else None
-                self.relays.append(Relay(name, fields.get("vrf"), via, source))
+                toward = names.canonical(fields["via"]) if "via" in fields else None
+                self.relays.append(Relay(name, fields.get("vrf"), toward, source, parse_ip(fields["address"])))
+            case "relay_source":
+                self.relay_sources[name, family_of(fields)] = names.canonical(fields["via"])
 
     def finish(self) -> None:
         """States each interface's mode, state, addresses and ACLs, which depend on defaults and on its bond."""
@@ -99,8 +105,9 @@ class Interfaces(InterfaceReader[_Draft]):
             self._finish_state(draft)
             self._finish_acls(draft)
             for address, length, source in draft.addresses:
-                add(f.Address(name, address, length, "anycast" if draft.anycast else "own"), source)
-                if draft.anycast and address.family == 6:
+                shared = draft.anycast and "use-bia" not in source.text.split()
+                add(f.Address(name, address, length, "anycast" if shared else "own"), source)
+                if shared and address.family == 6:
                     add(f.IpEnabled(name, 6), source)
             if draft.interface.kind in ("port", "bond") and not self._followed(draft):
                 add(self._mode(draft), *(draft.switching or [draft.header]))

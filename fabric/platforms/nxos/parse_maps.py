@@ -5,10 +5,48 @@ from dataclasses import replace
 
 from fabric.model import facts as f
 from fabric.model.device import Facts
+from fabric.platforms.common.config_tree import Line
+from fabric.platforms.common.matcher import LineMatch
+from fabric.platforms.nxos import route_maps
 
 # No name of a real map has a space.
 OR = " or "
 _PREFIXES = ("ipv4", "ipv6")
+
+
+def catch_all_lists(top: list[Line]) -> set[str]:
+    """Returns the extended community lists that match every community: they permit `.*`, and deny nothing."""
+    permitting, denying = set(), set()
+    for line in top:
+        fields = line.reading.fields if line.reading else {}
+        if fields.get("kind") != "extcommunity-list":
+            continue
+        if fields["action"] == "deny":
+            denying.add(fields["name"])
+        elif fields.get("pattern") in ('".*"', ".*"):
+            permitting.add(fields["name"])
+    return permitting - denying
+
+
+def with_deletions(clause: Line, catch_all: set[str]) -> Line:
+    """Returns a clause in which deleting a catch-all list reads as `set extcommunity none`. Any other is unparsed."""
+    children = []
+    for line in clause.children:
+        if line.reading and line.reading.rule == "delete_listed":
+            strips = line.reading.fields["name"] in catch_all
+            line = replace(line, reading=LineMatch("set_target", {"values": "none"}, None) if strips else None)
+        children.append(line)
+    return replace(clause, children=children)
+
+
+def tidy(facts: Facts) -> None:
+    """Puts each clause's matches in one order, and leaves out the list that only serves our `set extcomm-list`."""
+    for clause in [fact for fact in facts if isinstance(fact, f.Clause) and len(fact.matches) > 1]:
+        sources = facts.pop(clause)
+        facts[route_maps.as_printed(clause)] = sources
+    ours = facts.get(route_maps.ANY_COMMUNITY)
+    if ours and ours[0].text == route_maps.ANY_COMMUNITY_LINE:
+        del facts[route_maps.ANY_COMMUNITY]
 
 
 def loosen_clauses(facts: Facts) -> None:

@@ -30,23 +30,29 @@ class Phase(IntEnum):
 
 
 # A guard holds traffic back. It comes before what it guards, and is lifted after that has gone.
-GUARD = re.compile(rf"(?:im|ex)port map|{acls.BINDING.pattern}|.* [Nn]ull0|state suspend|shutdown")
+GUARD = re.compile(
+    rf"(?:im|ex)port map|route-map \S+ (?:in|out)$|{acls.BINDING.pattern}|.* [Nn]ull0|state suspend|shutdown"
+)
 # An attachment lets traffic or routes in. It comes after its guards, and goes first.
 _ATTACHMENT = (
     rf"(?!{GUARD.pattern})"
     r"(?:vn-segment|vni \d+(?: l3)?$|member vni|ip(?:v6)? route |redistribute|neighbor |default-inf)"
 )
 _FIRST_WORDS = r"(?:\d+|vn-segment|mtu|name|description|channel-group|switchport (?:access|trunk \S+) vlan)(?= )"
+# That of a BGP session, and not the rules for those of users.
+_PASSWORD = r"password(?! (?:strength-check|secure-mode|prompt|required))"
 
 RULES = Rules(
     settings=(
         r"hostname|name|description|state|mtu|rd|router-id|vrf member|channel-group|vn-segment|vni(?= \d+(?: l3)?$)",
         r"switchport (?:access vlan|trunk native vlan|trunk allowed vlan|mode)|encapsulation dot1q|source-interface",
-        r"ip address(?= [\d./]+$)|redistribute (?:direct|static) route-map|match ip(?:v6)? address prefix-list",
-        r"remote-as|inherit peer|(?:im|ex)port map|security enforce|\d+",
+        r"ip address(?= [\d./]+(?: (?:tag|route-preference) \d+)*$)|ip(?:v6)? dhcp relay source-interface",
+        r"redistribute (?:direct|static) route-map|match ip(?:v6)? address prefix-list",
+        rf"remote-as|inherit peer|{_PASSWORD}|maximum-prefix|(?:im|ex)port map|security enforce|\d+",
     ),
     split_settings=(
         r"(import map)(?: .*)? (evpn)",
+        r"(route-map) \S+ (in|out)",
         r"(ip(?:v6)? (?:port )?(?:access-group|traffic-filter)) \S+ (in|out)",
     ),
     # An ACL's entry does not replace the one that has its number. Of the attachments, only a route map is swapped.
@@ -55,16 +61,20 @@ RULES = Rules(
         "switchport mode(?= |$)": "switchport mode access",
         "state(?= |$)": "state active",
         _FIRST_WORDS: "no {}",
+        _PASSWORD: "no {}",
     },
     permanent=(Lines("evpn$"),),
     emptied={Lines("evpn$"): EVERY_LINE, Lines("vlan ", "vrf context ", under=TOP): Lines(_ATTACHMENT)},
-    sections=(Lines("vlan ", "vrf ", "route-map ", "member vni", "address-family", *acls.HEADERS),),
+    sections=(
+        Lines("vlan ", "vrf ", "neighbor ", "member vni", "address-family", *acls.HEADERS),
+        Lines("route-map ", under=TOP),
+    ),
     declared=(Lines("vlan ", "vrf "),),
     # A route target without `evpn`, on its own, is read as a local leak that is passed on. It must never stand alone.
     late=(Lines("route-target(?!.* evpn$)"),),
     removal_phases={
         Lines(_ATTACHMENT): Phase.DETACH,
-        Lines("vlan ", "vrf context ", *acls.HEADERS, under=TOP): Phase.CLEAN,
+        Lines("vlan ", "vrf context ", "feature ", *acls.HEADERS, under=TOP): Phase.CLEAN,
         Lines("vrf ", under="router bgp"): Phase.DETACH,
         Lines(GUARD.pattern): Phase.OPEN,
         EVERY_LINE: Phase.DEFINE,
@@ -88,6 +98,7 @@ _TOP = Order(
     r"vlan \d",
     "ip prefix-list",
     "ipv6 prefix-list",
+    "ip extcommunity-list",
     "route-map ",
     "vrf context",
     "vpc domain",
@@ -112,11 +123,13 @@ INTERFACE = Order(
     "mtu",
     "encapsulation",
     "vrf member",
-    r"ip (?:forward|address \S+$)",
+    "ip (?:forward|address (?!.* secondary))",
     "ip address",
-    "(?:no )?ip ",
-    "(?:no )?ipv6 ",
+    "(?:no )?ip (?!dhcp relay)",
+    "(?:no )?ipv6 (?!dhcp relay)",
     "fabric forwarding",
+    "ip(?:v6)? dhcp relay source-interface",
+    "ip(?:v6)? dhcp relay",
     "member vni",
     "(?:vpc|channel-group) ",
     "no shutdown",
@@ -128,6 +141,7 @@ _OTHER = Order(
     "security enforce",
     r"\d+ ",
     "match (?!ip(?:v6)? address)",
+    "set extcomm-list",
     "ip route",
     "ipv6 route",
     "rd ",
@@ -136,9 +150,14 @@ _OTHER = Order(
     "route-target export",
     "redistribute",
     "default-information",
+    r"route-map \S+ in$",
+    r"route-map \S+ out$",
+    "maximum-prefix",
     "address-family",
     "template ",
     "neighbor ",
     "vrf ",
 )
-LAYOUT = Layout(indent="  ", orders={"$": _TOP, "interface ": INTERFACE, "": _OTHER})
+# A new session is shut before it has anything else.
+_NEIGHBOR = Order("shutdown", "bfd", "inherit peer", "remote-as", "description", "password", "address-family")
+LAYOUT = Layout(indent="  ", orders={"$": _TOP, "interface ": INTERFACE, "neighbor ": _NEIGHBOR, "": _OTHER})

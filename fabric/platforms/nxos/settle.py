@@ -5,8 +5,10 @@ from dataclasses import replace
 from fabric.model import facts as f
 from fabric.model.device import Facts
 from fabric.model.ip import FAMILIES
+from fabric.platforms.common.dhcp_relay import ACROSS_VRFS, with_crossings
 from fabric.platforms.common.stepwise import Transit, Unfinished
-from fabric.platforms.nxos import edit_groups, names, parse_maps, release
+from fabric.platforms.nxos import edit_groups, names, parse_maps, release, route_maps
+from fabric.platforms.nxos.parse_qos import SystemQos
 from fabric.platforms.nxos.statements import Context
 
 # The default pool leaves these out.
@@ -17,8 +19,13 @@ _DEFAULT_MTU, _JUMBO = 1500, 9216
 def settle(facts: Facts) -> Facts:
     """Returns the facts that a Nexus would state after it was given these, with all that NX-OS implies."""
     settled = _respelled(facts)
-    for step in (_follow_bonds, _leave_overlay, _carry_vnis, _pair_replies):
+    for step in (_follow_bonds, _leave_overlay, _carry_vnis, _pair_replies, _inherit_qos):
         step(settled)
+    # The blind spot goes with the last relay into another VRF.
+    known = settled.pop(ACROSS_VRFS, None)
+    settled = with_crossings(settled)
+    if known and ACROSS_VRFS in settled:
+        settled[ACROSS_VRFS] = known
     return {fact: lines for fact, lines in settled.items() if not isinstance(fact, Unfinished) or fact.whole in settled}
 
 
@@ -34,6 +41,8 @@ def _respelled(facts: Facts) -> Facts:
     }
     in_use = {fact.route_map for fact in facts if isinstance(fact, f.RouteTargetFilter)}
     addressed = Context.of(facts).addressed
+    numbered = {fact.interface for fact in facts if isinstance(fact, f.Address) and fact.address.family == 6}
+    numbered -= addressed
     settled: Facts = {}
     for fact, sources in facts.items():
         match fact:
@@ -48,7 +57,13 @@ def _respelled(facts: Facts) -> Facts:
                 pass
             case f.Clause() if parse_maps.OR in fact.name and fact.name not in in_use:
                 pass
-            case f.Mtu() if fact.size == _DEFAULT_MTU and not sources:
+            case f.Clause():
+                settled[route_maps.as_printed(fact)] = sources
+            case f.Neighbor() if not sources:
+                settled[replace(fact, sends_targets=False, sends_communities=False)] = sources
+            case f.IpEnabled(family=6) if fact.interface in numbered and not sources:
+                pass
+            case f.Mtu() | f.PortMtu() if fact.size == _DEFAULT_MTU and not sources:
                 pass
             case f.Shutdown() if fact.interface in in_shut_bond:
                 pass
@@ -67,6 +82,15 @@ def _follow_bonds(facts: Facts) -> None:
         if member.interface in modes and member.bond in modes and not facts[modes[member.bond]]:
             del facts[modes[member.interface]]
             facts[replace(modes[member.bond], interface=member.interface)] = ()
+
+
+def _inherit_qos(facts: Facts) -> None:
+    """A port that the config names for the first time has the queues of the whole switch."""
+    for system in [fact for fact in facts if isinstance(fact, SystemQos)]:
+        known = {fact.interface for fact in facts if isinstance(fact, f.PortQos)}
+        for port in [fact for fact in facts if isinstance(fact, f.Interface) and fact.kind in ("port", "bond")]:
+            if port.interface not in known and not facts[port]:
+                facts[f.PortQos(port.interface, ecn=system.ecn)] = ()
 
 
 def _pair_replies(facts: Facts) -> None:

@@ -9,9 +9,9 @@ from fabric.model.text import format_numbers
 from fabric.platforms.common.config_tree import Statement
 from fabric.platforms.common.stepwise import Transit, Unfinished
 from fabric.platforms.common.syntax import WAY, asn_of, clause, ip, on_one_line, prefix_rule
-from fabric.platforms.nxos import acls, edit_groups, names
+from fabric.platforms.nxos import acls, addresses, edit_groups, names, relays, route_maps, sessions
+from fabric.platforms.nxos.parse_qos import SystemQos
 
-ANYCAST = "fabric forwarding mode anycast-gateway"
 _LONGEST_LABEL = 32
 
 
@@ -68,6 +68,10 @@ def spell(fact: f.Fact) -> str:
             return f"interface {fact.interface} / {either}"
         case f.Selector() | f.Contract() | f.Enforced():
             return edit_groups.spell(fact)
+        case f.Neighbor():
+            return sessions.spell(fact)
+        case f.Caveat():
+            return fact.message
         case f.Redistribute(protocol="macs"):
             return f"{names.TUNNEL} / member vni, for VLAN {fact.instance.name}"
     return on_one_line(fact, statements(fact, Context.of(())))
@@ -77,6 +81,9 @@ def _interface_lines(fact: f.InterfaceFact, context: Context) -> list[str] | Non
     match fact:
         # How these are printed depends on the device's defaults, which `ports` knows.
         case f.Interface() | f.RoutedPort() | f.Shutdown():
+            return []
+        # Its lines are the operator's.
+        case f.PortQos():
             return []
         case f.Switchport(untagged=untagged, tagged=tagged) if untagged and not tagged:
             return [] if untagged == 1 else [f"switchport access vlan {untagged}"]
@@ -88,13 +95,15 @@ def _interface_lines(fact: f.InterfaceFact, context: Context) -> list[str] | Non
         case f.InVrf():
             return [f"vrf member {fact.vrf}"]
         case f.Address(kind="own" | "anycast"):
-            address = f"{ip(fact.address.family)} address {fact.address}/{fact.length}"
-            return [address, ANYCAST] if fact.kind == "anycast" else [address]
+            address = addresses.line_of(fact)
+            return [address, addresses.ANYCAST] if fact.kind == "anycast" else [address]
+        case f.DhcpRelay():
+            return relays.lines_of(fact)
         case f.IpEnabled():
             return [] if fact.family == 6 and fact.interface in context.addressed else [f"{ip(fact.family)} forward"]
         case f.Encapsulation():
             return [f"encapsulation dot1q {fact.tag}"]
-        case f.Mtu():
+        case f.Mtu() | f.PortMtu():
             return [f"mtu {fact.size}"]
         case f.AclBinding():
             return [acls.binding_line(fact, fact.interface in context.switched)]
@@ -170,8 +179,12 @@ def _other_statements(fact: f.Fact, context: Context) -> list[Statement] | None:
         case f.AclRule():
             return [Statement((acls.header(fact),), acls.entry(fact))]
         case f.Clause():
-            return clause(fact)
-        case f.BgpProcess():
+            return route_maps.clause(fact)
+        case f.CommunityRule():
+            return route_maps.target_rule(fact)
+        case f.Neighbor():
+            return sessions.statements(fact, context.asn)
+        case f.BgpProcess() | f.Caveat() | SystemQos():
             return []
     return None
 

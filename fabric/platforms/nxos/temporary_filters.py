@@ -6,12 +6,18 @@ of the old map filters while the map is edited, and one command for each use swi
 
 import re
 from collections.abc import Iterator
-from itertools import count, product
+from itertools import chain, count, product
 
 from fabric.platforms.common.config_tree import Line, Statement, starting
 
-USE = re.compile(r"(?:(?:im|ex)port map|redistribute \S+ route-map) (\S+)(?: evpn)?")
-MATCH = re.compile(r"match (ip(?:v6)?) address prefix-list (\S+)")
+USE = re.compile(r"(?:(?:im|ex)port map|(?:redistribute \S+ )?route-map) (\S+)(?: evpn| in| out)?")
+MATCH = re.compile(r"match (ip(?:v6)? address prefix-list|extcommunity) (\S+)")
+# How the entries of the lists that each `match` may name begin.
+_LISTS = {
+    "ip address prefix-list": ("ip prefix-list",),
+    "ipv6 address prefix-list": ("ipv6 prefix-list",),
+    "extcommunity": ("ip extcommunity-list standard", "ip extcommunity-list expanded"),
+}
 
 
 def uses(parent: Line, path: tuple[str, ...] = ()) -> Iterator[tuple[str, tuple[str, ...], Line]]:
@@ -29,8 +35,9 @@ def clauses(root: Line, name: str) -> dict[str, list[str]]:
 
 
 def entries(root: Line, match: re.Match[str]) -> list[str]:
-    """Returns the entries of the prefix list that a `match` line names."""
-    return sorted(line.text for line in starting(root, f"{match[1]} prefix-list {match[2]} "))
+    """Returns the entries of the list that a `match` line names."""
+    starts = tuple(f"{kind} {match[2]} " for kind in _LISTS[match[1]])
+    return sorted(line.text for line in starting(root, starts))
 
 
 def _changing_lists(now: Line, then: Line, name: str) -> list[re.Match[str]]:
@@ -60,8 +67,8 @@ def use_copies(now: Line, then: Line) -> tuple[list[Statement], list[Statement]]
             continue
         used_words = set(" ".join(line.text for line in now.children).split())
         renamed = {original: _spare(original, used_words) for original in (name, *(match[2] for match in lists))}
-        # A list of the other family may have the same name, and is renamed with it.
-        starts = tuple(f"{ip} prefix-list {match[2]} " for match, ip in product(lists, ("ip", "ipv6")))
+        # A list of another kind may have the same name, and is renamed with it.
+        starts = tuple(f"{kind} {match[2]} " for match, kind in product(lists, chain(*_LISTS.values())))
         for text in [_renamed(line.text, renamed) for line in starting(now, starts)]:
             copies.append(Statement((), text))
             now.children.append(Line(0, text))

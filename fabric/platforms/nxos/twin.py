@@ -8,7 +8,7 @@ from fabric.platforms.common.config_tree import Line, discard, find, one_way_eac
 from fabric.platforms.common.grammar import HARMLESS, HARMLESS_SECTION, LineMatch
 from fabric.platforms.common.session import Session
 from fabric.platforms.common.switching import allow, one_vlan
-from fabric.platforms.nxos import contracts, names, ports, release, tree
+from fabric.platforms.nxos import addresses, contracts, names, ports, relays, release, sessions, tree
 from fabric.platforms.nxos.parse_vrfs import static_route
 from fabric.platforms.nxos.rules import RULES
 
@@ -22,12 +22,15 @@ _GATES = {
     "address-family l2vpn": "nv overlay evpn",
     "vpc": "feature vpc",
     "channel-group": "feature lacp",
+    "bfd": sessions.BFD_FEATURE,
+    **dict.fromkeys(("service dhcp", "ip dhcp relay", "ipv6 dhcp relay"), relays.FEATURE),
     contracts.FEATURE: contracts.TEMPLATE,
     **dict.fromkeys((contracts.GROUP, contracts.CLASS, contracts.POLICY, "security "), contracts.FEATURE),
 }
 _DEFAULTS = {"switchport mode access", "switchport access vlan 1", "switchport trunk native vlan 1", "state active"}
 _HIDDEN = {*_DEFAULTS, "mtu 1500"}
-_WHOLE_FILTER = re.compile(r"(?:route-map|ip(?:v6)? prefix-list) \S+")
+_WHOLE_FILTER = re.compile(r"(?:route-map|ip(?:v6)? prefix-list|ip extcommunity-list \S+) \S+")
+_LONGEST_FILTER_NAME = 63
 # NX-API would take what follows these for another command, or for a file or a program to send the output to.
 NOT_TEXT = re.compile(r"[;|>]")
 
@@ -35,6 +38,15 @@ NOT_TEXT = re.compile(r"[;|>]")
 def apply(config: str, commands: Sequence[str]) -> str:
     """Returns the config after these commands, or raises RejectedCommand where a Nexus would refuse one."""
     return tree.write(Console(tree.load(config), commands).finish())
+
+
+def _check_address(interface: Line, command: str) -> None:
+    if addresses.is_secondary(command) and not addresses.primary_of(interface):
+        raise ValueError("The primary address must be configured before a secondary one")
+    for line in starting(interface, f"ip address {command.split()[2]}"):
+        same = line.text.split()[2] == command.split()[2]
+        if same and addresses.is_secondary(line.text) != addresses.is_secondary(command):
+            raise ValueError("The interface has this address already")
 
 
 class Console(Session):
@@ -76,6 +88,8 @@ class Console(Session):
             self._remove_interface(reading)
         elif held and context == "interface":
             self._check_layer(parent, stem)
+            if addresses.is_primary(stem) and any(addresses.is_secondary(line.text) for line in parent.children):
+                raise ValueError("Delete the secondary addresses before the primary one")
             if stem.startswith("vrf member"):
                 ports.wipe(parent, 3)
             discard(parent, *held)
@@ -117,7 +131,7 @@ class Console(Session):
             self._enter(context, parent, command, reading)
         elif context == "interface":
             self._set_interface(parent, command, reading)
-        elif reading.rule == "shutdown":
+        elif reading.rule in ("shutdown", "peer_shutdown"):
             discard(parent, *ports.STATES)
             # The tunnel starts shut, and BGP up.
             if (context == "tunnel") == bool(reading.fields["no"]):
@@ -148,6 +162,11 @@ class Console(Session):
             case "top", "interface" if owner := names.interface(fields["names"]).parent:
                 if not ports.Defaults.of(self.root).is_routed(section(self.root, f"interface {owner}")):
                     raise ValueError("A subinterface needs a routed parent")
+            case "top", "route_map" | "prefix_rule" | "community_rule" if len(fields["name"]) > _LONGEST_FILTER_NAME:
+                cause = f"{command}: % A name has at most {_LONGEST_FILTER_NAME} characters"
+                raise RejectedCommand(cause, "give the tenant, or its network or gateway, a shorter name")
+            case "interface", "address" if fields["ip"] == "ip":
+                _check_address(parent, command)
             case "top", "prefix_rule" if "sequence" in fields:
                 if any(entry.text != command for entry in starting(parent, " ".join(command.split()[:5]) + " ")):
                     raise ValueError("The list has another entry with this number")
