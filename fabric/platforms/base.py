@@ -88,7 +88,7 @@ class ShowsStartup(Protocol):
         """Return the start-up config in the form of the running config, so that a save which did nothing shows."""
 
 
-Feature = Literal["mlag", "multihoming", "service", "vrf", "vlan", "subinterface"]
+Feature = Literal["mlag", "multihoming", "service", "vrf", "vlan", "subinterface", "relay6-across-vrfs"]
 # How a switch keeps security groups apart. `planes/ethernet/compile/groups.py` describes each.
 Segmentation = Literal["addresses", "marks", "contracts"]
 # How one VRF gets another's routes. `planes/ethernet/compile/sharing.py` describes each.

@@ -28,6 +28,20 @@ def _all(pattern, settings):
     return re.findall(f"^nv set {pattern}$", settings, re.MULTILINE)
 
 
+def _sessions(bgp, settings):
+    peer = rf"{bgp} (?:neighbor|peer-group) (\S+)"
+    rows = [f" neighbor {group} peer-group" for group in _all(rf"{bgp} peer-group (\S+) remote-as \S+", settings)]
+    rows += [f" neighbor {name} remote-as {asn}" for name, asn in _all(rf"{peer} remote-as (\S+)", settings)]
+    for prefix, group in _all(rf"{bgp} dynamic-neighbor listen-range (\S+) peer-group (\S+)", settings):
+        rows.append(f" bgp listen range {prefix} peer-group {group}")
+    for name, family, way, route_map in _all(
+        rf"{peer} address-family (ipv\d)-unicast policy (in|out)bound route-map (\S+)", settings
+    ):
+        rows += [f" address-family {family} unicast", f"  neighbor {name} route-map {route_map} {way}"]
+        rows.append(" exit-address-family")
+    return rows
+
+
 def frr_config(settings):
     asn = next(iter(_all(r"router bgp autonomous-system (\d+)", settings)))
     rows = ["Building configuration...", "", "frr defaults datacenter", "!"]
@@ -44,9 +58,15 @@ def frr_config(settings):
         rows.append(f"router bgp {asn} vrf {vrf}")
         for family, other in _all(rf"{bgp} address-family (ipv\d)-unicast route-import from-vrf list (\S+)", settings):
             rows += [f" address-family {family} unicast", f"  import vrf {other}", " exit-address-family"]
+        for family, name in _all(
+            rf"{bgp} address-family (ipv\d)-unicast route-import from-vrf route-map (\S+)", settings
+        ):
+            rows += [f" address-family {family} unicast", f"  import vrf route-map {name}", " exit-address-family"]
+        rows += _sessions(bgp, settings)
         rows.append(" address-family l2vpn evpn")
+        maps = dict(_all(rf"{bgp} address-family (ipv\d)-unicast route-export to-evpn( route-map \S+)", settings))
         exported = _all(rf"{bgp} address-family (ipv\d)-unicast route-export to-evpn \w+ (?:on|enabled)", settings)
-        rows += [f"  advertise {family} unicast" for family in exported]
+        rows += [f"  advertise {family} unicast{maps.get(family, '')}" for family in exported]
         for way, target in _all(rf"{bgp} route-(\w+) \w+-evpn route-target (\S+:\d+)", settings):
             rows.append(f"  route-target {way} {target.replace('ANY', '*')}")
         rows += [" exit-address-family", "exit", "!"]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from fabric.platforms.nvue.driver import NvueDriver
 
-_NO_SERVICE = "NVUE has no filter on what a VRF imports from EVPN, so one user could draw another's traffic"
+_NO_RELAY6 = "Cumulus Linux runs a DHCPv6 relay inside the server's VRF, where it does not hear the hosts of another"
 
 
 class Nvue:
@@ -24,6 +24,8 @@ class Nvue:
 
     kind: Literal["switch"] = "switch"
     segmentation: Literal["addresses"] = "addresses"
+    # NVUE has no filter on what a VRF imports from EVPN.
+    leaking: Literal["local"] = "local"
     verbatim = False
     transports: tuple[str, ...] = ("ssh",)
     # After a failed apply the config is the old one, and only the live state shows what runs.
@@ -50,7 +52,7 @@ class Nvue:
                 return names.why_no_vlan(int(name))
             case "subinterface" if len(names.subinterface(name, 4094).interface) > names.LONGEST:
                 return f"with its tag, a name has at most {names.LONGEST} characters under NVUE"
-        return _NO_SERVICE if feature == "service" else None
+        return _NO_RELAY6 if feature == "relay6-across-vrfs" else None
 
     def numbered_port(self, number: int) -> str:
         return f"swp{number}"

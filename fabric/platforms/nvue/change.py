@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from fabric.model import facts as f
 from fabric.model.device import Device, Facts
+from fabric.model.ip import FAMILIES
 from fabric.platforms.common import frr
-from fabric.platforms.nvue import acls, dialect, names, parse, text
+from fabric.platforms.nvue import acls, dialect, names, parse, text, write_policy, write_relays
 from fabric.platforms.nvue.config import Config, Setting, load
 from fabric.platforms.nvue.dialect import Dialect
 from fabric.platforms.nvue.statements import Speller
@@ -43,7 +44,10 @@ def _edit(config: Config, before: Facts, after: Facts, paths: Mapping[f.Fact, li
     for fact in new:
         stated += speller.settings(fact)
     stated += _implied(config, gone, new, after, speller.dialect)
+    stated += write_policy.device_wide(config, new, speller.dialect)
     config.edit("set", [tuple(setting.split()) for setting in stated])
+    write_relays.edit(config, before, after, speller.dialect)
+    write_policy.remove_unused(config, gone)
     config.edit("unset", list(_left_over(config, {fact.subject for fact in gone}, after)))
 
 
@@ -103,6 +107,7 @@ def _conflicting(new: list[f.Fact]) -> list[Words]:
     found: list[Words] = [("interface", fact.interface, "bridge") for fact in new if isinstance(fact, f.RoutedPort)]
     # Settings that were left for a VNI with no VLAN would come to life with it.
     found += (("evpn", "vni", str(fact.vni)) for fact in new if isinstance(fact, f.VlanVni))
+    found += write_policy.replaced(new)
     return found
 
 
@@ -147,7 +152,9 @@ def _empty_on_interface(config: Config, name: str) -> Iterator[Words]:
 
 
 def _empty_filters(config: Config, name: str) -> Iterator[Words]:
-    for path in (("acl", acls.spelled(name)), ("router", "policy", "prefix-list", name)):
+    paths: list[Words] = [("acl", acls.spelled(name)), ("router", "policy", "route-map", names.policy(name))]
+    paths += (("router", "policy", "prefix-list", names.policy(name, family)) for family in FAMILIES)
+    for path in paths:
         if not config.under(*path, "rule"):
             yield path
 
@@ -176,7 +183,11 @@ def difference(old: Config, new: Config) -> list[str]:
     """
     gone = (setting for setting in old.settings() if not new.has(*setting.words))
     removals = dict.fromkeys(path for setting in gone if (path := _removal(setting, new)))
-    additions = dict.fromkeys(path for path in map(_addition, new.settings()) if not old.has(*path))
+    additions: dict[Words, None] = {}
+    for setting in new.settings():
+        path = _addition(setting)
+        if not old.has(*path):
+            additions[write_policy.from_environment(path, new) if setting.is_password else path] = None
     return [text.command("unset", path) for path in removals] + [text.command("set", path) for path in additions]
 
 
@@ -190,6 +201,8 @@ def _addition(setting: Setting) -> Words:
 def _removal(setting: Setting, new: Config) -> Words | None:
     """Return the path to unset so that a setting goes, or None if a new value replaces it."""
     words = setting.words
+    if setting.is_password and new.has(*words[:-1]):
+        return None
     for step in setting.shape.steps:
         if not new.has(*words[: step.end]):
             if step.kind != "value":

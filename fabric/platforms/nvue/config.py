@@ -19,6 +19,12 @@ class Setting(NamedTuple):
     shape: Shape
     statement: SetStatement
 
+    @property
+    def is_password(self) -> bool:
+        """Whether this is a BGP password. It is one value, but no step of the grammar, so that no report quotes it."""
+        steps = self.shape.steps
+        return bool(steps) and steps[-1].rule == "password" and steps[-1].end < len(self.words)
+
 
 @dataclass(slots=True)
 class _Branch:
@@ -81,6 +87,8 @@ class Config:
 
     def _set(self, setting: Setting) -> None:
         replacing = {step.end for step in setting.shape.steps if step.kind == "value"}
+        if setting.is_password:
+            replacing.add(len(setting.words))
         branch = self._root
         for count, word in enumerate(setting.words, 1):
             # An object with a setting needs no line of its own.

@@ -34,7 +34,7 @@ def _settings(underlay: Underlay, words: Dialect) -> Iterator[str]:
         if not underlay.pairing:
             yield f"interface {LOOPBACK} {address} {underlay.vtep}/32"
     yield from _bonds(underlay, words)
-    yield from _bgp(underlay, on)
+    yield from _bgp(underlay, on, words.off)
 
 
 def _bonds(underlay: Underlay, words: Dialect) -> Iterator[str]:
@@ -70,12 +70,11 @@ def _bonds(underlay: Underlay, words: Dialect) -> Iterator[str]:
         yield f"nve vxlan mlag shared-address {underlay.vtep}"
 
 
-def _bgp(underlay: Underlay, on: str) -> Iterator[str]:
+def _bgp(underlay: Underlay, on: str, off: str) -> Iterator[str]:
     yield f"router bgp {on}"
     yield f"router bgp autonomous-system {underlay.asn}"
     yield f"router bgp router-id {underlay.router_id}"
     loopbacks = [address for address in (underlay.router_id, underlay.vtep) if address]
-    off = on.replace("enabled", "disabled").replace(" on", " off")
     settings = [
         on,
         f"address-family ipv4-unicast {on}",

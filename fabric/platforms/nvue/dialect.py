@@ -11,7 +11,9 @@ class Dialect:
     """A dialect has the keywords that differ between releases before 5.15 and those from 5.15 on."""
 
     on: str
+    off: str
     yes: str
+    no: str
     vrf: str
     vrr_up: str
     families: tuple[str, str]
@@ -21,8 +23,18 @@ class Dialect:
         return self.families[family == 6]
 
 
-OLD = Dialect(on="enable on", yes="on", vrf="ip vrf", vrr_up="state up", families=("ip", "ip"))
-NEW = Dialect(on="state enabled", yes="enabled", vrf="vrf", vrr_up="vrr-state up", families=("ipv4", "ipv6"))
+OLD = Dialect(
+    on="enable on", off="enable off", yes="on", no="off", vrf="ip vrf", vrr_up="state up", families=("ip", "ip")
+)
+NEW = Dialect(
+    on="state enabled",
+    off="state disabled",
+    yes="enabled",
+    no="disabled",
+    vrf="vrf",
+    vrr_up="vrr-state up",
+    families=("ipv4", "ipv6"),
+)
 
 
 def of_words(words: Words) -> Dialect | None:

@@ -12,12 +12,12 @@ from fabric.model.device import Device
 from fabric.model.ip import FAMILIES
 from fabric.model.text import canonical_target, parse_asn
 from fabric.platforms.common import frr
-from fabric.platforms.nvue import live_peers
+from fabric.platforms.nvue import live_peers, names
 
 _COMPARED = re.compile(
     r"vrf \S+|exit(?:-vrf|-vni|-address-family)?|router bgp [0-9.]+(?: vrf \S+)?|address-family \w+ \w+"
     r"|vni [0-9]+(?: prefix-routes-only)?|route-target (?:import|export|both)(?: auto| [0-9.*]+:[0-9]+)+"
-    r"|import vrf \S+|advertise ipv[46] unicast(?: route-map \S+)?"
+    r"|import vrf (?:route-map )?\S+|advertise ipv[46] unicast(?: route-map \S+)?"
     f"|{live_peers.COMPARED.pattern}"
 )
 _WORDS = {"in": "import", "out": "export"}
@@ -47,11 +47,20 @@ def differences(device: Device, running: str) -> Iterator[str]:
     if not any(isinstance(fact, f.BgpProcess) for fact in device.facts):
         found = {statement for statement in found if not statement.line.startswith("router bgp")}
     for owner, line in sorted(found - required - optional):
+        # With no VRF to import from, the map does nothing.
+        if line.startswith("import vrf route-map") and not any(_imports(other, owner, line) for other in found):
+            continue
         if owner in in_use or not line.startswith(("route-target", "advertise")):
             yield f"FRR runs `{line}` for {owner}, which the config does not say"
     for owner, line in sorted(required - found):
         yield f"FRR lacks `{line}` for {owner}, which the config has"
     yield from live_peers.differences(device, compared_lines(running))
+
+
+def _imports(statement: FrrStatement, owner: str, map_line: str) -> bool:
+    """Return whether a statement is an `import vrf` that this `import vrf route-map` line applies to."""
+    words = statement.line.split()
+    return statement.owner == owner and len(words) == 4 and words[0] == "import" and map_line.endswith(words[-1])
 
 
 def _target(owner: str, word: str, value: str) -> FrrStatement:
@@ -88,8 +97,13 @@ def _running(running: str) -> Iterator[FrrStatement]:
                         yield from (_target(owner, direction, value) for value in values)
             case ["import", "vrf", other]:
                 yield FrrStatement(vrf, f"import vrf {other} ({family})")
-            case ["advertise", advertised, *_]:
+            case ["import", "vrf", "route-map", name]:
+                yield FrrStatement(vrf, f"import vrf route-map {names.model_policy(name)} ({family})")
+            case ["advertise", advertised, _, *route_map]:
                 yield FrrStatement(vrf, f"advertise {advertised} unicast")
+                if route_map:
+                    name = names.model_policy(route_map[-1])
+                    yield FrrStatement(vrf, f"advertise {advertised} unicast route-map {name}")
 
 
 def _configured(device: Device) -> tuple[set[FrrStatement], set[FrrStatement]]:
@@ -104,6 +118,12 @@ def _configured(device: Device) -> tuple[set[FrrStatement], set[FrrStatement]]:
                 required.add(FrrStatement(f"vrf {f.DEFAULT_VRF}", f"router bgp {fact.asn}"))
             case f.LocalLeak():
                 required.add(FrrStatement(f"vrf {fact.vrf}", f"import vrf {fact.source_vrf} (ipv{fact.family})"))
+                if fact.route_map:
+                    line = f"import vrf route-map {fact.route_map} (ipv{fact.family})"
+                    required.add(FrrStatement(f"vrf {fact.vrf}", line))
+            case f.RouteTargetFilter() if fact.instance in vnis:
+                line = f"advertise ipv{fact.family} unicast route-map {fact.route_map}"
+                required.add(FrrStatement(f"vrf {fact.instance.name}", line))
             case f.VrfVni():
                 lines = [f"vni {fact.vni}", *(f"advertise ipv{family} unicast" for family in FAMILIES)]
                 due = optional if f.Incomplete(fact.vrf) in device.facts else required

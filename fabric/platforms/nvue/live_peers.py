@@ -1,4 +1,4 @@
-"""The BGP sessions that FRR runs in tenants' VRFs, and their inbound route maps, against NVUE's config."""
+"""The BGP sessions that FRR runs in tenants' VRFs, and their route maps, against NVUE's config."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from fabric.platforms.nvue import names
 
 COMPARED = re.compile(
     r"neighbor \S+ (?:interface(?: v6only)?|(?:interface (?:v6only )?)?(?:remote-as|peer-group) \S+|peer-group"
-    r"|route-map \S+ in|shutdown)|bgp listen range \S+ peer-group \S+|bgp shutdown"
+    r"|route-map \S+ (?:in|out)|shutdown)|bgp listen range \S+ peer-group \S+|bgp shutdown"
 )
 # The reason for a shutdown is free text.
 SHUTDOWN_MESSAGE = re.compile(r"(?<= shutdown) message .*")
@@ -24,8 +24,8 @@ class _Peer:
     is_group: bool = False
     group: str = ""
     shut: bool = False
-    # By address family.
-    inbound: dict[str, str] = field(default_factory=dict)
+    # By address family and direction.
+    route_maps: dict[tuple[str | None, str], str] = field(default_factory=dict)
 
 
 def differences(device: Device, running: str) -> Iterator[str]:
@@ -42,11 +42,12 @@ def differences(device: Device, running: str) -> Iterator[str]:
             if (neighbor := configured.get((vrf, name))) is None:
                 yield f"FRR has the BGP peer {name} in vrf {vrf}, which the config does not say"
                 continue
-            inbound = group.inbound | peer.inbound
+            route_maps = group.route_maps | peer.route_maps
             for use in neighbor.filters:
-                applies = (use.direction, use.kind) == ("in", "route-map") and use.family in neighbor.families
-                if applies and inbound.get(use.family or "") != use.name:
-                    yield f"FRR lacks the inbound route map {use.name} of {name} in vrf {vrf} ({use.family})"
+                applies = use.kind == "route-map" and use.family in neighbor.families
+                if applies and route_maps.get((use.family, use.direction)) != use.name:
+                    lacking = f"{use.direction}bound route map {use.name}"
+                    yield f"FRR lacks the {lacking} of {name} in vrf {vrf} ({use.family})"
 
 
 def _name_of(neighbor: f.Neighbor) -> str:
@@ -83,5 +84,5 @@ def _read_setting(peer: _Peer, family: str, words: list[str]) -> None:
             peer.group = group
         case ["shutdown"]:
             peer.shut = True
-        case ["route-map", name, "in"]:
-            peer.inbound[family] = name
+        case ["route-map", name, direction]:
+            peer.route_maps[family, direction] = names.model_policy(name)

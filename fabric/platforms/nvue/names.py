@@ -10,6 +10,9 @@ BRIDGE = "br_default"
 LOOPBACK, PEER_LINK, MANAGEMENT_VRF = "lo", "peerlink", "mgmt"
 # An empty VRF for the untagged side of a gateway's port, which would else be in the underlay.
 DEAD_END = "fabctl-untagged"
+# An extended community list, and the regular expression in it that matches only a route with no such community.
+NO_TARGETS, NOTHING = "fabctl-no-targets", "^$"
+BFD_PROFILE = "fabctl"
 DEFAULT_MTU = 9216
 LONGEST = 15
 SWITCH_PORT = re.compile(r"swp[1-9][0-9]{0,2}(?:s[0-7])?")
@@ -17,6 +20,8 @@ SWITCH_PORT = re.compile(r"swp[1-9][0-9]{0,2}(?:s[0-7])?")
 DPU_PORT = re.compile(r"(?:p[01]|pf[01](?:hpf|vf[0-9]{1,3}|dpu[0-9]{1,2}))_(?:if|sf)")
 # Cumulus keeps the first range for its bridges, and the second for the L3 VNIs of an MLAG pair.
 RESERVED_VLANS = (range(3725, 4000), range(4000, 4065), range(4094, 4095))
+# The VLAN interface that NVUE makes for a VRF's VNI.
+L3_VNI_INTERFACE = re.compile(r"vlan[0-9]+_l3")
 _NO_VRF = re.compile(
     rf"default|mgmt|lo|none|auto|all|local|main|unspec|{PEER_LINK}|{DEAD_END}|{BRIDGE}|br_l3vni|[0-9].*"
     r"|(?:swp|eth|bond|vlan|vxlan|vni)[0-9].*"
@@ -44,6 +49,26 @@ def svi(vlan: int) -> Interface:
 def subinterface(port: str, tag: int) -> Interface:
     """Return the subinterface of a port for one VLAN tag."""
     return Interface(f"{port}.{tag}", "subinterface", parent=port)
+
+
+def policy(name: str, family: int | None = None) -> str:
+    """Return the name of one of fabctl's route maps, or with `family` of a prefix list, as NVUE has it.
+
+    NVUE allows no dot there, and a prefix list has one family. So `fabctl.a_b.in` is `fabctl_a__b_in`, with `_v4` for
+    an IPv4 list.
+    """
+    if not name.startswith("fabctl."):
+        return name
+    return name.replace("_", "__").replace(".", "_") + (f"_v{family}" if family else "")
+
+
+def model_policy(name: str, family: int | None = None) -> str:
+    """Undo `policy`. No two of NVUE's names come out the same."""
+    if name.startswith("fabctl."):
+        return f"'{name}'"
+    stem = name.removesuffix(f"_v{family}") if family else name
+    dotted = re.sub("__?", lambda found: "." if found[0] == "_" else "_", stem)
+    return dotted if policy(dotted, family) == name else name
 
 
 def peer(name: str) -> str:

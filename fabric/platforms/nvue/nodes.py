@@ -12,7 +12,7 @@ from fabric.platforms.nvue import names, secrets
 from fabric.platforms.nvue.config import Config
 from fabric.platforms.nvue.text import SetStatement, Words
 
-_OFF = ("off", "disabled")
+_OFF = ("off", "disabled", "disable")
 # These values leave a setting at its default.
 _UNSET = ("auto", "none")
 

@@ -12,6 +12,7 @@ from fabric.platforms.nvue import (
     names,
     parse_overlay,
     parse_policy,
+    parse_qos,
     parse_services,
     parse_vrfs,
     paths,
@@ -61,6 +62,7 @@ def read_settings(device: Device, config: Config, rows: list[str], is_yaml: bool
     parse_services.read(settings)
     acls.read(settings)
     _add_idle_ports(settings, config.comments)
+    parse_qos.read(settings)
     _add_platform_behaviour(settings)
     _check_truncation(settings)
     return settings

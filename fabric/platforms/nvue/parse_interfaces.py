@@ -79,6 +79,8 @@ class Interfaces:
                 settings.imply(f.Interface(member.key, "port"), member)
             settings.state(f.BondMember(member.key, name), member)
         self._read_sharing(node)
+        if interface.kind in ("port", "bond", "subinterface") and (mtu := node.one("mtu")):
+            settings.state(f.PortMtu(name, int(mtu.key)), mtu)
         if _type(node) == "peerlink" and (inner := f"{name}.4094") not in self._nodes:
             settings.imply(f.Interface(inner, "subinterface", parent=name), node)
             settings.imply(f.Encapsulation(inner, 4094), node)

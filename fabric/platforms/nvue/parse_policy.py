@@ -1,12 +1,16 @@
 """Prefix lists, community lists and route maps."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from fabric.model import facts as f
 from fabric.model.ip import BITS, EVERYTHING, Span, parse_prefix
 from fabric.model.text import canonical_target
 from fabric.platforms.common.filters import communities
+from fabric.platforms.nvue import names
 from fabric.platforms.nvue.nodes import ConfigNode, Settings
+
+_ROUTE_TARGET = re.compile(r"[0-9.]+L?:[0-9]+")
 
 
 def read(settings: Settings) -> None:
@@ -19,9 +23,38 @@ def read(settings: Settings) -> None:
     }
     for kind, make in readers.items():
         for owner in settings.root.each(kind):
+            if kind == "target_list" and _takes_no_target(owner):
+                continue
             for rule in owner.each("rule"):
                 with settings.reading(rule):
                     settings.state(make(settings, owner, rule), rule, also=rule.leaves())
+
+
+def _takes_no_target(target_list: ConfigNode) -> bool:
+    """Return whether an extended community list matches only the routes that have no extended community."""
+    rules = target_list.each("rule")
+    if len(rules) != 1 or rules[0].value("action") != "permit" or rules[0].one("origin"):
+        return False
+    return [value.key for value in rules[0].each("community")] == [names.NOTHING]
+
+
+def _asks_for_no_target(settings: Settings, clause: ConfigNode) -> bool:
+    target_list = settings.root.children.get("target_list", {}).get(clause.value("targets") or "")
+    return target_list is not None and _takes_no_target(target_list)
+
+
+def _stops_targets(settings: Settings, route_map: ConfigNode) -> bool:
+    """Return whether no route that has a route target gets through the map.
+
+    NVUE cannot strip route targets. A map whose every permit asks for a route with none does as much.
+    """
+    for clause in route_map.each("rule"):
+        action = clause.one("action")
+        if action is None or action.one("next") or action.one("goto"):
+            return False
+        if action.key == "permit" and not _asks_for_no_target(settings, clause):
+            return False
+    return True
 
 
 def _permits(rule: ConfigNode) -> bool:
@@ -40,14 +73,20 @@ def _prefix_rule(settings: Settings, owner: ConfigNode, rule: ConfigNode) -> f.P
     shortest, longest = match.value("shortest"), match.value("longest")
     highest = int(longest or (BITS[family] if shortest or match.key == "any" else prefix.length))
     span = Span(prefix, max(int(shortest or 0), prefix.length), min(highest, BITS[family]))
-    return f.PrefixRule(owner.key, int(rule.key), _permits(rule), span)
+    return f.PrefixRule(names.model_policy(owner.key, family), int(rule.key), _permits(rule), span)
 
 
 def _community_rule(settings: Settings, owner: ConfigNode, rule: ConfigNode) -> f.CommunityRule:
     words = [community.key for community in rule.each("community")]
     extended = owner.path[-2] == "ext-community-list"
-    values = (frozenset(map(canonical_target, words)) or None) if extended else communities(words)
+    values = _targets(words) if extended else communities(words)
     return f.CommunityRule(owner.key, int(rule.key), _permits(rule), extended, None if rule.one("origin") else values)
+
+
+def _targets(words: list[str]) -> frozenset[str] | None:
+    """Return the route targets of a list's rule, or None if it has a pattern, such as `*:5001`."""
+    targets = ",".join(words).split(",")
+    return frozenset(map(canonical_target, targets)) if all(map(_ROUTE_TARGET.fullmatch, targets)) else None
 
 
 def _clause(settings: Settings, owner: ConfigNode, rule: ConfigNode) -> f.Clause:
@@ -58,14 +97,21 @@ def _clause(settings: Settings, owner: ConfigNode, rule: ConfigNode) -> f.Clause
         onward = sequence + 1
     elif goto := action.value("goto"):
         onward = int(goto)
-    return f.Clause(owner.key, sequence, permit, tuple(_matches(settings, rule)), tuple(_rewrites(rule)), onward)
+    matches, rewrites = list(_matches(settings, rule)), list(_rewrites(rule))
+    if permit and _asks_for_no_target(settings, rule) and _stops_targets(settings, owner):
+        matches = [match for match in matches if match.kind != "target"]
+        rewrites.insert(0, f.Rewrite("no-targets", None, False))
+    return f.Clause(names.model_policy(owner.key), sequence, permit, tuple(matches), tuple(rewrites), onward)
 
 
 def _matches(settings: Settings, rule: ConfigNode) -> Iterator[f.Match]:
     if name := rule.value("prefixes"):
         # `match type` only says which family's list is meant.
         own = settings.root.children.get("prefix_list", {}).get(name)
-        yield f.Match("ipv6" if (rule.value("type") or (own and own.value("type"))) == "ipv6" else "ipv4", (name,))
+        if (rule.value("type") or (own and own.value("type"))) == "ipv6":
+            yield f.Match("ipv6", (names.model_policy(name, 6),))
+        else:
+            yield f.Match("ipv4", (names.model_policy(name, 4),))
     if name := rule.value("communities"):
         yield f.Match("community", (name,))
     if name := rule.value("targets"):

@@ -96,7 +96,10 @@ def _through_a_vrf(settings: Settings, route: f.StaticRoute) -> f.StaticRoute:
 def _read_bgp(settings: Settings, neighbors: Neighbors, vrf: ConfigNode, bgp: ConfigNode) -> None:
     asn = asn_of(settings, vrf) or ""
     if asn[:1].isdigit():
-        neighbors.local_as[vrf.key] = parse_asn(asn)
+        default = settings.root.children["vrf"].get(f.DEFAULT_VRF)
+        # A session has the switch's AS unless it says otherwise.
+        if not (default and bgp_of(settings, default) and asn == asn_of(settings, default)):
+            neighbors.local_as[vrf.key] = parse_asn(asn)
         if vrf.key == f.DEFAULT_VRF:
             settings.imply(f.BgpProcess(parse_asn(asn)), _asn_node(settings, vrf))
     for family in bgp.features("family"):
@@ -113,15 +116,14 @@ def _read_announcement(settings: Settings, vrf: str, family: str, node: ConfigNo
     if family == "evpn":
         raise ValueError("not a setting of that family")
     number, route_map = int(family[-1]), node.given("route_map")
-    name = route_map.key if route_map else None
+    name = names.model_policy(route_map.key) if route_map else None
     if node.key == "from-vrf":
         for other in node.each("vrf"):
             leak = f.LocalLeak(vrf, other.key, name, number, announced=True, final=True)
             settings.state(leak, other, also=[route_map])
     elif node.key == "to-evpn":
-        # Every route of the VRF is taken to be advertised, so a map here matters only by what it sets.
         if name:
-            settings.state(f.Rewriter(vrf, "out", name, number), route_map)
+            settings.state(f.RouteTargetFilter(f.Subject("vrf", vrf), "out", name, family=number), route_map)
         if (default := node.one("default")) and not default.says_off:
             settings.state(f.Originate(vrf, EVERYTHING[number], kind="default"), default)
     elif node.path[-2] == "redistribute":
@@ -155,6 +157,12 @@ def _read_peer(settings: Settings, neighbors: Neighbors, vrf: str, kind: str, pe
         say("peer_shutdown", peer)
     elif shutdown := peer.one("shutdown"):
         say("peer_shutdown", shutdown, no="no" if shutdown.says_off else "")
+    if bfd := peer.one("bfd"):
+        say("peer_bfd", bfd, no="no" if bfd.is_off or (bfd.one("profile") and not bfd.given("profile")) else "")
+    if password := peer.one("password"):
+        say("peer_password", password, no="no" if password.statement.words[-1] in ("password", "none") else "")
+    if variable := peer.one("variable"):
+        say("peer_description", variable, text=variable.key)
     for family in peer.each("family"):
         _read_peer_family(partial(tell, _FAMILIES[family.key]), family)
 
@@ -163,11 +171,16 @@ def _read_peer_family(say: partial[None], family: ConfigNode) -> None:
     say("activate", family.one("state") or family, no="no" if family.is_off else "")
     if default := family.feature("default"):
         route_map = default.given("route_map")
-        say("peer_default", default, more=f"route-map {route_map.key}" if route_map else "")
+        say("peer_default", default, more=f"route-map {names.model_policy(route_map.key)}" if route_map else "")
     if (communities := family.one("communities")) and communities.says_off:
         say("send_community", communities, kinds="extended")
+    if limit := family.one("limit"):
+        warns = any(not setting.says_off for setting in family.each("warning_only"))
+        say("peer_limit", limit, limit=limit.key, no="no" if warns or not family.given("limit") else "")
     for policy in family.each("policy"):
         direction = policy.key.removesuffix("bound")
         for rule in ("route_map", "prefix_list"):
             if name := policy.given(rule):
-                say("peer_filter", name, direction=direction, kind=rule.replace("_", "-"), name=name.key)
+                version = None if rule == "route_map" else 6 if family.key == "ipv6-unicast" else 4
+                known_as = names.model_policy(name.key, version)
+                say("peer_filter", name, direction=direction, kind=rule.replace("_", "-"), name=known_as)

@@ -8,7 +8,8 @@ from fabric.model.device import Facts
 from fabric.model.ip import FAMILIES
 from fabric.model.text import format_numbers
 from fabric.platforms.common import frr
-from fabric.platforms.nvue import acls, names
+from fabric.platforms.common.dhcp_relay import ACROSS_VRFS
+from fabric.platforms.nvue import acls, names, parse_relays, write_policy, write_relays
 from fabric.platforms.nvue.dialect import Dialect
 
 _TYPES = {"port": "swp", "bond": "bond", "svi": "svi", "subinterface": "sub"}
@@ -19,11 +20,19 @@ def settle(facts: Facts) -> Facts:
     vnis = {fact.subject for fact in facts if isinstance(fact, f.VlanVni | f.VrfVni)}
     bound = {(fact.name, fact.family) for fact in facts if isinstance(fact, f.AclBinding)}
     routed = {fact.interface for fact in facts if isinstance(fact, f.RoutedPort)}
+    crossing = parse_relays.crossing(facts)
     settled: Facts = {}
     for fact, sources in facts.items():
         match fact:
             case f.Redistribute(family=None) if fact.protocol != "macs":
                 settled |= {replace(fact, family=family): sources for family in FAMILIES}
+            case f.LocalLeak():
+                for family in (fact.family,) if fact.family else FAMILIES:
+                    settled[replace(fact, family=family, announced=True, final=True)] = sources
+            case f.RouteTargetFilter(family=None):
+                settled |= {replace(fact, family=family): sources for family in FAMILIES}
+            case f.Caveat() if fact == ACROSS_VRFS and not crossing:
+                pass
             case f.StaticRoute() if fact.next_hop and not sources:
                 settled[replace(fact, interface=None)] = sources
             case f.IpEnabled() | f.Redistribute(protocol="macs") | f.Mtu(size=names.DEFAULT_MTU):
@@ -38,19 +47,12 @@ def settle(facts: Facts) -> Facts:
                 pass
             case _:
                 settled[fact] = sources
-    implied: list[f.Fact] = []
+    implied: list[f.Fact] = [ACROSS_VRFS] if crossing else []
     for fact in facts:
         if isinstance(fact, f.Vrf):
             implied += (f.Routing(fact.vrf, family) for family in FAMILIES)
     implied += frr.implied_targets(settled)
     return settled | {fact: () for fact in implied if fact not in settled}
-
-
-def _of_prefix_rule(fact: f.PrefixRule) -> Iterator[str]:
-    """Yield the settings of a rule for one exact IPv4 prefix, which is all that fabctl writes here."""
-    rule = f"router policy prefix-list {fact.name} rule {fact.sequence}"
-    yield f"{rule} match {fact.span.prefix}"
-    yield f"{rule} action {'permit' if fact.permit else 'deny'}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,14 +70,16 @@ class Speller:
         """Yield the settings that state a fact, each without its `nv set`."""
         if isinstance(fact, f.AclRule):
             return acls.settings_of(fact, self.on_a_dpu)
-        if isinstance(fact, f.PrefixRule):
-            return _of_prefix_rule(fact)
+        if isinstance(fact, f.PrefixRule | f.Clause | f.Neighbor | f.LocalLeak | f.RouteTargetFilter):
+            return write_policy.settings_of(fact, self.dialect)
         if isinstance(fact, f.InterfaceFact):
             return (f"interface {fact.interface} {setting}" for setting in self._of_interface(fact))
         return self._of_vlan(fact) if fact.subject.kind == "vlan" else self._of_vrf(fact)
 
     def spell(self, fact: f.Fact) -> str:
         """Return a fact as one short line of NVUE's commands, for a message."""
+        if isinstance(fact, f.DhcpRelay):
+            return write_relays.spell(fact)
         said = [f"nv set {setting}" for setting in self.settings(fact)]
         if isinstance(fact, f.AclRule):
             matches = [command.partition(" match ip ")[2] for command in said[1:-1]]
@@ -109,7 +113,7 @@ class Speller:
                 yield f"{dialect.vrf} {names.DEAD_END}"
             case f.InVrf():
                 yield f"{dialect.vrf} {fact.vrf}"
-            case f.Mtu():
+            case f.Mtu() | f.PortMtu():
                 yield f"link mtu {fact.size}"
             case f.Address(kind="anycast"):
                 vrr = f"{dialect.ip(fact.address.family)} vrr"

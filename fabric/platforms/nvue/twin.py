@@ -50,6 +50,7 @@ def _faults(config: Config) -> Iterator[str]:
             for vlan in config.under(*port, "access") + config.under(*port, "vlan"):
                 if vlan.isdigit() and vlan not in (bridges.get(bridge) or ["1"]):
                     yield f"{name} is in VLAN {vlan}, which {bridge} does not have"
+    yield from _relay_faults(config)
     vnis: Counter[str] = Counter()
     for vrf in vrfs:
         vnis.update(config.under("vrf", vrf, "evpn", "vni"))
@@ -59,3 +60,16 @@ def _faults(config: Config) -> Iterator[str]:
         if not config.under("system", "global", "reserved", "vlan"):
             yield from (f"VLAN {vlan} is reserved" for vlan in vlans if vlan.isdigit() and names.why_no_vlan(int(vlan)))
     yield from (f"VNI {vni} is used twice" for vni, count in vnis.items() if count > 1 and vni != "auto")
+
+
+def _relay_faults(config: Config) -> Iterator[str]:
+    for vrf in config.under("service", "dhcp-relay"):
+        relay = ("service", "dhcp-relay", vrf)
+        groups = config.under(*relay, "server-group")
+        for group in groups:
+            if not all(config.under(*relay, "server-group", group, part) for part in ("server", "upstream-interface")):
+                yield f"the DHCP server group {group} needs a server and an upstream interface"
+        for name in config.under(*relay, "downstream-interface"):
+            named = config.under(*relay, "downstream-interface", name, "server-group-name")
+            if not named or named[0] not in groups:
+                yield f"{name} relays DHCP, and has no server group"
