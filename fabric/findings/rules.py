@@ -116,6 +116,10 @@ class Rule(StrEnum):
     """Warns of what opens no path and may not be meant, such as an undefined route map, unmanaged settings or an
     NVLink partition that has lost bandwidth. Passes when there is nothing of the kind."""
 
+    RAIL_MISMATCH = "rail-mismatch", "warning"
+    """Warns when the ports of a rail network differ in MTU, PFC or ECN, or a host's port has a smaller MTU than its
+    network. Passes when they agree."""
+
     TENANCY = "tenancy", "warning"
     """Warns when tenants share a server or a control plane in a way that the gpu-cloud posture would refuse. Passes
     when they do not."""
