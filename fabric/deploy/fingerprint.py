@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass, replace
 from fabric.model import facts as f
 from fabric.model.device import Device
 from fabric.model.packets import everything
+from fabric.platforms.common.stepwise import Unfinished
 
 # How many fields of these facts always count. A later one counts only where it has not its default.
 _FIELDS_IN_FORMAT_1: dict[type, int] = {
@@ -19,7 +20,7 @@ _FIELDS_IN_FORMAT_1: dict[type, int] = {
 # These tell how a platform behaves, or what was collected, and nothing of its config.
 _NO_CONFIG = (f.AclsShareChain, f.HooksUnread, f.IgnoresOtherFamily, f.OneVniPerDevice, f.PassesInnerTags)
 # Format 1 has no such facts.
-_NO_PATH = (f.PortMtu, f.PortQos, f.DhcpRelay)
+_NO_PATH = (f.PortMtu, f.PortQos, f.SystemQos, f.DhcpRelay)
 
 
 def fingerprint(device: Device) -> str:
@@ -29,9 +30,13 @@ def fingerprint(device: Device) -> str:
     """
     if device.gaps:
         return ""
-    rows = [canonical(_counted(fact)) for fact in device.facts if not isinstance(fact, _NO_CONFIG + _NO_PATH)]
+    rows = [canonical(_counted(fact)) for fact in device.facts if _counts(fact)]
     rows += (line.text for line in device.unparsed if line.line and line.file == device.file)
     return hashlib.sha256("\n".join(sorted(rows)).encode(errors="replace")).hexdigest()[:32]
+
+
+def _counts(fact: f.Fact) -> bool:
+    return not isinstance(fact.whole if isinstance(fact, Unfinished) else fact, _NO_CONFIG + _NO_PATH)
 
 
 def _counted(fact: f.Fact) -> f.Fact:

@@ -217,3 +217,5 @@ class Neighbor(VrfFact):
     bfd: bool = False
     # The environment variable that its password came from. Empty for a password that someone else set.
     password_env: str | None = None
+    # In the route targets of EVPN routes, the session puts its own AS in the place of the peer's.
+    rewrites_asn: bool = False

@@ -42,6 +42,13 @@ class AnycastMac(DeviceSetting):
 
 
 @dataclass(frozen=True, slots=True)
+class SystemQos(DeviceSetting):
+    """A port with no queuing policy of its own marks these traffic classes with ECN."""
+
+    ecn: frozenset[int]
+
+
+@dataclass(frozen=True, slots=True)
 class AlwaysRoutes(DeviceSetting):
     """Every interface that is not switched routes both families, with or without an address."""
 

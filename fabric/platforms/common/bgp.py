@@ -56,6 +56,7 @@ class _Peer:
     sends_default: bool = False
     default_maps: list[str] = field(default_factory=list)
     between_domains: bool = False
+    rewrites_asn: bool = False
     active: dict[str, bool] = field(default_factory=dict)
     filters: Filters = field(default_factory=dict)
     # The prefix limit of each family, or under None that of all. 0 is no limit.
@@ -171,6 +172,7 @@ class Neighbors:
             default_maps=tuple(default_maps),
             sends_default=any(level.sends_default for level in chain),
             between_domains=any(level.between_domains for level in chain),
+            rewrites_asn=any(level.rewrites_asn for level in chain),
             sends_targets="extended" in communities,
             sends_communities="standard" in communities,
             prefix_limit=_prefix_limit(chain, families),
@@ -237,6 +239,8 @@ def _read_peer(peer: _Peer, family: str | None, rule: str, fields: Fields, sourc
             peer.default_maps += re.findall(r"route-map (\S+)", fields.get("more", ""))
         case "peer_domain":
             peer.between_domains = True
+        case "peer_rewrite":
+            peer.rewrites_asn = True
         case "activate":
             peer.active[family or "ipv4"] = not fields["no"]
         case "peer_filter":

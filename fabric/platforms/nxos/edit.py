@@ -24,7 +24,6 @@ from fabric.platforms.nxos import (
     tree,
 )
 from fabric.platforms.nxos.parse_overlay import AUTO
-from fabric.platforms.nxos.parse_qos import SystemQos
 from fabric.platforms.nxos.statements import Context, statements, vrf_path
 
 _FALLBACK = "no lacp suspend-individual"
@@ -124,7 +123,7 @@ def _drop(root: Line, fact: f.Fact, source: Source, context: Context) -> None:
         case Unfinished() | f.Routing() | f.Switchport() | f.RoutedPort() | f.Shutdown() | f.Neighbor():
             pass
         # These follow from lines that are another fact's, or the operator's.
-        case f.Caveat() | f.PortQos() | SystemQos():
+        case f.Caveat() | f.PortQos() | f.SystemQos():
             pass
         case f.IpEnabled() if " address " in text and "/" in text:
             pass

@@ -97,6 +97,9 @@ class _Parser:
         self.vrfs.finish(self.bgp.automatic)
         self.overlay.finish(self.bgp.automatic)
         self._finish_pairing()
+        # It comes last, as it tells nothing of a vPC pair.
+        if self.overlay.site_vtep:
+            self.reader.add(*self.overlay.site_vtep)
 
     def _read(self, rule: str, fields: Fields, source: Source, line: Line) -> None:
         add = self.reader.add
@@ -117,6 +120,10 @@ class _Parser:
                 self.filters.read_route_map(fields, source, parse_maps.with_deletions(line, self._catch_all))
             case "relay_source":
                 self.interfaces.relay_sources[None, family_of(fields)] = names.canonical(fields["via"])
+            case "border_gateway":
+                # It announces what it imports again, to its own site and to the others.
+                add(f.Reexport(), source)
+                self.reader.visit(line.children, self._read, source)
             case "vpc":
                 self._pairing[0].update(fields)
                 self._pairing[1].append(source)

@@ -93,6 +93,8 @@ class Bgp:
             return
         if rule == "peer_group" and source.parents[-1].startswith("template "):
             raise ValueError("a template that inherits another")
+        if rule == "peer_domain":
+            self.reader.add(f.Reexport(), source)
         if rule == "send_community":
             # Each line adds a kind.
             kind = fields["kind"].strip() or "standard"

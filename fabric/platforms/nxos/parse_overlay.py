@@ -29,6 +29,8 @@ class Overlay:
         self._targets: dict[int, list[tuple[f.Direction, str, Source]]] = defaultdict(list)
         self._distinguishers: dict[int, tuple[str, Source]] = {}
         self._over_bgp: Source | None = None
+        # The tunnel endpoint that the border gateways of a site share.
+        self.site_vtep: tuple[f.VtepSource, Source] | None = None
         # The tunnel's members, by VNI and by whether they are for a VRF.
         self._members: dict[tuple[int, bool], Source] = {}
         # None stands for every VNI.
@@ -57,6 +59,8 @@ class Overlay:
             match rule:
                 case "vtep":
                     self.reader.add(f.VtepSource(names.canonical(fields["name"])), source)
+                case "site_vtep":
+                    self.site_vtep = f.VtepSource(names.canonical(fields["name"])), source
                 case "shutdown" if fields["no"]:
                     self.reader.device.facts.pop(f.Shutdown(f.VTEP), None)
                 case "shutdown":

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from fabric.model import facts as f
 from fabric.model.device import Source
@@ -17,13 +16,6 @@ _ECN = re.compile(r"(?:(?:random-detect|afd)(?: [a-z-]+| [0-9]+){0,16} )?ecn")
 _APPLIED = re.compile(r"service-policy type (network-qos|queuing)(?: output)? (\S+)(?: no-stats)?")
 _PFC_MODE = re.compile(r"priority-flow-control mode (on|off|auto)(?: send-tlv)?")
 _SECTIONS = ("policy-map type ", "system qos", "interface ")
-
-
-@dataclass(frozen=True, slots=True)
-class SystemQos(f.DeviceSetting):
-    """A port with no queuing policy of its own marks these queues with ECN."""
-
-    ecn: frozenset[int]
 
 
 def lines_read(top: list[Line]) -> Iterator[Line]:
@@ -68,7 +60,7 @@ class QosReader:
         for section in starting(self._root, "system qos"):
             system |= self._applied(section)
         if marked := system.get("queuing"):
-            self._reader.add(SystemQos(frozenset(marked)), *marked.values())
+            self._reader.add(f.SystemQos(frozenset(marked)), *marked.values())
         sections = self._ports()
         bonds = {fact.interface: fact.bond for fact in self._reader.device.facts if isinstance(fact, f.BondMember)}
         for name, own in sections.items():

@@ -13,7 +13,7 @@ _PASSWORD_RULES = ("peer_password", "peer_description")
 
 def statements(fact: f.Neighbor, asn: int) -> list[Statement] | None:
     """Returns the lines of a session, or None for one that fabctl reads but never writes."""
-    unusual = fact.interface or fact.local_as or fact.sends_default or fact.between_domains
+    unusual = fact.interface or fact.local_as or fact.sends_default or fact.between_domains or fact.rewrites_asn
     if unusual or fact.vrf == f.DEFAULT_VRF or not fact.remote_as or not fact.families <= {"ipv4", "ipv6"}:
         return None
     path = _path(fact, asn)

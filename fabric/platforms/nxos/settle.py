@@ -8,7 +8,6 @@ from fabric.model.ip import FAMILIES
 from fabric.platforms.common.dhcp_relay import ACROSS_VRFS, with_crossings
 from fabric.platforms.common.stepwise import Transit, Unfinished
 from fabric.platforms.nxos import edit_groups, names, parse_maps, release, route_maps
-from fabric.platforms.nxos.parse_qos import SystemQos
 from fabric.platforms.nxos.statements import Context
 
 # The default pool leaves these out.
@@ -86,7 +85,7 @@ def _follow_bonds(facts: Facts) -> None:
 
 def _inherit_qos(facts: Facts) -> None:
     """A port that the config names for the first time has the queues of the whole switch."""
-    for system in [fact for fact in facts if isinstance(fact, SystemQos)]:
+    for system in [fact for fact in facts if isinstance(fact, f.SystemQos)]:
         known = {fact.interface for fact in facts if isinstance(fact, f.PortQos)}
         for port in [fact for fact in facts if isinstance(fact, f.Interface) and fact.kind in ("port", "bond")]:
             if port.interface not in known and not facts[port]:

@@ -10,7 +10,6 @@ from fabric.platforms.common.config_tree import Statement
 from fabric.platforms.common.stepwise import Transit, Unfinished
 from fabric.platforms.common.syntax import WAY, asn_of, clause, ip, on_one_line, prefix_rule
 from fabric.platforms.nxos import acls, addresses, edit_groups, names, relays, route_maps, sessions
-from fabric.platforms.nxos.parse_qos import SystemQos
 
 _LONGEST_LABEL = 32
 
@@ -184,7 +183,7 @@ def _other_statements(fact: f.Fact, context: Context) -> list[Statement] | None:
             return route_maps.target_rule(fact)
         case f.Neighbor():
             return sessions.statements(fact, context.asn)
-        case f.BgpProcess() | f.Caveat() | SystemQos():
+        case f.BgpProcess() | f.Caveat() | f.SystemQos():
             return []
     return None
 

@@ -6,12 +6,14 @@ default VRF learns the routes of all the others.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from fabric.analysis.search import Hop, Path
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import FAMILIES
 from fabric.model.text import with_wildcards
+from fabric.planes.ethernet.analysis.asn_rewrite import AsnRewrites
 from fabric.planes.ethernet.analysis.overlay import TargetPolicy, export_lines, policies_of, rewritten
 from fabric.planes.ethernet.analysis.policy import FORGED, INEXACT, UNKNOWN_TARGETS, RouteMap, Targets
 from fabric.planes.ethernet.analysis.switch import SwitchIndex
@@ -64,6 +66,11 @@ class Exchange:
         arrived: Callable[[ImportedRoutes, RibRoute, Path], None],
     ) -> None:
         self._rewriters, self._arrived = rewriters, arrived
+        self._asn_rewrites = AsnRewrites(switches.values())
+        # By alias, the targets that each policy imports, and those that VRFs of one switch take from each other.
+        self._aliased: dict[TargetPolicy, dict[str, list[str]]] = {}
+        local = chain.from_iterable(switch.all(f.LocalImport) for switch in switches.values())
+        self._aliased_locally = self._asn_rewrites.by_alias({rule.target for rule in local})
         self._published: dict[str, set[RibRoute]] = defaultdict(set)
         self._subscribed: dict[tuple[str, str], list[Taker]] = defaultdict(list)
         self._taking: dict[tuple[str, Targets], list[Taker]] = {}
@@ -94,15 +101,19 @@ class Exchange:
                 view = views[imports] = ImportedRoutes()
                 self.imports[view] = imports
                 for policy in imports:
-                    for target in policy.targets:
+                    self._aliased[policy] = self._aliases(policy.overlay, policy.targets)
+                    for target in (*policy.targets, *self._aliased[policy]):
                         self._subscribed[policy.overlay, target].append((view, policy))
             rib.view = views.get(imports)
+
+    def _aliases(self, overlay: str, targets: Targets) -> dict[str, list[str]]:
+        return self._asn_rewrites.by_alias(targets) if overlay == "evpn" else {}
 
     def takers(self, overlay: str, targets: Targets) -> list[Taker]:
         """Return the views, each with its import policy, that import one of these route targets."""
         if (overlay, targets) not in self._taking:
             found: dict[Taker, None] = {}
-            for target in with_wildcards(targets):
+            for target in (*with_wildcards(targets), *self._aliases(overlay, targets)):
                 found.update(dict.fromkeys(self._subscribed.get((overlay, target), ())))
             self._taking[overlay, targets] = list(found)
         return self._taking[overlay, targets]
@@ -177,16 +188,30 @@ class Exchange:
 
     def publish(self, overlay: str, route: RibRoute, path: Path) -> None:
         """Hand a route to all who import it."""
+        if aliases := self._aliases(overlay, route.targets):
+            route = route._replace(sure=False, targets=route.targets | {INEXACT})
         if not added(self._published[overlay], route):
             return
         for view, policy in self.takers(overlay, route.targets):
             if route.span.prefix.family in policy.families:
-                for imported in policy.apply(route):
+                received, way = self._as_received(policy, route, aliases, path) if aliases else (route, path)
+                for imported in policy.apply(received):
                     if imported not in view.routes:
-                        view.routes[imported] = path
-                        self._arrived(view, imported, path)
+                        view.routes[imported] = way
+                        self._arrived(view, imported, way)
         if overlay != UNDERLAY_ROUTES:
             self._in_transit(overlay, route, path)
+
+    def _as_received(
+        self, policy: TargetPolicy, route: RibRoute, aliases: dict[str, list[str]], path: Path
+    ) -> tuple[RibRoute, Path]:
+        """Add to a route the targets that its own may have become, as far as the importing switch may go by them."""
+        gained: list[str] = []
+        for alias in aliases:
+            gained += (*self._aliased[policy].get(alias, ()), *self._aliased_locally.get(alias, ()))
+        if gained and route.targets.isdisjoint(policy.targets):
+            path = (Hop("with the AS in its route target rewritten", self._asn_rewrites.lines(gained[0])), *path)
+        return route._replace(targets=route.targets.union(gained)), path
 
     def _in_transit(self, overlay: str, route: RibRoute, path: Path) -> None:
         """What the overlay's sessions may make of a route."""

@@ -4,10 +4,11 @@ Route targets are extended communities, so such a peer may attach any, and a VRF
 Unless the session's inbound route map stops that, the route can be imported into any other VRF.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cached_property
 
 from fabric.model import facts as f
+from fabric.planes.ethernet.analysis.asn_rewrite import AsnRewrites
 from fabric.planes.ethernet.analysis.policy import FORGED, INEXACT, RouteMap, Targets
 from fabric.planes.ethernet.analysis.switch import SwitchIndex
 from fabric.planes.ethernet.analysis.tables import Ribs, VrfRib
@@ -19,8 +20,9 @@ class Forgery:
     A session whose filter denies every target that a VRF imports is as good as one that strips them.
     """
 
-    def __init__(self, switches: Iterable[SwitchIndex], ribs: Ribs) -> None:
+    def __init__(self, switches: Collection[SwitchIndex], ribs: Ribs) -> None:
         self._switches, self._ribs = switches, ribs
+        self._rewrites = AsnRewrites(switches)
         self._let_in: dict[RouteMap | None, Targets] = {}
 
     @cached_property
@@ -30,12 +32,12 @@ class Forgery:
             found.update(target.value for target in rib.targets if target.direction == "in")
         for switch in self._switches:
             found.update(rule.target for rule in switch.all(f.LocalImport))
-        return frozenset(found)
+        return self._rewrites.forms(found)
 
     def targets(self, rib: VrfRib, filters: list[RouteMap | None]) -> Targets:
         """Return what a route of the peer may carry as it meets the session's inbound filters."""
         # The VRF's routes have these in any case, so they are followed as any other route's.
-        own = {target.value for target in rib.targets if target.direction == "out"}
+        own = self._rewrites.forms([target.value for target in rib.targets if target.direction == "out"])
         for route_map in filters:
             if route_map and (denied := denied_targets(route_map)):
                 if route_map not in self._let_in:

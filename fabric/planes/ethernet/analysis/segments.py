@@ -16,9 +16,10 @@ from fabric.model.device import Port, Sources
 from fabric.model.ip import Ip
 from fabric.model.quick import from_fields
 from fabric.model.text import with_wildcards
+from fabric.planes.ethernet.analysis.asn_rewrite import AsnRewrites
 from fabric.planes.ethernet.analysis.l2_vnis import L2Vni, find_l2_vnis, rewritten_targets, vrf_exports
 from fabric.planes.ethernet.analysis.links import SwitchLink, linked_ports
-from fabric.planes.ethernet.analysis.policy import RouteMap
+from fabric.planes.ethernet.analysis.policy import INEXACT, RouteMap
 from fabric.planes.ethernet.analysis.switch import L2Node, PortVlan, SwitchIndex, vtep_addresses
 
 
@@ -139,20 +140,26 @@ class Segments:
         announcers: dict[str, list[tuple[L2Vni, Sources, bool]]] = defaultdict(list)
         by_vni: dict[tuple[str, int], list[L2Vni]] = defaultdict(list)
         vrf_targets = {name: vrf_exports(switch) for name, switch in switches.items()}
+        asn_rewrites = AsnRewrites(switches.values())
+        # Once an AS is rewritten, a route map that matches on targets may go either way.
+        inexact: dict[str, Sources] = {INEXACT: ()} if asn_rewrites else {}
         for l2_vni in self.l2_vnis.values():
             by_vni[l2_vni.switch.name, l2_vni.mapping.vni].append(l2_vni)
             # The route to a host carries the targets of its gateway's VRF too.
             further = vrf_targets[l2_vni.switch.name].get(l2_vni.mapping.vlan, {}) if l2_vni.exports else {}
-            if rewriters:
-                further = further | rewritten_targets(l2_vni.exports, rewriters)
+            if rewriters and l2_vni.exports:
+                further = further | rewritten_targets(l2_vni.exports | inexact, rewriters)
             for target, sources in (further | l2_vni.exports).items():
+                if alias := asn_rewrites.alias(target):
+                    announcers[alias].append((l2_vni, sources + asn_rewrites.lines(target), False))
                 for taking in with_wildcards(frozenset([target])):
-                    announcers[taking].append((l2_vni, sources, target in l2_vni.exports))
+                    announcers[taking].append((l2_vni, sources, target in l2_vni.exports and not alias))
 
         junctions: set[L2Node] = set()
         for sender in self.l2_vnis.values():
             vni = sender.mapping.vni
-            for target, sources in sender.imports.items():
+            for imported, sources in sender.imports.items():
+                target = asn_rewrites.alias(imported) or imported
                 junction = L2Node("evpn", target, vni)
                 into = sender.hop("into VXLAN, by EVPN", sources)
                 self._add(sender.node, junction, into, sender.complete)
