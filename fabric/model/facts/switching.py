@@ -194,7 +194,7 @@ class VlanVni(VlanFact):
 
 @dataclass(frozen=True, slots=True)
 class Flood(VlanFact):
-    """A static flood-list entry. With no VTEP, any that has the VNI: multicast, or learned."""
+    """A static flood-list entry: a VTEP, or a multicast group. With neither, any VTEP that sends into the VNI."""
 
     vtep: Ip | None
 

@@ -118,7 +118,7 @@ def _read_flooding(settings: Settings, node: ConfigNode, vlan: int) -> None:
         if vtep.key != "evpn":
             settings.state(f.Flood(vlan, parse_ip(vtep.key)), vtep)
     if group := node.given("multicast"):
-        settings.state(f.Flood(vlan, None), group)
+        settings.state(f.Flood(vlan, parse_ip(group.key)), group)
 
 
 def _read_vtep(settings: Settings, vxlan: ConfigNode) -> None:

@@ -157,7 +157,8 @@ def _read_peer(settings: Settings, neighbors: Neighbors, vrf: str, kind: str, pe
         say("peer_shutdown", peer)
     elif shutdown := peer.one("shutdown"):
         say("peer_shutdown", shutdown, no="no" if shutdown.says_off else "")
-    if bfd := peer.one("bfd"):
+    # An emptied mapping sets nothing.
+    if (bfd := peer.one("bfd")) and bfd.statement.words[-1] != "bfd":
         say("peer_bfd", bfd, no="no" if bfd.is_off or (bfd.one("profile") and not bfd.given("profile")) else "")
     if password := peer.one("password"):
         say("peer_password", password, no="no" if password.statement.words[-1] in ("password", "none") else "")

@@ -196,6 +196,23 @@ def test_a_relay_across_vrfs_is_a_blind_spot_on_its_own_line(start):
     assert ACROSS_VRFS not in NVUE.settle({fact: () for fact in facts if not isinstance(fact, f.DhcpRelay)})
 
 
+@pytest.mark.parametrize(
+    "emptied",
+    [
+        "service dhcp-relay red server-group\nservice dhcp-relay red downstream-interface",
+        "service dhcp-relay red gateway-interface\nservice dhcp-relay6 red interface upstream",
+        "service dhcp-relay6 red interface upstream red server-address\nqos pfc\nqos pfc P switch-priority",
+        "vrf red router bgp dynamic-neighbor listen-range\nrouter policy ext-community-list",
+        "vrf default router bgp neighbor swp49 bfd",
+        "vrf red router bgp address-family ipv4-unicast route-import from-vrf",
+    ],
+)
+def test_an_emptied_mapping_sets_nothing(emptied):
+    device = parse(OLD + commands(emptied))
+
+    assert (device.facts.keys(), device.unparsed) == (parse(OLD).facts.keys(), [])
+
+
 def test_only_server_groups_give_interfaces_servers_of_their_own():
     apart = [*RELAY_VLAN, *relays("vlan10", "10.1.0.5"), *relays("vlan20", "10.1.0.6")]
 

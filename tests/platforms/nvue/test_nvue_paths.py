@@ -171,3 +171,33 @@ mlag mac-address 44:38:39:ff:00:01"""
 
     assert (("leak", "red", "blue", "l2") in found) == leaks
     assert ("leak", "blue", "red", "l2") not in found
+
+
+GROUP = "bridge domain br_default vlan 10 vni 1010 flooding multicast-group 239.1.1.10"
+
+
+@pytest.mark.parametrize(
+    ("beyond", "verdict"),
+    [
+        ("", "pass"),
+        ("vrf default router bgp neighbor 198.51.100.1 remote-as 64999", "unproven"),
+        ("vrf default router static 0.0.0.0/0 via 198.51.100.1", "unproven"),
+    ],
+)
+def test_a_multicast_group_goes_as_far_as_the_underlay(beyond, verdict):
+    spine = f"interface swp9 ip address 198.51.100.0/31\n{beyond}"
+
+    assert audit(configs(spine=spine)).verdict == "pass"
+    assert audit(configs(leaf1=GROUP, leaf2=GROUP, spine=spine)).verdict == verdict
+
+
+def test_a_multicast_group_joins_the_vlans_of_a_vni_whatever_their_route_targets():
+    swapped = """nv unset bridge domain br_default vlan 10 vni
+        bridge domain br_default vlan 20 vni 1010
+        evpn vni 1010 route-target both 65002:77
+        evpn vni 1010 rd 65002:77"""
+    own = "evpn vni 1010 route-target both 65001:76"
+    leak = ("leak", "red", "blue", "l2")
+
+    assert leak not in summary(audit(configs(leaf1=own, leaf2=swapped)))
+    assert leak in summary(audit(configs(leaf1=f"{own}\n{GROUP}", leaf2=swapped)))

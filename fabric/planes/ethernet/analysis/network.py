@@ -75,4 +75,7 @@ class EthernetFabric:
         )
         # EVPN peers and VTEPs that the snapshot lacks. They can join any tenants.
         self.overlay_exits = [*self.peers.overlay_exits, *segments.outside, *self.live.unknown_vteps.values()]
+        # A multicast group stays among the switches that were read unless the underlay goes on beyond them.
+        if segments.multicast and (beyond := [way_out.sources for way_out in self.exits if way_out.table.underlay]):
+            self.overlay_exits += (*beyond, *segments.multicast)
         self.forwarding = {family: Forwarding(ribs, family) for family in FAMILIES}

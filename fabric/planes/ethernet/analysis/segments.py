@@ -14,6 +14,7 @@ from fabric.analysis.search import Hop, UnionFind
 from fabric.model import facts as f
 from fabric.model.device import Port, Sources
 from fabric.model.ip import Ip
+from fabric.model.packets import MULTICAST
 from fabric.model.quick import from_fields
 from fabric.model.text import with_wildcards
 from fabric.planes.ethernet.analysis.asn_rewrite import AsnRewrites
@@ -46,6 +47,8 @@ class Segments:
                 self.l2_vnis[l2_vni.node] = l2_vni
         # Flood-list entries that name a VTEP which no switch of the snapshot has, or that let any join.
         self.outside: list[Sources] = []
+        # The lines that flood to a multicast group, which any router of the underlay can join.
+        self.multicast: list[Sources] = []
         # Each VLAN that enters a link untagged, with the VLANs that a tag left in its frames would pick.
         self.native_trunks: list[tuple[PortVlan, list[PortVlan]]] = []
         for link in links:
@@ -203,16 +206,20 @@ class Segments:
             lists: dict[int, list[f.Flood]] = defaultdict(list)
             for flood in switch.all(f.Flood):
                 lists[flood.vlan].append(flood)
-                if flood.vtep not in vteps:
+                if _is_multicast(flood):
+                    self.multicast.append(switch.cite(flood))
+                elif flood.vtep not in vteps:
                     self.outside.append(switch.cite(flood))
             flooding_vlans = switch.vnis if lists else ()
             for vlan in flooding_vlans:
                 sender = self.l2_vnis[switch.vlan(vlan)]
                 for flood in (*lists.get(vlan, ()), *lists.get(f.EVERY_VLAN, ())):
-                    junction = _flooded(flood.vtep, sender.mapping.vni)
-                    wanted.add(junction)
-                    hop = sender.hop("into VXLAN, by a flood list", switch.cite(flood))
-                    self._add(sender.node, junction, hop, switch.tunnels)
+                    # A group may reach every VTEP with the VNI. That it does is up to PIM, which is not modelled.
+                    to_group = _is_multicast(flood)
+                    wanted.add(junction := _flooded(None if to_group else flood.vtep, sender.mapping.vni))
+                    note = f"into VXLAN, by a {'multicast group' if to_group else 'flood list'}"
+                    hop = sender.hop(note, switch.cite(flood))
+                    self._add(sender.node, junction, hop, switch.tunnels and not to_group)
             for entry in switch.device.floods:
                 if entry.vtep not in vteps:
                     self.outside.append((entry.source,))
@@ -277,6 +284,10 @@ def _double_tagged(switch: SwitchIndex, linked: set[Port]) -> Iterator[tuple[L2N
 def tap(switch: SwitchIndex, port: str) -> L2Node:
     """Return the node for what is plugged into a mirror's destination, which hears and cannot send."""
     return L2Node("tap", switch.name, port)
+
+
+def _is_multicast(flood: f.Flood) -> bool:
+    return flood.vtep is not None and MULTICAST[flood.vtep.family].holds(flood.vtep)
 
 
 def _flooded(vtep: Ip | None, vni: int) -> L2Node:
