@@ -7,7 +7,7 @@ from fabric.model.facts import Fact
 from fabric.platforms.base import RejectedCommand
 from fabric.platforms.common import outline
 from fabric.platforms.common.config_tree import Line, find, section, starting
-from fabric.platforms.nxos import contracts, hazards, names, order, ports, relays, sessions, tree
+from fabric.platforms.nxos import contracts, hazards, names, order, ports, relays, route_maps, sessions, tree
 from fabric.platforms.nxos.edit import edit
 from fabric.platforms.nxos.edit_groups import GroupFact
 from fabric.platforms.nxos.settle import settle
@@ -55,6 +55,9 @@ def undo(running: str, before: str, commands: Sequence[str]) -> list[str]:
             _bring_back(wanted, old, line.text)
             if bond := find(wanted, line.text):
                 ports.Defaults.of(wanted).pass_on(wanted, bond)
+    # A session that came since would take a peer's route targets without this list.
+    if any(line.text == route_maps.STRIP for line in wanted.walk()):
+        section(wanted, route_maps.ANY_COMMUNITY_LINE)
     return order.commands(tree.load(running), wanted)
 
 

@@ -19,13 +19,18 @@ AUTO = "auto"
 Automatic = Callable[[int], list[str]]
 
 
+def _flooded_to(fields: Fields) -> Ip:
+    """Returns the VTEP or the multicast group that a line floods to. Of a range of groups, it is the first."""
+    return parse_ip(fields["vtep"] if "vtep" in fields else fields["group"].split()[0])
+
+
 class Overlay:
     """Reads VLANs, the NVE interface and `evpn` into the facts of L2 and L3 VNIs."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self._segments: dict[int, tuple[int, Source]] = {}
-        self._floods: dict[int, list[tuple[Ip | None, Source]]] = defaultdict(list)
+        self._floods: dict[int, list[tuple[Ip, Source]]] = defaultdict(list)
         self._targets: dict[int, list[tuple[f.Direction, str, Source]]] = defaultdict(list)
         self._distinguishers: dict[int, tuple[str, Source]] = {}
         self._over_bgp: Source | None = None
@@ -68,7 +73,7 @@ class Overlay:
                 case "over_bgp":
                     self._over_bgp = source
                 case "flood_all":
-                    self.reader.add(f.Flood(f.EVERY_VLAN, None), source)
+                    self.reader.add(f.Flood(f.EVERY_VLAN, _flooded_to(fields)), source)
                     self._replicated.add(None)
                 case "replicate_all":
                     self._replicated.add(None)
@@ -82,7 +87,7 @@ class Overlay:
                     self.reader.visit(line.children, read, source)
                 case "flood":
                     for vni in vnis:
-                        self._floods[vni].append((parse_ip(fields["vtep"]) if "vtep" in fields else None, source))
+                        self._floods[vni].append((_flooded_to(fields), source))
 
         self.reader.visit(line.children, read, header)
 

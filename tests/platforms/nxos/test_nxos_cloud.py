@@ -137,6 +137,15 @@ def test_a_session_changes_in_place_and_keeps_the_operators_lines():
     assert "timers 3 9" in config
 
 
+def test_undoing_one_session_leaves_the_list_that_another_strips_with():
+    first, _ = push(BASE, FEATURES["gateway"])
+    both, _ = push(first, filters("k8s"))
+    undone = parse(NXOS.apply(both, NXOS.undo(both, BASE, NXOS.restore(BASE, first))))
+
+    assert set(filters("k8s")) < set(undone.facts)
+    assert not any(map(is_session, undone.facts))
+
+
 def test_a_session_that_was_left_shut_comes_up():
     config, _ = push(BASE, FEATURES["gateway"])
     push(config.replace("      bfd\n", "      shutdown\n"), [GATEWAY])

@@ -4,6 +4,7 @@ import pytest
 
 from fabric.model import facts as f
 from fabric.model.device import Capture
+from fabric.model.ip import parse_ip
 from fabric.verifier import verdict
 from tests.support.nexus import NXOS, parse
 from tests.support.site import rules, summary
@@ -162,4 +163,14 @@ def test_the_shared_address_of_a_site_is_a_vtep_and_multicast_floods_between_sit
     device = parse(config.replace("multisite ingress-replication", "multisite mcast-group 239.1.1.1"))
 
     assert not device.unparsed
-    assert {f.VtepSource("loopback0"), f.VtepSource("loopback1"), f.Flood(10, None)} < set(device.facts)
+    assert {f.VtepSource("loopback0"), f.VtepSource("loopback1"), f.Flood(10, parse_ip("239.1.1.1"))} < set(
+        device.facts
+    )
+
+
+def test_one_multicast_group_keeps_vnis_apart_and_joins_those_that_are_equal():
+    def edit(config):
+        return without_rewrite(config).replace("ingress-replication protocol bgp", "mcast-group 239.1.1.1")
+
+    assert audit(edit=edit).findings == []
+    assert ("red", "green", "l2") in joined(audit(tenant("green", 3, 9, l2_vni=101), edit=edit))
