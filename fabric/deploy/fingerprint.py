@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 
 from fabric.model import facts as f
 from fabric.model.device import Device
-from fabric.model.packets import everything
+from fabric.model.packets import MULTICAST, everything
 from fabric.platforms.common.stepwise import Unfinished
 
 # How many fields of these facts always count. A later one counts only where it has not its default.
@@ -30,7 +30,8 @@ def fingerprint(device: Device) -> str:
     """
     if device.gaps:
         return ""
-    rows = [canonical(_counted(fact)) for fact in device.facts if _counts(fact)]
+    asn = next((fact.asn for fact in device.facts if isinstance(fact, f.BgpProcess)), None)
+    rows = [canonical(_counted(fact, device.platform, asn)) for fact in device.facts if _counts(fact)]
     rows += (line.text for line in device.unparsed if line.line and line.file == device.file)
     return hashlib.sha256("\n".join(sorted(rows)).encode(errors="replace")).hexdigest()[:32]
 
@@ -39,8 +40,15 @@ def _counts(fact: f.Fact) -> bool:
     return not isinstance(fact.whole if isinstance(fact, Unfinished) else fact, _NO_CONFIG + _NO_PATH)
 
 
-def _counted(fact: f.Fact) -> f.Fact:
-    """Format 1 has a session without its options, so they count only where the session is fabctl's."""
+def _counted(fact: f.Fact, platform: str | None, asn: int | None) -> f.Fact:
+    """Return a fact as format 1 has it. `asn` is the switch's own."""
+    if isinstance(fact, f.Flood) and fact.vtep and MULTICAST[fact.vtep.family].holds(fact.vtep):
+        return replace(fact, vtep=None)
+    if isinstance(fact, f.RouteTargetFilter) and platform == "nvue" and fact.family:
+        return f.Rewriter(fact.instance.name, fact.direction, fact.route_map, fact.family)
+    if isinstance(fact, f.Neighbor) and platform == "nvue":
+        fact = replace(fact, local_as=fact.local_as or asn)
+    # A session's options count only where it is fabctl's.
     if isinstance(fact, f.Neighbor) and not any(use.name.startswith("fabctl.") for use in fact.filters):
         return replace(fact, prefix_limit=None, bfd=False, password_env=None)
     return fact
