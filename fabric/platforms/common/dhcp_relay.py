@@ -1,5 +1,6 @@
 """DHCP relays, and the blind spot of one that takes a host's packets out of its VRF."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from fabric.model.device import Facts, Source
 from fabric.model.ip import Ip
 from fabric.platforms.common.reader import Reader
 
+_SERVER = re.compile(r" (?:[0-9]+(?:\.[0-9]+){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(?: |$)")
 ACROSS_VRFS = f.Caveat(
     "The switch relays DHCP from one VRF into another, so hosts reach a server outside their own.",
     blind=True,
@@ -62,10 +64,19 @@ def state_crossings(reader: Reader, relays: Iterable[Relay]) -> None:
 
 
 def with_crossings(facts: Facts) -> Facts:
-    """Return the facts with the blind spot that the parser will state if one of their relays leads into another VRF."""
+    """Return the facts with the blind spot if one of their relays leads into another VRF, and else without it."""
     relays = [fact for fact in facts if isinstance(fact, f.DhcpRelay)]
-    if not relays or ACROSS_VRFS in facts:
+    if not relays and ACROSS_VRFS not in facts:
         return facts
     vrfs = _Vrfs(facts)
     crossing = [relay for relay in relays if vrfs.crosses(relay.interface, relay.server_vrf)]
-    return {**facts, ACROSS_VRFS: facts[crossing[0]]} if crossing else facts
+    if crossing:
+        return {ACROSS_VRFS: facts[crossing[0]], **facts}
+    if all(map(_states_a_fact, facts.get(ACROSS_VRFS, ()))):
+        return {fact: sources for fact, sources in facts.items() if fact != ACROSS_VRFS}
+    return facts
+
+
+def _states_a_fact(relay: Source) -> bool:
+    """A relay for every interface, or to a server's name, has no fact, so no change of facts removes it."""
+    return any(parent.startswith("interface ") for parent in relay.parents) and bool(_SERVER.search(relay.text))

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
-from fabric.model.device import Facts
-from fabric.model.facts import Fact, TagsOnly
+from fabric.model.facts import Fact
 from fabric.model.ip import Ip
 from fabric.model.underlay import Underlay
-from fabric.platforms.base import Feature, LabNode, Login, Platform
-from fabric.platforms.eos import change, day0, names, parse, secrets, statements, tree, twin
+from fabric.platforms.base import Feature, LabNode, Leaking, Login, Platform
+from fabric.platforms.eos import change, day0, names, parse, secrets, settle, statements, tree, twin
 
 if TYPE_CHECKING:
     from napalm.base import NetworkDriver
@@ -27,6 +26,7 @@ class Eos:
 
     kind: Literal["switch"] = "switch"
     segmentation: Literal["addresses"] = "addresses"
+    leaking: Leaking = "route-targets"
     verbatim = False
     transports: tuple[str, ...] = ("https", "ssh", "http")
     needs_live = False
@@ -34,6 +34,7 @@ class Eos:
     read_ahead = staticmethod(tree.read_ahead)
     scrub = staticmethod(secrets.scrub)
     restore = staticmethod(change.restore)
+    settle = staticmethod(settle.settle)
     change = staticmethod(change.change)
     spell = staticmethod(statements.spell)
     apply = staticmethod(twin.apply)
@@ -45,15 +46,7 @@ class Eos:
         return _OWN_LINES.search(config) is not None
 
     def cannot(self, feature: Feature, name: str) -> str | None:
-        return "fabctl sets up no EVPN multihoming on EOS" if feature == "multihoming" else None
-
-    def settle(self, facts: Facts) -> Facts:
-        # Copying a dict is quicker than filtering it, as no fact is hashed again.
-        settled = dict(facts)
-        for fact in facts:
-            if isinstance(fact, TagsOnly):
-                del settled[fact]
-        return settled
+        return None
 
     def numbered_port(self, number: int) -> str:
         return f"Ethernet{number}"

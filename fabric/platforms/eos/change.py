@@ -1,29 +1,62 @@
 """The commands that take a switch from one set of facts, or one config, to another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fabric.model import facts as f
-from fabric.model.device import Facts, Source, Sources
+from fabric.model.device import Facts, Sources
 from fabric.model.text import natural
 from fabric.platforms.common import differ
-from fabric.platforms.common.config_tree import Statement
+from fabric.platforms.common.config_tree import Line, Statement, by_text, find, starting
 from fabric.platforms.common.syntax import asn_of
-from fabric.platforms.eos import tree, vni_map
-from fabric.platforms.eos.rules import INTERFACE_ORDER, LAYOUT, RULES, SECTION_ORDER, SWITCHING
+from fabric.platforms.eos import addressing, neighbors, tree, vni_map
+from fabric.platforms.eos.rules import BGP_ORDER, INTERFACE_ORDER, LAYOUT, PRIMARY, RULES, SECTION_ORDER, SWITCHING
 from fabric.platforms.eos.statements import VXLAN, instance_path, statements, written
 
 _SECTIONS = (f.Interface, f.Vlan, f.Vrf, f.Clause)
+# These follow from other lines, or are never fabctl's.
+_READ_ONLY = (f.Caveat, f.PortQos)
 
 
 def restore(config: str, wanted: str) -> list[str]:
     """Return the commands that turn one config into another, line by line, whether or not a line states a fact."""
     now, then = tree.load(config), tree.load(wanted)
-    edits: list[Statement] = []
+    edits = [*_drop_secondaries(now, then), *_drop_neighbors(now, then)]
     for removal, line, _ in differ.removals(now, then, RULES):
         # At the top, a whole line is negated. One that says `no` goes by its positive form.
         edits.append(removal if removal.path or line.startswith("no ") else Statement((), f"no {line}"))
     edits += (edit.statement for edit in differ.additions(now, then, RULES))
     return _commands(edits, config, wanted)
+
+
+def _drop_secondaries(now: Line, then: Line) -> Iterator[Statement]:
+    """Remove the secondary addresses of each interface whose primary goes, from `now` too. They come back after it."""
+    wanted = by_text(then)
+    for interface in starting(now, "interface "):
+        secondaries = [line for line in starting(interface, "ip address ") if line.text.endswith(" secondary")]
+        if secondaries and interface.text in wanted:
+            primaries = {line.text for line in interface.children if PRIMARY.match(line.text)}
+            if primaries - by_text(wanted[interface.text]).keys():
+                yield from (Statement((interface.text,), f"no {line.text}") for line in secondaries)
+                interface.children[:] = [line for line in interface.children if line not in secondaries]
+
+
+def _drop_neighbors(now: Line, then: Line) -> Iterator[Statement]:
+    """Remove each neighbour that goes as a whole, from `now` too. Line by line, `no ... activate` would stay behind."""
+    for router in starting(now, "router bgp "):
+        sections = {(router.text, vrf.text): vrf for vrf in starting(router, "vrf ")}
+        groups = {neighbors.peer_of(line.text) for line in router.children if line.text.endswith(" peer group")}
+        for path, section in [*sections.items(), ((router.text,), router)]:
+            wanted = find(then, *path)
+            for listen in starting(section, "bgp listen range "):
+                if not (wanted and find(wanted, listen.text)):
+                    yield Statement(path, neighbors.removal(listen.text))
+                    section.children.remove(listen)
+            staying = {neighbors.peer_of(line.text) for line in wanted.walk() if line is not wanted} if wanted else None
+            for peer in dict.fromkeys(neighbors.peer_of(line.text) for line in section.children):
+                is_group = peer in groups
+                if peer and staying is not None and peer not in staying and (section is router or not is_group):
+                    yield Statement(path, f"no neighbor {peer} peer group" if is_group else f"no neighbor {peer}")
+                    neighbors.forget(section, peer)
 
 
 def _commands(edits: Iterable[Statement], *configs: str) -> list[str]:
@@ -38,18 +71,29 @@ def change(before: Facts, after: Facts, config: str = "") -> list[str]:
     `config` is the running config, which shows which syntax the switch takes for its VNI map.
     """
     asn = asn_of(before)
-    gone = [fact for fact in before if fact not in after]
-    new = [fact for fact in after if fact not in before]
-    modes = (f.Switchport, f.RoutedPort)
-    removals = _removals([fact for fact in gone if not isinstance(fact, modes)], before, after, asn)
-
-    # EOS erases an interface's addresses when its VRF changes.
+    gone = [fact for fact in before if fact not in after and not isinstance(fact, _READ_ONLY)]
+    new = [fact for fact in after if fact not in before and not isinstance(fact, _READ_ONLY)]
     moved = {fact.interface for fact in (*gone, *new) if isinstance(fact, f.InVrf)}
-    new += (fact for fact in after if isinstance(fact, f.Address) and fact.interface in moved and fact in before)
+    readdressed = moved | {fact.interface for fact in (*gone, *new) if isinstance(fact, addressing.Addressing)}
+    removals, additions = addressing.changes(before, after, readdressed, moved)
+    additions += addressing.option_82(before, after, config)
+
+    modes = (f.Switchport, f.RoutedPort)
+    for fact in gone:
+        if not isinstance(fact, (*modes, f.Address, f.DhcpRelay)):
+            removals += _removal(fact, before[fact], asn)
+    if removals:
+        removals = _with_closed_sections(removals, _closed_sections(gone, before, after, asn))
+        removals += neighbors.unused_groups(before, after, asn)
+
     old_modes = {fact.interface: fact for fact in gone if isinstance(fact, modes)}
-    additions: list[Statement] = []
+    additions += _community_lists(gone, new, after)
     for fact in new:
+        if isinstance(fact, addressing.Addressing | f.CommunityRule):
+            continue
         stated = written(fact, asn)
+        if isinstance(fact, f.Neighbor):
+            stated += neighbors.revived(stated, config)
         if isinstance(fact, modes) and fact.interface in old_modes:
             old = old_modes[fact.interface]
             stated = _new_mode(stated, before[old], was_routed=isinstance(old, f.RoutedPort))
@@ -78,14 +122,17 @@ def _new_mode(wanted: list[Statement], old_lines: Sources, was_routed: bool) -> 
     return [Statement(path, text) for text in (*stale, *fresh)]
 
 
-def _removals(gone: list[f.Fact], before: Facts, after: Facts, asn: int) -> list[Statement]:
-    """Remove the facts that are gone. A section with nothing left in it goes as a whole, and not line by line."""
-    removals: list[Statement] = []
-    for fact in gone:
-        removals += _removal(fact, before[fact], asn)
-    if not removals:
-        return []
-    closed = _closed_sections(gone, before, after, asn)
+def _community_lists(gone: list[f.Fact], new: list[f.Fact], after: Facts) -> list[Statement]:
+    """Write the new entries of community lists. They have no numbers, so a list that loses one is written anew."""
+    removed = {fact.name for fact in gone if isinstance(fact, f.CommunityRule)}
+    rules = [fact for fact in new if isinstance(fact, f.CommunityRule)]
+    if removed:
+        rules += (fact for fact in after if isinstance(fact, f.CommunityRule) and fact.name in removed)
+    return [written(rule, 0)[0] for rule in sorted(rules, key=lambda rule: (rule.name, rule.sequence))]
+
+
+def _with_closed_sections(removals: list[Statement], closed: set[tuple[str, ...]]) -> list[Statement]:
+    """A section with nothing left in it goes as a whole, and not line by line."""
     outside = [removal for removal in removals if removal.path[:1] not in closed and removal.path[:2] not in closed]
     return [*outside, *(Statement(path[:-1], f"no {path[-1]}") for path in closed)]
 
@@ -118,7 +165,10 @@ def _removal(fact: f.Fact, sources: Sources, asn: int) -> list[Statement]:
         case f.Interface() | f.Vlan() | f.Vrf() | f.Clause():
             return [Statement(_section_of(fact, sources, asn), "")]
         case f.Neighbor():
-            return [Statement(instance_path(fact.subject, asn), f"no {_neighbor_stem(source)}")]
+            return [Statement(instance_path(fact.subject, asn), neighbors.removal(source.text))]
+        case f.CommunityRule():
+            words = source.text.split()
+            return [Statement((), " ".join(["no", *words[: words.index(fact.name, 2) + 1]]))]
         case f.InBundle():
             return [Statement(source.parents, f"vlan remove {fact.vlan}")]
         case f.AclRule():
@@ -131,13 +181,6 @@ def _removal(fact: f.Fact, sources: Sources, asn: int) -> list[Statement]:
     return [Statement(source.parents, RULES.negation(" ".join(source.text.split())))]
 
 
-def _neighbor_stem(source: Source) -> str:
-    words = source.text.split()
-    if words[0] == "bgp" or words[1] == "interface":
-        return " ".join(words[: 4 if words[0] == "bgp" else 3])
-    return f"neighbor {words[words.index('neighbor') + 1]}"
-
-
 def _position(statement: Statement, way: int = 1) -> tuple[object, ...]:
     """Return a statement's sort key. With a `way` of -1 the kinds of section come in reverse, as for removals."""
     path, text = statement.path, statement.text or ""
@@ -145,4 +188,8 @@ def _position(statement: Statement, way: int = 1) -> tuple[object, ...]:
     # A line that an order does not list goes with its first entry.
     rank = SECTION_ORDER.rank(head) or 1
     inside = (INTERFACE_ORDER.rank(text) or 1) if head.startswith("interface") else 0
-    return rank * way, natural(head), [natural(part) for part in path[1:]], inside, natural(text)
+    if head.startswith("ip extcommunity-list"):
+        # The entries keep the order in which they are given.
+        return (rank * way,)
+    phase = BGP_ORDER.rank(text) if head.startswith("router bgp") else 0
+    return rank * way, natural(head), phase, [natural(part) for part in path[1:]], inside, natural(text)

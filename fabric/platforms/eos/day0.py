@@ -8,7 +8,7 @@ _PEER_LINK = "Port-Channel2000"
 
 
 def day0(underlay: Underlay) -> str:
-    """Write the config that a switch has before any tenant: loopbacks, uplinks, the VTEP, bonds, MLAG and BGP."""
+    """Write the config that a switch has before any tenant: loopbacks, uplinks, the VTEP, shared bonds and BGP."""
     rows = [
         "service routing protocols model multi-agent",
         f"hostname {underlay.name}",
@@ -28,8 +28,12 @@ def day0(underlay: Underlay) -> str:
             " vxlan source-interface Loopback1",
             " vxlan udp-port 4789",
         ]
+    segments = dict(underlay.shared_bonds)
     for bond, members in underlay.bonds:
-        rows += _bond(bond, members, [f" mlag {_number(bond)}"] if underlay.pairing else [])
+        if underlay.pairing:
+            rows += _bond(bond, members, [f" mlag {_number(bond)}"])
+        else:
+            rows += _bond(bond, members, _ethernet_segment(segments[bond]) if bond in segments else [])
     if underlay.pairing:
         rows += _mlag(underlay.pairing)
     return "\n".join(rows + _bgp(underlay))
@@ -55,6 +59,17 @@ def _bond(bond: str, members: tuple[str, ...], lines: list[str]) -> list[str]:
     for member in members:
         rows += [f"interface {member}", f" channel-group {_number(bond)} mode active"]
     return rows
+
+
+def _ethernet_segment(number: int) -> list[str]:
+    """Make a bond all-active by EVPN multihoming. Its host sees one LACP system on all the switches."""
+    octets = b"\x02\x1c" + number.to_bytes(4)
+    return [
+        " evpn ethernet-segment",
+        f"  identifier 0000:0000:{octets.hex(':', 2)}",
+        f"  route-target import {octets.hex(':')}",
+        f" lacp system-id {octets.hex('.', 2)}",
+    ]
 
 
 def _mlag(pairing: Pairing) -> list[str]:

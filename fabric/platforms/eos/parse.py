@@ -11,9 +11,11 @@ from fabric.platforms.common.filters import FilterReader
 from fabric.platforms.common.igp import IgpReader
 from fabric.platforms.common.reader import Fields, Reader
 from fabric.platforms.eos import live, names, tree
+from fabric.platforms.eos.neighbors import OURS
 from fabric.platforms.eos.parse_bgp import Bgp
 from fabric.platforms.eos.parse_exports import Exports
 from fabric.platforms.eos.parse_interfaces import Interfaces
+from fabric.platforms.eos.parse_qos import state_qos
 from fabric.platforms.eos.parse_routes import read_general, static_route
 
 _FOREIGN_NEXT_HOP = f.Caveat(
@@ -67,6 +69,8 @@ class _Parser:
         self.igps.finish()
         self.exports.finish(top)
         self._finish_next_hops()
+        if self.interfaces.qos:
+            state_qos(self.reader, top, self.interfaces.qos)
         if self.interfaces.relays:
             state_crossings(self.reader, self.interfaces.relays)
 
@@ -115,6 +119,9 @@ class _Parser:
         if next_hops:
             self.reader.visit(next_hops, read, header)
             line = replace(line, children=[child for child in line.children if child not in next_hops])
+        if fields["name"].startswith(OURS):
+            # The order of the matches means nothing, and a switch prints them in its own.
+            line = replace(line, children=sorted(line.children, key=lambda child: "extcommunity" in child.text))
         self.filters.read_route_map(fields, header, line)
 
     def _finish_next_hops(self) -> None:

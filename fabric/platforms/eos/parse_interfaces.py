@@ -1,6 +1,7 @@
 """Interfaces, VLANs and the VXLAN maps, with the defaults of EOS applied."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -14,7 +15,7 @@ from fabric.platforms.common.igp import IgpReader
 from fabric.platforms.common.interfaces import Draft, InterfaceReader, acl_binding
 from fabric.platforms.common.reader import Fields, Reader
 from fabric.platforms.common.switching import MAX_VNI, one_vlan
-from fabric.platforms.eos import names
+from fabric.platforms.eos import names, parse_qos
 
 # Many switches state these alike, and then share one fact.
 _shared = lru_cache(maxsize=65536)
@@ -58,6 +59,8 @@ class Interfaces(InterfaceReader[_Draft]):
     def __init__(self, reader: Reader, igps: IgpReader) -> None:
         super().__init__(reader, igps, names.NAMES)
         self.routed_by_default = False
+        # The header of each interface that has lines about QoS, and those lines.
+        self.qos: dict[str, tuple[Source, list[Line]]] = {}
         self._groups: dict[str, dict[int, Source]] = defaultdict(dict)
 
     def read_vlan(self, fields: Fields, header: Source, line: Line) -> None:
@@ -84,12 +87,19 @@ class Interfaces(InterfaceReader[_Draft]):
             draft = self._drafts.setdefault(interface.interface, _Draft(interface, header))
             self.reader.add(interface, header)
             self.reader.visit(line.children, partial(self._read, draft), header)
+            if qos := [child for child in line.children if child.text.startswith(parse_qos.STARTS)]:
+                self.qos.setdefault(interface.interface, (header, []))[1].extend(qos)
 
     def _read_own(self, draft: _Draft, rule: str, fields: Fields, source: Source, line: Line) -> None:
         name, add = draft.interface.interface, self.reader.add
         match rule:
             case "address" | "anycast" | "virtual":
                 add(_address(name, rule, fields["address"], fields.get("ip")), source)
+            case "any_mtu":
+                if draft.interface.kind == "svi":
+                    add(f.Mtu(name, int(fields["size"])), source)
+                elif draft.interface.kind in ("port", "bond", "subinterface"):
+                    add(f.PortMtu(name, int(fields["size"])), source)
             case "native_tag":
                 draft.tag_native = True
                 draft.switching.append(source)
@@ -177,4 +187,8 @@ def _relay(interface: str, fields: Fields, source: Source) -> Relay:
     words = fields["options"].split()
     options = dict(zip(words[::2], words[1::2], strict=True))
     via = options.get("source-interface") or options.get("local-interface")
-    return Relay(interface, options.get("vrf"), names.canonical(via) if via else None, source)
+    server = None
+    # A server may be given by name.
+    with suppress(ValueError):
+        server = parse_ip(fields["address"])
+    return Relay(interface, options.get("vrf"), names.canonical(via) if via else None, source, server)

@@ -7,11 +7,13 @@ from fabric.platforms.common.layout import Layout, Order
 from fabric.platforms.common.secrets import REMOVED
 
 ADDRESS_LINES = ("ip address", "ipv6 address", "ip virtual-router address", "ipv6 virtual-router address")
+PRIMARY = re.compile(r"ip address (?:virtual )?[\d./]+$")
 SWITCHING = re.compile(r"switchport (?:access vlan|trunk native vlan|trunk allowed vlan|mode|trunk group \S+)")
 _FIRST_WORDS = (
     r"(?:seq \d+|mtu|rd|state|encapsulation dot1q vlan|redistribute \S+|vxlan vlan \d+ flood vtep"
     r"|switchport phone vlan|route-target \S+ \S+ route-map|leak routes source-vrf \S+|ip ospf area"
-    r"|network \S+|aggregate-address \S+|default-route export \S+|isis enable)(?= )"
+    r"|network \S+|aggregate-address \S+|default-route export \S+|isis enable"
+    r"|neighbor \S+ (?:description|password|maximum-routes))(?= )"
 )
 
 RULES = Rules(
@@ -21,7 +23,7 @@ RULES = Rules(
         r"ip address(?= [\d./]+$)|ip address virtual(?= [\d./]+$)",
         r"vxlan (?:vlan \d+|vrf \S+) vni|vxlan (?:vlan \d+ )?flood vtep|vxlan source-interface",
         r"redistribute \S+|match ip(?:v6)? address prefix-list|route-target \S+ \S+ route-map",
-        r"leak routes source-vrf \S+|neighbor \S+ (?:remote-as|peer group(?= ))",
+        r"leak routes source-vrf \S+|neighbor \S+ (?:remote-as|peer group(?= )|description|password|maximum-routes)",
     ),
     # A session is committed as a whole, so negating first costs nothing.
     not_overwritten=(EVERY_LINE,),
@@ -42,6 +44,7 @@ SECTION_ORDER = Order(
     "ipv6 unicast",
     "ip prefix",
     "ipv6 prefix",
+    "ip extcommunity-list",
     "route-map",
     "ip access-list",
     "ipv6 access-list",
@@ -54,6 +57,7 @@ SECTION_ORDER = Order(
 # On an interface, the mode comes before the VRF, which erases addresses, and a port comes up last.
 INTERFACE_ORDER = Order(
     "shutdown",
+    "no ip.* (?:secondary$|virtual-router )",
     "no ip",
     "no vrf",
     "no switchport ",
@@ -64,9 +68,12 @@ INTERFACE_ORDER = Order(
     "mtu",
     "encapsulation",
     "vrf",
+    "ip(?!.* (?:secondary$|virtual-router ))",
     "ip",
     "no shutdown",
 )
+# A peer group is there before its settings and its listen ranges, and goes after them.
+BGP_ORDER = Order(r"neighbor \S+ peer group$", r"(?!no neighbor \S+ peer group$)", "no ")
 
 # The order in which EOS prints.
 _TOP = Order(
@@ -100,10 +107,17 @@ _INTERFACE = Order(
     "encapsulation",
     "vrf",
     r"ip address \S+$",
+    r"ip address \S+ secondary",
+    "ip helper-address",
+    "ipv6 dhcp relay destination",
     "ipv6 enable",
     r"ipv6 address \S+$",
+    r"ip address virtual \S+$",
     "ip address virtual",
     "ipv6 address virtual",
+    "ipv6 nd managed-config-flag",
+    "ip virtual-router",
+    "ipv6 virtual-router",
     "vxlan vlan",
     "vxlan vrf",
 )

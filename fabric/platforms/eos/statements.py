@@ -1,14 +1,14 @@
 """Writing facts as the EOS config lines that state them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 
 from fabric.model import facts as f
 from fabric.model.text import format_numbers
 from fabric.platforms.common import acl_words
 from fabric.platforms.common.config_tree import Line, Statement, merge
-from fabric.platforms.common.syntax import WAY, asn_of, clause, ip, on_one_line, prefix_rule
-from fabric.platforms.eos import tree
+from fabric.platforms.common.syntax import WAY, asn_of, clause, ip, on_one_line, prefix_rule, target_rule
+from fabric.platforms.eos import addressing, neighbors, tree
 
 VXLAN = "interface Vxlan1"
 _ICMPV6_TYPES = {135: "neighbor-solicitation", 136: "neighbor-advertisement", 137: "redirect-message"}
@@ -30,6 +30,8 @@ def statements(fact: f.Fact, asn: int) -> list[Statement] | None:
         texts = _interface_lines(fact)
     elif isinstance(fact, f.InstanceFact):
         path, texts = instance_path(fact.instance, asn), _instance_lines(fact)
+    elif isinstance(fact, f.Neighbor):
+        return neighbors.statements(fact, asn)
     else:
         return _other_statements(fact)
     return None if texts is None else [Statement(path, text) for text in texts]
@@ -57,14 +59,13 @@ def _interface_lines(fact: f.InterfaceFact) -> list[str] | None:
             return ["shutdown"]
         case f.InVrf():
             return [f"vrf {fact.vrf}"]
-        case f.Address(kind="own" | "anycast"):
-            virtual = " virtual" if fact.kind == "anycast" else ""
-            return [f"{ip(fact.address.family)} address{virtual} {fact.address}/{fact.length}"]
+        case f.Address() | f.DhcpRelay():
+            return [addressing.line(fact)]
         case f.IpEnabled(family=6):
             return ["ipv6 enable"]
         case f.Encapsulation():
             return [f"encapsulation dot1q vlan {fact.tag}"]
-        case f.Mtu():
+        case f.Mtu() | f.PortMtu():
             return [f"mtu {fact.size}"]
         case f.AclBinding():
             return [f"{ip(fact.family)} access-group {fact.name} {fact.direction}"]
@@ -109,7 +110,9 @@ def _other_statements(fact: f.Fact) -> list[Statement] | None:
             return [Statement((header,), acl_words.write(fact, "icmpv6", _ICMPV6_TYPES))]
         case f.Clause():
             return clause(fact)
-        case f.BgpProcess():
+        case f.CommunityRule() if entry := target_rule(fact):
+            return [Statement((), f"ip extcommunity-list {fact.name} {entry}")]
+        case f.BgpProcess() | f.Caveat():
             return []
     return None
 
@@ -122,10 +125,18 @@ def written(fact: f.Fact, asn: int) -> list[Statement]:
     return stated
 
 
+def _joint_statements(facts: list[f.Fact], asn: int) -> Iterator[Statement]:
+    """Yield the lines that depend on several facts, or that several share, as listen ranges do their peer group."""
+    yield from addressing.rendered(facts)
+    sessions = [written(fact, asn) for fact in facts if isinstance(fact, f.Neighbor)]
+    yield from dict.fromkeys(chain.from_iterable(sessions))
+
+
 def render(facts: Iterable[f.Fact], base: str = "") -> str:
     """Write a whole config: `base`, with the lines that state these facts merged into it."""
     facts = list(facts)
     asn = asn_of(facts)
     root = Line(0, "", tree.read(base))
-    merge(root, chain.from_iterable(map(written, facts, repeat(asn))))
+    plain = [fact for fact in facts if not isinstance(fact, addressing.Addressing | f.Neighbor)]
+    merge(root, chain(chain.from_iterable(map(written, plain, repeat(asn))), _joint_statements(facts, asn)))
     return tree.write(root)

@@ -4,20 +4,21 @@ import re
 from collections.abc import Sequence
 
 from fabric.model.text import format_numbers, parse_vlans
-from fabric.platforms.common.config_tree import Line, discard, find, remove, section
+from fabric.platforms.common.config_tree import Line, discard, find, remove, section, starting
 from fabric.platforms.common.grammar import HARMLESS, HARMLESS_SECTION, LineMatch
 from fabric.platforms.common.session import Session
 from fabric.platforms.common.switching import allow, allowed_after
-from fabric.platforms.eos import names, tree, vni_map
+from fabric.platforms.eos import names, neighbors, tree, vni_map
 from fabric.platforms.eos.parse_interfaces import vlan_vnis
 from fabric.platforms.eos.parse_routes import static_route
-from fabric.platforms.eos.rules import ADDRESS_LINES, RULES
+from fabric.platforms.eos.rules import ADDRESS_LINES, PRIMARY, RULES
 from fabric.platforms.eos.statements import VXLAN
 
 # `no` with these is a setting of its own, which the config shows.
 _SHOWN_NEGATED = re.compile(
     r"switchport$|autostate$|neighbor \S+ activate$|bgp default |passive-interface |spanning-tree vlan-id "
 )
+_WHOLE_NEIGHBOR = re.compile(r"neighbor (\S+)( peer group)?")
 _DEFAULTS = {"switchport mode access", "switchport access vlan 1", "switchport trunk native vlan 1"}
 
 
@@ -73,10 +74,14 @@ class _Session(Session):
         if context == "interface" and stem.split()[0] == "vrf" and remove(parent, "vrf"):
             self._erase_addresses(parent)
             return True
-        if stem.startswith("neighbor ") and len(stem.split()) == 2:
-            for family in parent.children:
-                if family.text.startswith("address-family"):
-                    remove(family, stem)
+        # On an address, `no neighbor ... peer group` only leaves the group.
+        if (found := _WHOLE_NEIGHBOR.fullmatch(stem)) and (not found[2] or find(parent, stem)):
+            neighbors.forget(parent, found[1])
+            return context.startswith("bgp")
+        if context == "interface" and PRIMARY.match(stem) and find(parent, stem):
+            addresses = starting(parent, stem.rpartition(" ")[0])
+            if any(line.text.endswith(" secondary") for line in addresses):
+                raise ValueError("Primary address cannot be deleted before secondary")
         removed = [remove(parent, line.text) for line in tree.split(Line(0, stem))]
         return any(removed) or reading is not None or RULES.is_setting(stem)
 
@@ -143,6 +148,9 @@ class _Session(Session):
                 return
             case "vrf" if not find(interface, command):
                 self._erase_addresses(interface)
+            case "address" | "anycast" if command.endswith(" secondary"):
+                if not any(PRIMARY.match(line.text) for line in interface.children):
+                    raise ValueError("Primary address must be assigned before secondary")
             case "access" if int(fields["vlan"]) != 1:
                 section(self.root, f"vlan {min(parse_vlans(fields['vlan']))}")
             case "allowed":
