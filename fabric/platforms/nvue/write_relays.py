@@ -110,8 +110,8 @@ def _settings(config: Config, at: Words, was: _Relay, wanted: _Relay, grouped: b
     if at[1] == _SERVICES[6]:
         yield from (f"interface downstream {name}" for name in wanted.servers_of)
         yield from (f"interface upstream {name}" for name in upstream)
-        kept = was.servers if was.vias == wanted.vias else set()
-        yield from (f"interface upstream {vrf} server-address {server}" for server in wanted.servers - kept)
+        if (was.servers, was.vias) != (wanted.servers, wanted.vias):
+            yield f"interface upstream {vrf} server-address {_only_server(vrf, wanted)}"
         return
     if via:
         yield f"gateway-interface {via}"
@@ -125,6 +125,16 @@ def _settings(config: Config, at: Words, was: _Relay, wanted: _Relay, grouped: b
             yield f"downstream-interface {name} server-group-name {group}"
             yield from (f"server-group {group} server {server}" for server in servers)
             yield from (f"server-group {group} upstream-interface {way}" for way in upstream or [vrf])
+
+
+def _only_server(vrf: str, relay: _Relay) -> Ip:
+    """An upstream interface has one DHCPv6 server, and only the VRF's own device leads to wherever that is."""
+    if len(relay.servers) > 1:
+        raise RejectedCommand(
+            f"service dhcp-relay6 {vrf}: NVUE relays to one DHCPv6 server in a VRF",
+            "name one IPv6 server, which may be an anycast address of several",
+        )
+    return min(relay.servers)
 
 
 def _group_name(servers: set[Ip], via: str | None) -> str:

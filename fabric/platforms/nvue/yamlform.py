@@ -32,6 +32,9 @@ def _is_scalar(setting: Setting) -> bool:
     if setting.shape.end < len(setting.words):
         return True
     step = setting.shape.steps[-1]
+    # The action of a list's rule is a scalar, unlike that of a route map or an ACL.
+    if step.rule == "action" and setting.shape.steps[0].rule.endswith("_list"):
+        return True
     return step.kind == "value" and step.rule not in _CHOICES
 
 

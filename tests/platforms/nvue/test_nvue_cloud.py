@@ -1,5 +1,6 @@
 """NVUE's BGP sessions, leaks, DHCP relays, MTU and QoS: written, read back, changed and removed."""
 
+import importlib
 import re
 from dataclasses import replace
 
@@ -90,6 +91,15 @@ def test_each_state_is_read_back_and_can_be_restored(start):
             assert parse(form).facts.keys() == parse(config).facts.keys()
     left = set(config.splitlines()) - set(start.splitlines())
     assert all(re.search(" router bfd | vrr | evpn vlan ", row) for row in left), left
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("start", "release"), [(OLD, 6), (NEW, 15)], ids=["5.6", "5.15"])
+def test_each_state_fits_a_schema_that_we_did_not_write(start, release):
+    schema = importlib.import_module(f"nvueschema.models.v5_{release}").NvueConfig
+
+    for extra in STATES:
+        schema.model_validate(yamlform.tree(changed(start, start, extra)), extra="forbid")
 
 
 @pytest.mark.parametrize("name", ["fabctl.a_.b", "fabctl.a_b.in4", "fabctl.a-b.from.c__d"])
@@ -219,6 +229,8 @@ def test_only_server_groups_give_interfaces_servers_of_their_own():
     changed(NEW, NEW, apart)
     with pytest.raises(RejectedCommand, match="the same servers"):
         changed(OLD, OLD, apart)
+    with pytest.raises(RejectedCommand, match="one DHCPv6 server"):
+        changed(NEW, NEW, [*RELAY_VLAN, *relays("vlan10", "fd00:1::5", "fd00:1::6")])
     with pytest.raises(RejectedCommand, match="from one interface"):
         changed(NEW, NEW, [*apart[:-1], replace(apart[-1], via=None)])
 
