@@ -3,6 +3,6 @@
 FROM debian:12-slim
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      frr ifupdown2 iproute2 kmod nftables openssh-server procps python3 sudo \
+      busybox dnsmasq-base frr ifupdown2 iproute2 isc-dhcp-relay kmod nftables openssh-server procps python3 sudo \
  && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 CMD ["sleep", "infinity"]

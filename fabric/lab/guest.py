@@ -1,7 +1,7 @@
 """The QEMU guest's kernel and initrd. Its other programs are this machine's own, shared read-only.
 
-Debian's kernel and ifupdown2 are downloaded and unpacked, not installed: they would change how this machine
-boots and brings its network up.
+Debian's kernel, ifupdown2 and DHCP relay are downloaded and unpacked, not installed: they would change how this
+machine boots, brings its network up and answers on it.
 """
 
 import hashlib
@@ -28,7 +28,9 @@ NEEDS = {
     "procps": "sysctl",
     "python3": "/usr/bin/python3",
     "sudo": "/usr/bin/sudo",
+    "dnsmasq-base": "/usr/sbin/dnsmasq",
 }
+_UNPACKED = ("ifupdown2", "isc-dhcp-relay")
 _MODULES = (
     *("virtio_pci", "virtio_net", "9pnet_virtio", "9p", "overlay"),
     *("vrf", "vxlan", "bridge", "8021q", "veth", "dummy", "macvlan", "bonding"),
@@ -49,7 +51,7 @@ exec sh /labfiles/qemu/init.sh
 _OFTEN_RUN = (
     *("sh", "bash", "ip", "bridge", "tc", "nft", "vtysh", "sysctl", "nsenter", "sshd", "sudo", "base64", "gzip"),
     *("awk", "sed", "grep", "sort", "cat", "ls", "rm", "mv", "cp", "mkdir", "chmod", "readlink", "dirname"),
-    *("sleep", "date", "flock"),
+    *("sleep", "date", "flock", "pgrep"),
 )
 _APT = "run `apt-get update`, and check that this machine reaches Debian's packages"
 
@@ -64,10 +66,10 @@ def check() -> None:
 def prepare(say: Say) -> Path:
     """Return the cache's folder with `vmlinuz` and `initrd`, and build it first if it is not there."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fabctl"
-    recipe = hashlib.sha256(repr((_INIT, _MODULES, _OPTIONS)).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256(repr((_INIT, _MODULES, _OPTIONS, _UNPACKED)).encode()).hexdigest()[:12]
     ready = cache / f"guest-{recipe}"
     if not ready.is_dir():
-        say(f"Downloading Debian's kernel and ifupdown2, about 70 MB, into {ready}. Nothing is installed.")
+        say(f"Downloading Debian's kernel, ifupdown2 and dhcrelay, about 70 MB, into {ready}. Nothing is installed.")
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             built = _build(Path(scratch))
@@ -96,7 +98,7 @@ def _build(work: Path) -> Path:
     package = re.search(r"Depends: (linux-image-(\S+))", depends)
     if package is None:
         raise LabError("apt knows of no linux-image-amd64", _APT)
-    call(["apt-get", "download", package[1], "ifupdown2"], _APT, str(work))
+    call(["apt-get", "download", package[1], *_UNPACKED], _APT, str(work))
     unpacked, tree, built = work / "unpacked", work / "tree", work / "built"
     for archive in work.glob("*.deb"):
         call(["dpkg", "-x", archive, unpacked], _APT)
@@ -108,6 +110,7 @@ def _build(work: Path) -> Path:
     (tree / "init").chmod(0o755)
     _add_modules(unpacked if (unpacked / "lib/modules").is_dir() else unpacked / "usr", package[2], tree / "modules")
     _add_ifupdown2(unpacked, tree / "base")
+    shutil.copy(unpacked / "usr/sbin/dhcrelay", tree / "base/usr/sbin")
     listing = "".join(f"{path.relative_to(tree)}\n" for path in sorted(tree.rglob("*")))
     call(["cpio", "-o", "-H", "newc", "-R", "0:0", "-O", built / "initrd"], "check the free space", str(tree), listing)
     return built

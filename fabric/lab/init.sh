@@ -34,6 +34,10 @@ if [ "$1" = node ]; then
   [ "$command" != "sleep infinity" ] || exec sleep 2147483647
   until [ -e /cabled ]; do sleep 0.2; done
   make_root "node-$name"
+  # `ip vrf exec` keeps a cgroup for each VRF's name, which the nodes would otherwise share.
+  mount -t cgroup2 cgroup2 "$root/sys/fs/cgroup"
+  mkdir "$root/sys/fs/cgroup/$name"
+  echo $$ >"$root/sys/fs/cgroup/$name/cgroup.procs"
   while [ $# -gt 0 ]; do
     mkdir -p "$root$2"
     mount --bind "/labfiles/$1" "$root$2"
