@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Literal, cast
 from fabric.model.device import Facts
 from fabric.model.facts import Fact, Switchport, Vrf
 from fabric.model.underlay import Underlay
-from fabric.platforms.base import Feature, LabNode, Login, Platform
+from fabric.platforms.base import Feature, LabNode, Leaking, Login, Platform
 from fabric.platforms.common.frr import distinguisher
 from fabric.platforms.common.ssh import netmiko_arguments
-from fabric.platforms.linux import build, change, day0, names, parse, stanzas, statements, twin, vtysh
+from fabric.platforms.linux import build, change, day0, names, parse, relays, stanzas, statements, twin, vtysh
 
 if TYPE_CHECKING:
     from napalm.base import NetworkDriver
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 _LACKS = {
     "mlag": "Linux has no MLAG of its own",
     "multihoming": "fabctl sets up no EVPN multihoming on Linux",
-    "service": "FRR 8 tunnels with the sender's VNI, so a route from another VRF carries nothing, and it has no "
-    "filter on what a VRF imports",
+    "relay6-across-vrfs": relays.NO_IPV6_ACROSS_VRFS,
 }
 
 
@@ -31,6 +30,8 @@ class Linux:
 
     kind: Literal["switch"] = "switch"
     segmentation: Literal["marks"] = "marks"
+    # FRR 8 tunnels with the sender's VNI, so a route that was imported by its target would carry nothing.
+    leaking: Leaking = "local"
     verbatim = False
     transports: tuple[str, ...] = ("ssh",)
     needs_live = True

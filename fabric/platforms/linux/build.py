@@ -7,7 +7,7 @@ from typing import TypeVar
 from fabric.model import facts as f
 from fabric.model.device import Facts, Source
 from fabric.model.ip import FAMILIES, Ip
-from fabric.platforms.linux import names
+from fabric.platforms.linux import names, relays
 from fabric.platforms.linux import state as s
 from fabric.platforms.linux.links import routed_tunnel
 from fabric.platforms.linux.state import NOWHERE, IpRule, KernelLink, KernelTableRoute, State
@@ -39,6 +39,22 @@ def edit(state: State, before: Facts, after: Facts, router_id: Ip | None) -> Non
                 build(subject.name, wanted[subject])
     if any(isinstance(fact, f.AclRule | f.AclBinding | f.Tagged) for fact in changed):
         state.tables = _tables(state, wanted)
+    for subject in subjects:
+        if subject.kind == "interface":
+            _set_relays(state, subject.name, wanted[subject], before)
+
+
+def _set_relays(state: State, interface: str, facts: list[f.Fact], before: Facts) -> None:
+    """Give an interface the relays of its facts. One that someone else started is theirs, and is left to run."""
+    running = {relay.family for relay in state.relays if relay.interface == interface}
+    if running:
+        state.relays = {relay: source for relay, source in state.relays.items() if relay.interface != interface}
+    for family in FAMILIES:
+        wanted = [fact for fact in facts if isinstance(fact, f.DhcpRelay) and fact.server.family == family]
+        if family not in running:
+            wanted = [fact for fact in wanted if fact not in before]
+        if wanted and interface in state.links:
+            state.relays[relays.of_facts(state, wanted)] = NOWHERE
 
 
 def _tables(state: State, wanted: dict[f.Subject, list[f.Fact]]) -> dict[str, dict[f.Fact, Source]]:
@@ -173,12 +189,22 @@ class _Builder:
                 link.mac = names.ANYCAST_MAC
         elif link.kind == "vlan" and (tag := first(f.Encapsulation, facts)):
             link.number = tag.tag
+        if link.parent != names.BRIDGE and link.kind in ("port", "bond", "vlan") and not first(f.BondMember, facts):
+            self._resize(link, first(f.PortMtu, facts))
         if port := first(f.Switchport, facts):
             link.master, link.pvid = self._bridge().name, port.untagged
             link.vlans = ({port.untagged: True} if port.untagged else {}) | dict.fromkeys(port.tagged, False)
         elif link.kind != "vrf" and not first(f.BondMember, facts):
             vrf = first(f.InVrf, facts)
             link.master, link.pvid, link.vlans = vrf.vrf if vrf else None, None, {}
+
+    def _resize(self, link: KernelLink, mtu: f.PortMtu | None) -> None:
+        parent = self.links.get(link.parent or "")
+        if (parent and parent.kind == "bridge") or (link.name == names.MANAGEMENT_PORT):
+            return
+        link.mtu = mtu.size if mtu else s.DEFAULT_MTU
+        for member in self.state.members(link.name) if link.kind == "bond" else ():
+            member.mtu = link.mtu
 
     def _new_interface(self, name: str, facts: list[f.Fact]) -> KernelLink | None:
         interface = first(f.Interface, facts) or names.port(name)
@@ -188,5 +214,5 @@ class _Builder:
             return KernelLink(name, kind="vlan", parent=names.BRIDGE, number=interface.vlan, mac=names.ANYCAST_MAC)
         if interface.parent:
             parent = self.links.setdefault(interface.parent, KernelLink(interface.parent))
-            return KernelLink(name, kind="vlan", parent=parent.name, mtu=parent.mtu)
+            return KernelLink(name, kind="vlan", parent=parent.name)
         return KernelLink(name)

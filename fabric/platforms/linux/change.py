@@ -12,10 +12,11 @@ from fabric.model.device import Facts
 from fabric.model.ip import FAMILIES
 from fabric.platforms.base import RejectedCommand
 from fabric.platforms.common.config_tree import Line, Statement, by_text, find
-from fabric.platforms.linux import build, commands, nft, stanzas, statements, vtysh
+from fabric.platforms.linux import build, commands, nft, relays, stanzas, statements, vtysh
 from fabric.platforms.linux.links import routed_tunnel
+from fabric.platforms.linux.policy import PolicyChange
 from fabric.platforms.linux.rules import EVPN
-from fabric.platforms.linux.state import L3MDEV_ACCEPT, KernelLink, KernelTableRoute, State
+from fabric.platforms.linux.state import L3MDEV_ACCEPT, KernelLink, KernelTableRoute, RelayProcess, State
 from fabric.platforms.linux.twin import Machine, boot
 
 _PHYSICAL = ("port", "loopback")
@@ -56,14 +57,16 @@ def _between(old: Machine, new: Machine) -> list[str]:
     gone = [header for header in by_text(old.frr) if header not in kept]
     instances = [header for header in gone if header.startswith("router bgp ")]
     vrfs = [header for header in gone if header.startswith("vrf ") and header.split()[1] not in new.kernel.links]
+    policy = PolicyChange(old.frr, new.frr)
     return [
         *early_settings,
+        *change.stop_relays(),
         # A discard route of FRR's may have stood in for a guard until now.
         *change.add_guards(new_vrfs=False),
         *change.detach(),
         # A VNI that FRR no longer knows of would get automatic route targets, so its device goes first.
         *change.delete("vxlan"),
-        *vtysh.removals(old.frr, new.frr),
+        *vtysh.removals(policy.old_rest, policy.new_rest),
         *_deletions(instances),
         *change.delete("other"),
         # zebra 8.4 can crash on a route in a table that had a VRF and has none now, so guards never outlast theirs.
@@ -72,11 +75,15 @@ def _between(old: Machine, new: Machine) -> list[str]:
         *_deletions(vrfs),
         *change.create(vrfs=True),
         *change.add_guards(new_vrfs=True),
-        *vtysh.additions(old.frr, new.frr),
+        *vtysh.block(policy.updates()),
+        *vtysh.additions(policy.old_rest, policy.new_rest),
+        *vtysh.block(policy.deletions()),
+        *change.resize_ports(),
         *change.create(vrfs=False),
         *_new_tables(old.kernel, new.kernel),
         *change.attach(),
         *change.start(),
+        *change.start_relays(),
         *(nft.removal(port) for port in old.kernel.tables if port not in new.kernel.tables),
         *late_settings,
     ]
@@ -174,6 +181,31 @@ class _Change:
     def _survives(self, route: KernelTableRoute) -> bool:
         return not any(hop.device in self.doomed or hop.device in self.stopped for hop in route.hops)
 
+    def _keeps_running(self, relay: RelayProcess) -> bool:
+        """A relay learns its interfaces and their addresses once, as it starts."""
+        if relay not in self.old.relays or relay not in self.new.relays:
+            return False
+        for name in filter(None, (relay.interface, relay.vrf, relay.via)):
+            was, link = self.kept.get(name), self.new.links.get(name)
+            if (
+                not (was and link)
+                or name in self.moved
+                or (was.up, was.addresses.keys()) != (link.up, link.addresses.keys())
+            ):
+                return False
+        return [*relays.preparations(self.old, relay)] == [*relays.preparations(self.new, relay)]
+
+    def stop_relays(self) -> Iterator[str]:
+        for relay in self.old.relays:
+            if not self._keeps_running(relay):
+                yield from relays.clearing(relay)
+
+    def start_relays(self) -> Iterator[str]:
+        for relay in self.new.relays:
+            if not self._keeps_running(relay):
+                yield from relays.preparations(self.new, relay)
+                yield relays.start(relay)
+
     def detach(self) -> Iterator[str]:
         for route in self.old.routes:
             if route not in self.new.routes and not route.closes:
@@ -213,6 +245,14 @@ class _Change:
             if route.closes and route not in self.old.routes and (route.table in fresh) == new_vrfs:
                 yield commands.route("replace", route)
 
+    def resize_ports(self) -> Iterator[str]:
+        """A port's MTU comes before its subinterfaces are made, as it limits theirs."""
+        for link in self.wanted:
+            was = self.kept.get(link.name) or KernelLink(link.name)
+            exists = link.kind == "port" or (link.kind == "bond" and link.name in self.kept)
+            if exists and link.mtu != was.mtu:
+                yield f"ip link set dev {link.name} mtu {link.mtu}"
+
     def create(self, vrfs: bool) -> Iterator[str]:
         for link in sorted(self.wanted, key=_creation_order):
             if link.name not in self.kept and link.kind not in _PHYSICAL and (link.kind == "vrf") == vrfs:
@@ -242,7 +282,7 @@ class _Change:
                 yield f"ip link set dev {name} down"
             if link.tags_only != was.tags_only:
                 yield commands.group(link)
-            if link.mtu != was.mtu:
+            if link.mtu != was.mtu and link.kind not in ("port", "bond"):
                 yield f"ip link set dev {name} mtu {link.mtu}"
             if link.mac and link.mac != was.mac:
                 yield f"ip link set dev {name} address {link.mac}"

@@ -15,7 +15,7 @@ from fabric.platforms.common import timer
 from fabric.platforms.common.candidate import Commit
 from fabric.platforms.common.reader import MALFORMED, why_malformed
 from fabric.platforms.common.timer import TimedShellDriver
-from fabric.platforms.linux import change, hooks, kernel, parse, save, stanzas, transaction, twin
+from fabric.platforms.linux import change, hooks, kernel, parse, relays, save, stanzas, transaction, twin
 
 _FRR = "vtysh -c 'show running-config'"
 _FILES = f"""show() (
@@ -29,7 +29,7 @@ _FILES = f"""show() (
 show {save.MAIN_FILE} 0"""
 # `write memory` would drop the saved config of a daemon that is down.
 _DAEMONS = r"""running=" $(vtysh -c 'show daemons') "
-for daemon in zebra $(sed -n 's/^\([a-z0-9]*d\)=yes.*/\1/p' /etc/frr/daemons 2>/dev/null) \
+for daemon in zebra $also $(sed -n 's/^\([a-z0-9]*d\)=yes.*/\1/p' /etc/frr/daemons 2>/dev/null) \
     $(grep -Eq '^ *ip(v6)? route ' /etc/frr/frr.conf && echo staticd); do
   case $running in *" $daemon "*) ;; *) echo $daemon ;; esac
 done"""
@@ -52,6 +52,7 @@ class LinuxDriver(TimedShellDriver):
     def _running(self) -> str:
         # iproute2 warns of a dump that was interrupted. The warning spoils the JSON, and we read again.
         commands = {file: f"{command} 2>&1" for file, command in kernel.COMMANDS.items()} | hooks.COMMANDS
+        commands[relays.FILE] = relays.LISTING
         for _ in range(_READS):
             self.show = self._shell.gather({"frr": _FRR, **commands})
             frr, files = self.show.pop("frr"), kernel.ShowFiles(Device(self.hostname, "linux", ""), self.show)
@@ -60,6 +61,7 @@ class LinuxDriver(TimedShellDriver):
                 kernel.read_routing(files, state)
                 state.filtered = hooks.is_filtered(files)
                 hooks.read_port_tables(files, state)
+                hooks.read_relays(files, state)
                 return stanzas.write(state) + frr
             except MALFORMED as error:
                 cause = f"{files.file} cannot be read: {why_malformed(error)}"
@@ -88,8 +90,13 @@ class LinuxDriver(TimedShellDriver):
 
     def _load(self, running: str, commands: list[str]) -> None:
         save.check(self._interface_files())
-        if down := self._shell.run(_DAEMONS).split():
+        needs_bfd = any(command.split()[::2] == ["neighbor", "bfd"] for command in commands)
+        if down := self._shell.run(f"also={'bfdd' if needs_bfd else ''}\n{_DAEMONS}").split():
             raise ValueError(f"FRR's {down[0]} is not running")
+        for family, program in relays.PROGRAMS.items():
+            started = any(f" -a /usr/sbin/{program} " in command for command in commands)
+            if started and self._shell.run(f"test -x /usr/sbin/{program} || echo missing"):
+                raise ValueError(f"a DHCP relay needs the package {relays.PACKAGES[family]} on the switch")
         super()._load(running, commands)
 
     def _send(self, commit: Commit, commands: list[str], seconds: int) -> None:

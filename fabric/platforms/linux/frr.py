@@ -56,6 +56,11 @@ def static_route(vrf: str, fields: Fields) -> f.StaticRoute:
     return route
 
 
+def _only_picks_prefixes(clause: f.Clause) -> bool:
+    by_prefix = all(match.kind in ("ipv4", "ipv6") for match in clause.matches)
+    return by_prefix and not clause.rewrites and clause.continues is None
+
+
 class Frr:
     """This reader turns FRR's lines into facts. What depends on the kernel's devices waits for `finish`."""
 
@@ -69,6 +74,7 @@ class Frr:
         self._advertised: dict[str, set[str]] = defaultdict(set)
         self._imports: dict[tuple[str, str], list[tuple[str, Source]]] = defaultdict(list)
         self._import_maps: dict[tuple[str, str], tuple[str, Source]] = {}
+        self._export_maps: dict[str, dict[int, tuple[str, Source]]] = defaultdict(dict)
         self._igps = FrrIgpReader(reader)
 
     def read(self, vrf: str, rule: str, fields: Fields, source: Source, line: Line) -> None:
@@ -106,9 +112,8 @@ class Frr:
                 self._evpn = source
             case "advertise":
                 self._advertised[vrf].add(fields["family"])
-                # Every route of the VRF is taken to be advertised, so a map here matters only by what it sets.
                 if "route_map" in fields:
-                    add(f.Rewriter(vrf, "out", fields["route_map"], int(fields["family"][-1])), source)
+                    self._export_maps[vrf][int(fields["family"][-1])] = fields["route_map"], source
             case "export_default":
                 add(f.Originate(vrf, EVERYTHING[int(fields["family"][-1])], kind="default"), source)
             case "vni":
@@ -128,6 +133,7 @@ class Frr:
     def finish(self, links: Links) -> None:
         """Add the facts that need the whole config and the kernel's devices: leaks, L3 VNIs and route targets."""
         self._neighbors.finish()
+        self._add_export_maps()
         for (vrf, family), imports in self._imports.items():
             route_map, *lines = self._import_maps.get((vrf, family), (None,))
             for other, source in imports:
@@ -152,6 +158,21 @@ class Frr:
             if self._evpn and vni not in self.routed_vnis:
                 self._add_targets(f.Subject("vlan", str(vlan)), vni, vni, self._evpn)
         self._igps.finish(links)
+
+    def _add_export_maps(self) -> None:
+        """State the maps of `advertise`. What one denies is relied on only if it goes by prefixes, and sets nothing."""
+        clauses = (fact for fact in self.reader.device.facts if isinstance(fact, f.Clause))
+        elaborate = {clause.name for clause in clauses if not _only_picks_prefixes(clause)}
+        for vrf, maps in self._export_maps.items():
+            instance, names = f.Subject("vrf", vrf), {name for name, _ in maps.values()}
+            if len(maps) == len(FAMILIES) and len(names) == 1 and not names & elaborate:
+                self.reader.add(f.RouteTargetFilter(instance, "out", min(names)), *(line for _, line in maps.values()))
+                continue
+            for family, (name, source) in maps.items():
+                if name in elaborate:
+                    self.reader.add(f.Rewriter(vrf, "out", name, family), source)
+                else:
+                    self.reader.add(f.RouteTargetFilter(instance, "out", name, family=family), source)
 
     def _add_targets(self, instance: f.Subject, owner: str | int, vni: int, fallback: Source) -> None:
         """Add a VNI's route distinguisher and route targets. A written route target replaces the automatic one."""

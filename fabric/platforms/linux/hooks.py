@@ -7,7 +7,8 @@ from typing import Any
 
 from fabric.model.device import LiveFlood, Outage
 from fabric.model.ip import parse_ip
-from fabric.platforms.linux import commands, nft_json
+from fabric.platforms.common.dhcp_relay import Relay
+from fabric.platforms.linux import commands, nft_json, relays
 from fabric.platforms.linux.kernel import ShowFiles
 from fabric.platforms.linux.links import Links
 from fabric.platforms.linux.state import KernelTableRoute, State
@@ -70,6 +71,24 @@ def read_port_tables(files: ShowFiles, state: State) -> None:
     """Fill in `state.tables` from the nftables tables that fabctl keeps for ports."""
     dormant = [row.split()[-1] for row in files.text("hooks.txt").splitlines() if row.startswith("dormant ")]
     state.tables = nft_json.read(files, dormant)
+
+
+def read_relays(files: ShowFiles, state: State) -> list[Relay]:
+    """Fill in `state.relays`, and return others' DHCP relays. A snapshot need not list any."""
+    if relays.FILE not in files.show:
+        return []
+    listing = files.text(relays.FILE)
+    return relays.read(state, listing, files.source(""))
+
+
+def check_relay_filters(files: ShowFiles, state: State) -> None:
+    """Report each relay of fabctl's that runs without the nftables table that keeps forged replies from it."""
+    items = json.loads(files.text("nft.json"))["nftables"] if state.relays and "nft.json" in files.show else []
+    dropping = {(rule["table"], rule["chain"]) for item in items if (rule := item.get("rule"))}
+    for relay in state.relays:
+        table = relays.table_of(relay)
+        if table and not {(table, "prerouting"), (table, "forward")} <= dropping:
+            files.refuse(f"the DHCP relay of {relay.interface} runs without the rules of nft ip {table}")
 
 
 def read(files: ShowFiles, links: Links) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from fabric.model.device import Source
 from fabric.model.ip import EVERYTHING, parse_address, parse_ip, parse_prefix
 from fabric.model.text import parse_vlans
-from fabric.platforms.linux import commands, names, nft
+from fabric.platforms.linux import commands, names, nft, relays
 from fabric.platforms.linux import state as s
 from fabric.platforms.linux.state import NOWHERE, IpRule, KernelLink, KernelTableRoute, NextHop, State
 
@@ -32,6 +32,8 @@ def run(state: State, command: str, source: Source = NOWHERE) -> None:
     words = _words(command)
     if words in _FILTERING:
         state.filtered = words[1] != "delete"
+        return
+    if relays.run(state, words, source):
         return
     match words:
         case ["nft", script]:
@@ -155,13 +157,25 @@ def _set(state: State, link: KernelLink, words: list[str]) -> None:
         case ["master", master]:
             _enslave(state, link, _link(state, master))
         case ["mtu", size]:
-            link.mtu = int(size)
+            _set_mtu(state, link, int(size))
         case ["group", group] if group in ("default", str(commands.TAGS_ONLY_GROUP)):
             link.tags_only = group != "default"
         case ["address", mac]:
             link.mac = mac
         case _:
             raise ValueError("not a setting that fabctl knows")
+
+
+def _set_mtu(state: State, link: KernelLink, size: int) -> None:
+    """A subinterface's MTU is at most its port's, and a bond gives its own to its members."""
+    parent = state.links.get(link.parent or "")
+    if link.kind == "vlan" and parent and parent.kind != "bridge" and size > parent.mtu:
+        raise ValueError(f"the MTU of {parent.name} is only {parent.mtu}")
+    link.mtu = size
+    if link.kind in ("port", "bond"):
+        for other in state.links.values():
+            if other.master == link.name or (other.kind == "vlan" and other.parent == link.name and other.mtu > size):
+                other.mtu = size
 
 
 def _reset(state: State, link: KernelLink) -> None:

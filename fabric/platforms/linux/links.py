@@ -4,14 +4,13 @@ from collections.abc import Mapping
 
 from fabric.model import facts as f
 from fabric.model.device import Port, Source
-from fabric.model.ip import Ip
+from fabric.model.ip import BITS, Ip
 from fabric.platforms.common.reader import Reader
 from fabric.platforms.linux import names
 from fabric.platforms.linux.state import DEFAULT_MTU, KernelLink, State
 
 # A bridge that ignores VLANs is one segment, and gets a number that no VLAN has.
 _FIRST_PLAIN_BRIDGE = 5000
-_MANAGEMENT_PORT = "eth0"
 _MANAGEMENT_VRFS = ("mgmt", "management")
 
 
@@ -114,7 +113,10 @@ class Links:
             self.reader.device.neighbors.append((link.name, Port(self.reader.device.name, link.parent)))
         if master and master.kind == "bond":
             self.reader.add(f.BondMember(link.name, master.name), link.source)
-        elif master and master.kind == "bridge":
+            return
+        if interface.kind in ("port", "bond", "subinterface") and link.mtu != DEFAULT_MTU:
+            self.reader.add(f.PortMtu(link.name, link.mtu), link.source)
+        if master and master.kind == "bridge":
             self._add_bridged(link, interface, master)
         else:
             self._add_routed(link, interface)
@@ -124,7 +126,7 @@ class Links:
         if link.kind == "vlan" and not (link.number and link.number <= 4094):
             raise ValueError("a VLAN device with no usable tag")
         if link.kind in ("port", "veth"):
-            manages = name == _MANAGEMENT_PORT or (name.startswith("eth") and link.master in _MANAGEMENT_VRFS)
+            manages = name == names.MANAGEMENT_PORT or (name.startswith("eth") and link.master in _MANAGEMENT_VRFS)
             master = self.links.get(link.master or "")
             if manages and master and master.kind != "vrf":
                 raise ValueError(f"the management port is inside a {master.kind}")
@@ -166,7 +168,9 @@ class Links:
             add(f.Mtu(link.name, link.mtu), link.source)
         anycast = gateway and link.mac == names.ANYCAST_MAC
         for (address, length), source in link.addresses.items():
-            add(f.Address(link.name, address, length, "anycast" if anycast else "own"), source)
+            # Beside the gateway that all leaves share, a leaf's own address is a host address.
+            shared = anycast and length < BITS[address.family]
+            add(f.Address(link.name, address, length, "anycast" if shared else "own"), source)
 
     def _vlans(self, link: KernelLink, bridge: KernelLink) -> tuple[int | None, dict[int, bool]]:
         if bridge.name in self._plain:

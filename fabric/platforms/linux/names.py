@@ -8,6 +8,7 @@ BRIDGE = "br-fabctl"
 # Every leaf's gateways answer with this locally administered address.
 ANYCAST_MAC = "02:fa:bc:00:00:01"
 LONGEST = 15
+MANAGEMENT_PORT = "eth0"
 _TAKEN = re.compile(rf"lo|eth0|all|default|{BRIDGE}|(?:vlan|vni|brvni)[0-9]+")
 # ifupdown2 keeps the names of the kernel's own tables, and takes the others for ports and bonds.
 _NO_VRF = re.compile(r"local|main|unspec|none|glob|regex|[0-9]+|(?:swp|eth|bond|en[ospx])[0-9].*")

@@ -5,12 +5,12 @@ from functools import partial
 from fabric.model import facts as f
 from fabric.model.device import Capture, Device, Gap, Source
 from fabric.model.ip import FAMILIES
-from fabric.platforms.common import masking, outline
+from fabric.platforms.common import dhcp_relay, masking, outline
 from fabric.platforms.common.config_tree import Line
 from fabric.platforms.common.filters import FilterReader
 from fabric.platforms.common.grammar import grammar_beside
 from fabric.platforms.common.reader import MALFORMED, Fields, Reader, why_malformed
-from fabric.platforms.linux import hooks, kernel, routing
+from fabric.platforms.linux import hooks, kernel, relays, routing
 from fabric.platforms.linux.frr import Frr
 from fabric.platforms.linux.ifupdown import Stanzas
 from fabric.platforms.linux.kernel import ShowFiles
@@ -55,6 +55,7 @@ def parse(name: str, file: str, capture: Capture) -> Device:
         links = Links(reader, booted, frr.routed_vnis)
         routing.add(reader, booted, links, {})
         _note_tunnel_mode(reader, booted)
+        dhcp_relay.state_crossings(reader, relays.stated(booted))
     else:
         links = _read_kernel(reader, ShowFiles(device, capture.show), frr) or Links(reader, booted, frr.routed_vnis)
     frr.finish(links)
@@ -94,6 +95,9 @@ def _read_kernel(reader: Reader, files: ShowFiles, frr: Frr) -> Links | None:
         hooks.find_outages(files, state, links, learned)
         routing.add(reader, state, links, learned)
         _note_tunnel_mode(reader, state)
+        foreign = hooks.read_relays(files, state)
+        hooks.check_relay_filters(files, state)
+        dhcp_relay.state_crossings(reader, [*relays.stated(state), *foreign])
         device.live.update(FAMILIES)
     except MALFORMED as error:
         device.gaps.append(Gap("the kernel's state cannot be read", files.source(why_malformed(error))))

@@ -14,6 +14,7 @@ MAIN_FILE = "/etc/network/interfaces"
 _ON_A_PORT = r"address|vrf|link-down|bridge-(?:access|vids|pvid|allow-untagged)|post-up bridge vlan"
 _ON_A_PORT += r"|(?:pre-|post-)?up ip link set .*\b(?:master|group)"
 _ON_A_PORT += r"|pre-up nft 'add table netdev fabctl-\S+"
+_ON_A_PORT += r"|post-up (?:.*fabctl-relay[46-]\S+|ip address replace 127\.0\.0\.1/32)"
 _OURS = {
     "loopback": re.compile(
         rf"post-up (?:sysctl -qw {L3MDEV_ACCEPT}=|nft 'add table inet fabctl;"
@@ -53,12 +54,14 @@ def edited(files: dict[str, str], old: State, new: State) -> dict[str, str]:
     for link in sorted(new.links.values(), key=stanzas.position):
         was = old.links.get(link.name)
         if was is None or link.name == "lo" or [*stanzas.attributes(old, was)] != [*stanzas.attributes(new, link)]:
-            _store(texts, link, list(stanzas.attributes(saved, link)))
+            _store(texts, link, list(stanzas.attributes(saved, link)), was is not None and was.mtu != link.mtu)
     return {path: text for path, text in texts.items() if text != files.get(path)}
 
 
-def _store(texts: dict[str, str], link: KernelLink, attributes: list[str]) -> None:
+def _store(texts: dict[str, str], link: KernelLink, attributes: list[str], resized: bool) -> None:
     ours = _OURS.get("port" if link.kind == "bond" else link.kind, _OURS["logical"])
+    if resized:
+        ours = re.compile(f"mtu |{ours.pattern}")
     lines = [line for line in attributes if ours.match(line)]
     homes = [path for path, text in texts.items() if re.search(rf"(?m)^\s*iface\s+{re.escape(link.name)}(?!\S)", text)]
     for path in homes:

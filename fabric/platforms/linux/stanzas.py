@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fabric.model.text import format_numbers, natural
-from fabric.platforms.linux import commands, nft
+from fabric.platforms.linux import commands, nft, relays
 from fabric.platforms.linux.state import DEFAULT_MTU, L3MDEV_ACCEPT, USUAL_RULES, KernelLink, State
 
 INDENT = "    "
@@ -50,9 +50,20 @@ def attributes(state: State, link: KernelLink) -> Iterator[str]:
         yield f"pre-up {nft.command(link.name, state.tables[link.name])}"
     if link.kind == "vlan" and (tuning := commands.tuning(link)):
         yield f"pre-up {tuning}"
+    yield from (f"post-up {command}" for command in _relay_commands(state, link))
     if link.name == "lo":
         # `lo` comes up first, so the guards are in place before any port is.
         yield from (f"post-up {command}" for command in _switch_wide(state))
+
+
+def _relay_commands(state: State, link: KernelLink) -> Iterator[str]:
+    """A relay needs two interfaces, which come up in any order. It starts with each, and fails with the first."""
+    for relay in sorted(state.relays, key=lambda relay: relay.key):
+        if link.name == relay.interface:
+            yield relays.stop(relay)
+        if link.name in (relay.interface, relay.via):
+            yield from relays.preparations(state, relay)
+            yield f"{relays.start(relay)} || true"
 
 
 def _identity(state: State, link: KernelLink) -> Iterator[str]:

@@ -95,6 +95,27 @@ class PolicyRule(NamedTuple):
     source: Source
 
 
+class RelayProcess(NamedTuple):
+    """A DHCP relay that fabctl runs for one interface, in the VRF of its servers."""
+
+    interface: str
+    vrf: str
+    servers: tuple[Ip, ...]
+    # The interface whose address the servers answer to, in IPv4.
+    via: str | None = None
+    # The interface's address that names its link, in IPv6.
+    link_address: Ip | None = None
+
+    @property
+    def family(self) -> int:
+        return self.servers[0].family
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """What no two relays of a switch share."""
+        return self.interface, self.family
+
+
 def last_resort(family: int, table: str) -> KernelTableRoute:
     """Return the unreachable default route that keeps a VRF's lookups from going on to the underlay's table."""
     return KernelTableRoute(EVERYTHING[family], table, "unreachable", LAST_METRIC)
@@ -126,6 +147,7 @@ class State:
     filtered: bool | None = False
     # The ACLs and the tag of each port that has an nftables table of fabctl's.
     tables: dict[str, dict[Fact, Source]] = field(default_factory=dict)
+    relays: dict[RelayProcess, Source] = field(default_factory=dict)
 
     def of_kind(self, kind: str) -> list[KernelLink]:
         """Return the links of one kind, such as `vrf` or `vxlan`."""

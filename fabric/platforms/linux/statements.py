@@ -1,29 +1,22 @@
 """Facts as FRR's lines, and what FRR and the kernel make of the facts that they are given."""
 
+from dataclasses import replace
+
 from fabric.model import facts as f
 from fabric.model.device import Facts
-from fabric.model.ip import FAMILIES, Ip, parse_ip
+from fabric.model.ip import BITS, FAMILIES, Ip, parse_ip
 from fabric.model.text import format_numbers
-from fabric.platforms.common import syntax
-from fabric.platforms.common.config_tree import Line, Statement, discard, find, merge, starting
+from fabric.platforms.common import dhcp_relay, syntax
+from fabric.platforms.common.config_tree import Line, Statement, discard, find, merge, section, starting
 from fabric.platforms.common.frr import AUTOMATIC, check_kept, implied_targets
-from fabric.platforms.linux import commands, nft
-from fabric.platforms.linux.build import first
+from fabric.platforms.linux import commands, nft, relays, sessions
+from fabric.platforms.linux.build import JUMBO, first
 from fabric.platforms.linux.parse import implied_by
 from fabric.platforms.linux.rules import EVPN
 from fabric.platforms.linux.state import DEFAULT_MTU
 
-_IN_FRR = (
-    f.InstanceFact,
-    f.VrfVni,
-    f.StaticRoute,
-    f.LocalLeak,
-    f.Originate,
-    f.Neighbor,
-    f.IgpAdjacency,
-    f.IgpOriginate,
-    f.PrefixRule,
-)
+_IN_FRR = (f.InstanceFact, f.VrfVni, f.StaticRoute, f.Originate, f.IgpAdjacency, f.IgpOriginate, f.PrefixRule, f.Clause)
+_MANAGED = ("no ipv6 nd suppress-ra", "ipv6 nd managed-config-flag")
 
 
 def settle(facts: Facts) -> Facts:
@@ -35,14 +28,29 @@ def settle(facts: Facts) -> Facts:
     for fact in facts:
         if isinstance(fact, f.Switchport):
             vlans.update(filter(None, (fact.untagged, *fact.tagged)))
+    svis = {fact.interface for fact in facts if isinstance(fact, f.Interface) and fact.kind == "svi"}
+    asn = syntax.asn_of(facts) or None
     settled: Facts = {}
     for fact, sources in facts.items():
         match fact:
+            # A fact with lines behind it was read from a switch, and is settled already.
+            case f.Neighbor() if not sources:
+                settled[sessions.settled(fact, asn)] = sources
+            case f.LocalLeak(family=None):
+                settled |= {replace(fact, family=family, announced=True, final=True): sources for family in FAMILIES}
+            case f.LocalLeak():
+                settled[replace(fact, announced=True, final=True)] = sources
+            # As a host address it is announced by itself, so answers come to this leaf and to no other.
+            case f.Address(kind="own") if fact.interface in svis and not sources:
+                settled[replace(fact, length=BITS[fact.address.family])] = sources
+            # An answer to the gateway's address gets to a leaf that has the link, and any of those passes it on.
+            case f.DhcpRelay() if fact.server.family == 6:
+                settled[replace(fact, via=None)] = sources
             case f.Redistribute(family=None) if fact.protocol != "macs":
                 settled |= {f.Redistribute(fact.instance, fact.protocol, family): sources for family in FAMILIES}
             case f.IpEnabled() | f.Redistribute(protocol="macs"):
                 pass
-            case f.Mtu() if fact.size == DEFAULT_MTU:
+            case f.Mtu() | f.PortMtu() if fact.size == DEFAULT_MTU:
                 pass
             case f.Vlan() | f.Suspended() if fact.vlan not in vlans:
                 pass
@@ -57,7 +65,20 @@ def settle(facts: Facts) -> Facts:
         implied += implied_by(vrf)
     implied += map(f.Vlan, sorted(vlans))
     implied += implied_targets(settled)
-    return settled | {fact: () for fact in implied if fact not in settled}
+    _make_room_on_ports(settled)
+    return dhcp_relay.with_crossings(settled | {fact: () for fact in implied if fact not in settled})
+
+
+def _make_room_on_ports(facts: Facts) -> None:
+    """Give jumbo frames to each port that is too small for one of its subinterfaces, which several tenants may have."""
+    sizes = {fact.interface: fact for fact in facts if isinstance(fact, f.PortMtu)}
+    for child in [fact for fact in facts if isinstance(fact, f.Interface) and fact.interface in sizes]:
+        held = sizes.get(child.parent or "")
+        if child.parent and sizes[child.interface].size > (held.size if held else DEFAULT_MTU):
+            if held:
+                del facts[held]
+            sizes[child.parent] = f.PortMtu(child.parent, max(JUMBO, sizes[child.interface].size))
+            facts[sizes[child.parent]] = ()
 
 
 def router_id(frr: Line) -> Ip | None:
@@ -91,6 +112,7 @@ def edit(frr: Line, before: Facts, after: Facts) -> None:
         rewritten = mended if isinstance(fact, f.VrfVni) else remade
         if fact in before and fact.subject in rewritten:
             new.append(fact)
+    _make_room(frr, router, new, before, after)
     identifier = router_id(frr)
     stated: list[Statement] = []
     for fact in new:
@@ -98,6 +120,52 @@ def edit(frr: Line, before: Facts, after: Facts) -> None:
             stated += _statements(fact, router, vnis, identifier)
     # As a section, a line is added only if it is not there yet.
     merge(frr, (Statement((*path, text) if text else path) for path, text in stated))
+    _drop_unfiltered_exports(frr)
+    _announce_dhcpv6(frr, before, after)
+
+
+def _make_room(frr: Line, router: str, new: list[f.Fact], before: Facts, after: Facts) -> None:
+    """Clear the lines that new facts replace."""
+    for fact in new:
+        if isinstance(fact, f.Neighbor):
+            others = (other for other in after if isinstance(other, f.Neighbor) and other.vrf == fact.vrf)
+            staying = [other for other in others if other in before]
+            sessions.prepare(section(frr, f"{router} vrf {fact.vrf}"), fact, staying)
+        elif isinstance(fact, f.RouteTargetFilter):
+            evpn = find(frr, f"{router} vrf {fact.subject.name}", EVPN)
+            discard(evpn, *(line.text for line in starting(evpn, _exports(fact))))
+
+
+def _exports(binding: f.RouteTargetFilter) -> tuple[str, ...]:
+    return tuple(f"advertise ipv{family} unicast" for family in FAMILIES if binding.family in (None, family))
+
+
+def _drop_unfiltered_exports(frr: Line) -> None:
+    """A family has one `advertise` line, and that with a route map is the one that is meant."""
+    for instance in starting(frr, "router bgp "):
+        evpn = find(instance, EVPN)
+        filtered = [line.text for line in starting(evpn, "advertise ipv") if " route-map " in line.text]
+        discard(evpn, *(text.partition(" route-map ")[0] for text in filtered))
+
+
+def _announce_dhcpv6(frr: Line, before: Facts, after: Facts) -> None:
+    """Have router advertisements send the hosts of each interface with an IPv6 relay to DHCP for their addresses."""
+    old, new = _advertisements(before), _advertisements(after)
+    for interface, lines in old.items():
+        discard(find(frr, f"interface {interface}"), *(line for line in lines if line not in new.get(interface, ())))
+    for interface, lines in new.items():
+        for line in lines if lines != old.get(interface) else ():
+            section(frr, f"interface {interface}", line)
+    discard(frr, *(line.text for line in starting(frr, "interface ") if not line.children))
+
+
+def _advertisements(facts: Facts) -> dict[str, list[str]]:
+    relaying = (fact for fact in facts if isinstance(fact, f.DhcpRelay) and fact.server.family == 6)
+    lines = {relay.interface: [*_MANAGED] for relay in relaying}
+    for fact in facts:
+        if isinstance(fact, f.Address) and fact.interface in lines and fact.address.family == 6 and fact.length == 64:
+            lines[fact.interface].append(f"ipv6 nd prefix {fact.address.subnet(64)} no-autoconfig")
+    return lines
 
 
 def _is_automatic(fact: f.Fact, facts: Facts) -> bool:
@@ -114,6 +182,13 @@ def _remove(frr: Line, fact: f.Fact, before: Facts, router: str) -> None:
         discard(frr, f"vrf {fact.vrf}", *instances)
     elif isinstance(fact, f.VlanVni):
         discard(find(frr, router, EVPN), f"vni {fact.vni}")
+    elif isinstance(fact, f.Neighbor):
+        sessions.remove(frr, before[fact])
+    elif isinstance(fact, f.LocalLeak):
+        sessions.remove_leak(frr, fact, before[fact])
+    elif isinstance(fact, f.RouteTargetFilter):
+        for line in starting(find(frr, f"{router} vrf {fact.subject.name}", EVPN), _exports(fact)):
+            line.text = line.text.partition(" route-map ")[0]
     if not isinstance(fact, _IN_FRR):
         return
     for source in before[fact]:
@@ -138,6 +213,14 @@ def _statements(fact: f.Fact, router: str, vnis: dict[f.Subject, int], identifie
             return [Statement(evpn, f"rd {fact.value}")]
         case f.RouteTarget():
             return [Statement(evpn, f"route-target {'import' if fact.direction == 'in' else 'export'} {fact.value}")]
+        case f.RouteTargetFilter(direction="out"):
+            return [Statement(evpn, f"{export} route-map {fact.route_map}") for export in _exports(fact)]
+        case f.Neighbor():
+            return sessions.statements(fact, instance)
+        case f.LocalLeak():
+            return sessions.leak_statements(fact, instance)
+        case f.Clause():
+            return syntax.clause(fact) or []
         case f.Redistribute():
             return [Statement((instance, f"address-family ipv{fact.family} unicast"), f"redistribute {fact.protocol}")]
         case f.PrefixRule():
@@ -152,6 +235,10 @@ def _statements(fact: f.Fact, router: str, vnis: dict[f.Subject, int], identifie
 
 def spell(fact: f.Fact) -> str:
     """Return a fact as one short line in the words of FRR, ifupdown2 or nftables, for a message."""
+    if isinstance(fact, f.Neighbor | f.LocalLeak | f.Clause):
+        stated = _statements(fact, "router bgp", {}, None)
+        lines = [statement.text for statement in stated if statement.text and " password " not in statement.text]
+        return " / ".join(filter(None, (*stated[0].path, ", ".join(lines)))) if stated else str(fact)
     if stated := _statements(fact, "router bgp", {}, None):
         where = [f"VLAN {fact.subject.name}"] if fact.subject.kind == "vlan" else []
         return " / ".join((*where, *stated[0].path, stated[0].text or ""))
@@ -177,7 +264,9 @@ def spell(fact: f.Fact) -> str:
             return f"{iface} / vrf {fact.vrf}"
         case f.Address():
             return f"{iface} / address {fact.address}/{fact.length}"
-        case f.Mtu():
+        case f.DhcpRelay():
+            return f"{iface} / {relays.PROGRAMS[fact.server.family]} to {fact.server} in VRF {fact.server_vrf}"
+        case f.Mtu() | f.PortMtu():
             return f"{iface} / mtu {fact.size}"
         case f.Encapsulation():
             return f"{iface} / vlan-id {fact.tag}"

@@ -8,6 +8,8 @@ from fabric.platforms.linux import vtysh
 
 # FRR refuses to delete a VRF until zebra has heard from the kernel, and bgpd from zebra.
 _PATIENTLY = 'patiently() { for try in 1 2 3 4 5 6 7 8 9; do "$@" >/dev/null 2>&1 && return; sleep 0.3; done; "$@"; }\n'
+# A relay that we start would keep the session's output open for as long as it runs.
+_DETACHED = "exec 3>&-\n"
 
 
 def script(commands: Sequence[str], strict: bool) -> str:
@@ -32,7 +34,7 @@ def script(commands: Sequence[str], strict: bool) -> str:
         if strict:
             row += f" >&2 || {{ echo in {shlex.quote(shown)} >&2; exit 1; }}"
         rows.append(row)
-    return _PATIENTLY + "".join(f"{row}\n" for row in rows)
+    return _PATIENTLY + _DETACHED + "".join(f"{row}\n" for row in rows)
 
 
 def saving(files: dict[str, str]) -> str:

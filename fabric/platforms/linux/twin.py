@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from fabric.model.device import Device, Source
 from fabric.platforms.base import RejectedCommand
-from fabric.platforms.common.config_tree import Line, discard, find, remove, section, starting
+from fabric.platforms.common.config_tree import Line, discard, find, section, starting
 from fabric.platforms.common.reader import Fields, Reader
 from fabric.platforms.linux import iproute, stanzas, vtysh
 from fabric.platforms.linux.ifupdown import Stanzas
 from fabric.platforms.linux.parse import grammar, read_lines
+from fabric.platforms.linux.rules import RULES
 from fabric.platforms.linux.state import State
 
 
@@ -66,17 +67,36 @@ def _configure(machine: Machine, lines: list[str]) -> None:
             _check_unused(machine, positive if context == "top" else "")
             discard(parent, positive)
         elif text.startswith("no neighbor ") and len(text.split()) == 3 and context == "bgp":
+            if any(line.text.endswith(f" {text.split()[2]}") for line in starting(parent, "bgp listen range ")):
+                raise RejectedCommand(f"{text}: the peer group still has a listen range")
             parent.children = vtysh.without_neighbors(parent, {text.split()[2]})
+        elif text != positive and (lines := _named(parent, positive)):
+            discard(parent, *lines)
         elif find(parent, f"no {text}"):
             discard(parent, f"no {text}")
         elif reading is None or reading.rule in ("iface", "end") or text.startswith(("exit", "auto")):
             raise RejectedCommand(f"{text}: FRR has no such command here, or no such line to remove")
         else:
-            if reading.rule == "rd":
-                remove(parent, "rd")
-            entered = section(parent, text)
+            entered = _store(parent, text)
             if reading.opens:
                 modes.append((reading.opens, entered))
+    # FRR shows no interface that has no lines.
+    discard(machine.frr, *(line.text for line in starting(machine.frr, "interface ") if not line.children))
+
+
+def _named(parent: Line, words: str) -> list[str]:
+    """Return the lines that a `no` removes without naming their values: a setting, or all clauses of a route map."""
+    whole_map = words.startswith("route-map ") and len(words.split()) == 2
+    return [line.text for line in starting(parent, f"{words} ")] if whole_map or RULES.is_setting(words) else []
+
+
+def _store(parent: Line, text: str) -> Line:
+    """Put a line into a section, in place of one for the same setting. A clause keeps its lines under a new action."""
+    if setting := RULES.setting(text):
+        for line in starting(parent, " ".join(setting.split()[:2])):
+            if RULES.setting(line.text) == setting:
+                line.text = text
+    return section(parent, text)
 
 
 def _check_unused(machine: Machine, header: str) -> None:

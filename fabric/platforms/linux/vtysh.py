@@ -37,7 +37,7 @@ def write(root: Line) -> str:
 def additions(old: Line, new: Line) -> list[str]:
     """Return the commands that add what only `new` has, which is put into FRR's order on the way."""
     LAYOUT.sort(new)
-    return block(edit.statement for edit in differ.additions(old, new, RULES))
+    return _in_phases(differ.additions(old, new, RULES))
 
 
 def removals(old: Line, new: Line) -> list[str]:
@@ -48,7 +48,11 @@ def removals(old: Line, new: Line) -> list[str]:
         # The differ removes a section's first lines last.
         whole = [Line(0, f"neighbor {name}") for name in sorted(gone, reverse=True)]
         folded.children.append(Line(0, section.text, [*whole, *without_neighbors(section, gone)]))
-    return block(edit.statement for edit in differ.removals(folded, new, RULES))
+    return _in_phases(differ.removals(folded, new, RULES))
+
+
+def _in_phases(edits: Iterable[differ.Edit]) -> list[str]:
+    return block(edit.statement for edit in sorted(edits, key=lambda edit: edit.phase))
 
 
 def _neighbors(section: Line | None) -> set[str]:

@@ -258,12 +258,10 @@ def test_a_target_that_frr_would_take_for_its_own_is_refused(evpn):
         ("tenants/acme.yaml", "vrf: a-name-that-is-too-long\n", "at most 15 characters"),
         ("tenants/acme.yaml", "vrf: swp1\n", "kept for a port"),
         ("tenants/acme.yaml", "vrf: ens1\n", "kept for a port"),
-        ("services/lake.yaml", "hosts: gpu7\n", "sender's VNI"),
     ],
 )
 def test_what_linux_cannot_have(evpn, file, text, cause):
-    evpn.append("fabric.yaml", "posture: enterprise\n")
-    (evpn.append if file.startswith("tenants") else evpn.write)(file, text)
+    evpn.append(file, text)
 
     result = evpn.run("validate")
 
