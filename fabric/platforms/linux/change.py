@@ -80,7 +80,7 @@ def _between(old: Machine, new: Machine) -> list[str]:
         *vtysh.block(policy.deletions()),
         *change.resize_ports(),
         *change.create(vrfs=False),
-        *_new_tables(old.kernel, new.kernel),
+        *_new_tables(old.kernel, new.kernel, change.doomed),
         *change.attach(),
         *change.start(),
         *change.start_relays(),
@@ -89,11 +89,11 @@ def _between(old: Machine, new: Machine) -> list[str]:
     ]
 
 
-def _new_tables(old: State, new: State) -> Iterator[str]:
-    changed = (
-        port for port, table in new.tables.items() if port not in old.tables or table.keys() != old.tables[port].keys()
-    )
-    return (nft.command(port, new.tables[port]) for port in sorted(changed))
+def _new_tables(old: State, new: State, remade: set[str]) -> Iterator[str]:
+    """A table loses its hooks with its device, so that of a subinterface which is made anew is sent again."""
+    for port, table in sorted(new.tables.items()):
+        if port not in old.tables or port in remade or table.keys() != old.tables[port].keys():
+            yield nft.command(port, table)
 
 
 def _retargeted(old: Machine, new: Machine) -> set[str]:

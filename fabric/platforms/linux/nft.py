@@ -94,7 +94,7 @@ def _matches(flow: Flow) -> Iterator[str]:
 
 def read_command(script: str, source: Source) -> tuple[str, Table]:
     """Return the port and the facts of a script as `command` writes it. Any other raises ValueError."""
-    whole = re.fullmatch(rf"add (table netdev {PREFIX}([\w-]+)); delete \1; \1 \{{ (.*) \}}", script, re.ASCII)
+    whole = re.fullmatch(rf"add (table netdev {PREFIX}([\w.-]+)); delete \1; \1 \{{ (.*) \}}", script, re.ASCII)
     if whole is None:
         raise ValueError("not a table that fabctl knows")
     port, table = whole[2], Table()

@@ -80,8 +80,9 @@ def _configure(machine: Machine, lines: list[str]) -> None:
             entered = _store(parent, text)
             if reading.opens:
                 modes.append((reading.opens, entered))
-    # FRR shows no interface that has no lines.
-    discard(machine.frr, *(line.text for line in starting(machine.frr, "interface ") if not line.children))
+    # FRR shows no interface or address family that has no lines.
+    for outer in (machine.frr, *starting(machine.frr, "router bgp ")):
+        discard(outer, *(line.text for line in starting(outer, ("interface ", "address-family ")) if not line.children))
 
 
 def _named(parent: Line, words: str) -> list[str]:

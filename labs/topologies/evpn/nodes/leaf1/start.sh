@@ -19,7 +19,7 @@ fi
 chown -R frr:frr /etc/frr /run/frr
 
 ifup -a
-for daemon in zebra bgpd staticd; do
+for daemon in zebra bgpd staticd bfdd; do
   /usr/lib/frr/$daemon --daemon --profile datacenter --vty_port 0
 done
 vtysh --boot
