@@ -87,6 +87,8 @@ class Neighbors:
         self._shared = (f.DEFAULT_VRF,) if shared_groups else ()
         self.reader, self._interface_name, self._communities = reader, interface_name, communities
         self.local_as: dict[str, int] = {}
+        # What the sessions of an overlay send unless they are told otherwise, if the config changes that.
+        self.overlay_communities: set[str] | None = None
         self._peers: dict[tuple[str, str], _Peer] = defaultdict(_Peer)
         self._default_families: dict[str, dict[str, bool]] = defaultdict(dict)
         self._shut: set[str] = set()
@@ -153,7 +155,8 @@ class Neighbors:
             filters = {
                 key: use for key, use in filters.items() if use.kind == "route-map" or not _is_hidden(use, mapped)
             }
-        communities = next((level.communities for level in chain if level.communities is not None), self._communities)
+        usual = self.overlay_communities if self.overlay_communities and active.get("evpn") else self._communities
+        communities = next((level.communities for level in chain if level.communities is not None), usual)
         remote = next((level.remote_as for level in chain if level.remote_as), "")
         default_maps: list[str] = []
         for level in chain:
@@ -206,8 +209,14 @@ def _read_option(peer: _Peer, family: str | None, rule: str, fields: Fields) -> 
 
 
 def _is_ambiguous(peer: _Peer, filters: Filters) -> bool:
-    """Say whether a neighbour's filter for all families meets its group's for one. No source says which wins."""
+    """Say whether two filters meet of which no source says which wins.
+
+    Those are a neighbour's for all families and its group's for one, or a route map and a routing control function.
+    """
     for key, inherited in filters.items():
+        family, direction, kind = key
+        if kind == "rcf" and any((scope, direction, "route-map") in filters for scope in (family, None)):
+            return True
         own = peer.filters.get((None, inherited.direction, inherited.kind))
         if own and key not in peer.filters and own.name != inherited.name:
             return True
@@ -232,8 +241,7 @@ def _read_peer(peer: _Peer, family: str | None, rule: str, fields: Fields, sourc
             peer.shutdown = not fields["no"]
         # What a unicast session sends is never relied on, and says nothing of the overlay.
         case "send_community" if family not in ("ipv4", "ipv6"):
-            kinds = set(fields["kinds"].split()) & {"standard", "extended", "large"}
-            peer.communities = set() if fields["no"] else kinds or {"standard", "extended"}
+            peer.communities = sent_communities(fields)
         case "peer_default":
             peer.sends_default = True
             peer.default_maps += re.findall(r"route-map (\S+)", fields.get("more", ""))
@@ -245,10 +253,18 @@ def _read_peer(peer: _Peer, family: str | None, rule: str, fields: Fields, sourc
             peer.active[family or "ipv4"] = not fields["no"]
         case "peer_filter":
             direction: f.Direction = "in" if fields["direction"] == "in" else "out"
+            # A routing control function, of the kind `rcf`, is stated as a route map.
+            is_map = fields["kind"] in ("route-map", "rcf")
             peer.filters[family, direction, fields["kind"]] = f.SessionFilter(
-                family, direction, "route-map" if fields["kind"] == "route-map" else "prefix-list", fields["name"]
+                family, direction, "route-map" if is_map else "prefix-list", fields["name"]
             )
     peer.sources.append(source)
+
+
+def sent_communities(fields: Fields) -> set[str]:
+    """Return the kinds of community that a `send-community` line turns on."""
+    kinds = set(fields["kinds"].split()) & {"standard", "extended", "large"}
+    return set() if fields["no"] else kinds or {"standard", "extended"}
 
 
 def announcement(vrf: str, family: str | None, rule: str, fields: Fields) -> f.Fact:

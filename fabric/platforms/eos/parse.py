@@ -17,6 +17,7 @@ from fabric.platforms.eos.parse_exports import Exports
 from fabric.platforms.eos.parse_interfaces import Interfaces
 from fabric.platforms.eos.parse_qos import state_qos
 from fabric.platforms.eos.parse_routes import read_general, static_route
+from fabric.platforms.eos.rcf import ControlFunctions
 
 _FOREIGN_NEXT_HOP = f.Caveat(
     "A route map sets a next hop that is not the switch's own, and what lies there was not followed.",
@@ -45,7 +46,8 @@ class _Parser:
         self.igps = IgpReader(reader, names.expand, implicit_vrfs=False)
         self.interfaces = Interfaces(reader, self.igps)
         self.filters = FilterReader(reader)
-        self.bgp = Bgp(reader)
+        self.functions = ControlFunctions(reader)
+        self.bgp = Bgp(reader, self.functions)
         self.exports = Exports(reader)
         self._next_hops: list[tuple[Ip, Source]] = []
         # No method of this class is here: that cycle would keep all the drafts until the collector runs.
@@ -65,6 +67,7 @@ class _Parser:
         self.reader.visit(top, self._read)
         self.interfaces.finish()
         self.filters.finish()
+        self.functions.finish()
         self.bgp.finish()
         self.igps.finish()
         self.exports.finish(top)
@@ -103,7 +106,7 @@ class _Parser:
                 # Only an MTU or a shutdown can be set there, and taking a port for up errs on the safe side.
                 self.reader.visit(line.children, self._read, source)
             case "general":
-                read_general(self.reader, fields, source, line)
+                read_general(self.reader, self.functions, fields, source, line)
             case "end" | "mirror_inside":
                 pass
             case _:

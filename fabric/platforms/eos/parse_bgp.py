@@ -1,18 +1,23 @@
 """`router bgp`: its VRFs, VLANs and bundles, and their route targets."""
 
+import re
+from collections import defaultdict
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from fabric.model import facts as f
 from fabric.model.device import Source
 from fabric.model.ip import EVERYTHING, FAMILIES
 from fabric.model.text import canonical_target, parse_asn, parse_vlans
-from fabric.platforms.common.bgp import WAYS, Neighbors, announcement
+from fabric.platforms.common.bgp import WAYS, Neighbors, announcement, sent_communities
 from fabric.platforms.common.config_tree import Line
 from fabric.platforms.common.reader import Fields, Reader
 from fabric.platforms.eos import names
+from fabric.platforms.eos.rcf import ControlFunctions
 
 OVERLAYS: dict[str, f.Overlay] = {"evpn": "evpn", "vpn-ipv4": "vpn4", "vpn-ipv6": "vpn6"}
 _FAMILIES: dict[str | None, int] = {"ipv4": 4, "ipv6": 6}
+_WITH_FUNCTION = re.compile(r"(.*) rcf (\S+)")
 # RFC 8365 marks a route target that is derived from a VXLAN VNI with this bit.
 _VXLAN_TARGET_BIT = 1 << 28
 # Many switches state these alike, and then share one fact.
@@ -40,9 +45,10 @@ def _route_targets(
 class Bgp:
     """This reads `router bgp`. `finish` states the neighbours and the automatic route targets."""
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+    def __init__(self, reader: Reader, functions: ControlFunctions) -> None:
+        self.reader, self._functions = reader, functions
         self._asn = 0
+        self._has_interface_peers = False
         self._neighbors = Neighbors(reader, names.canonical, communities=set(), shared_groups=True, map_hides_list=True)
         self._automatic: list[tuple[f.Subject, Fields, Source]] = []
 
@@ -54,6 +60,9 @@ class Bgp:
 
     def _read(self, vrf: str, family: str | None, rule: str, fields: Fields, source: Source, line: Line) -> None:
         add, visit = self.reader.add, self.reader.visit
+        if "function" in fields:
+            route_map = self._functions.route_map(fields["function"], source)
+            fields = fields | {"name": route_map, "route_map": route_map}
         match rule:
             case "vrf":
                 visit(line.children, partial(self._read, fields["name"], None), source)
@@ -72,12 +81,21 @@ class Bgp:
             case "peer_domain":
                 add(f.Reexport(), source)
                 self._neighbors.read(vrf, family, rule, fields, source)
+            case "send_community" if fields["peer"] == "default" and vrf == f.DEFAULT_VRF:
+                self._neighbors.overlay_communities = sent_communities(fields)
+            case "redistribute" if found := _WITH_FUNCTION.fullmatch(fields["options"]):
+                fact = announcement(vrf, family, rule, fields | {"options": found[1]})
+                assert isinstance(fact, f.Redistribute)
+                add(replace(fact, route_map=self._functions.route_map(found[2], source)), source)
+            case "peer_default" if " rcf " in fields["more"]:
+                raise ValueError("what a function sets on a default route is not followed")
             case "redistribute" | "network" | "aggregate":
                 add(announcement(vrf, family, rule, fields), source)
             case "export_default":
                 for version in FAMILIES:
                     add(f.Originate(vrf, EVERYTHING[version], fields.get("route_map"), "default"), source)
             case "peer_interface":
+                self._has_interface_peers = True
                 for port in names.expand(fields["ports"]):
                     self._neighbors.read(vrf, family, rule, fields | {"peer": port}, source)
             case _:
@@ -113,8 +131,23 @@ class Bgp:
     def finish(self) -> None:
         """State what depends on other lines. Call it once the VLANs have their VNIs."""
         self._neighbors.finish()
+        if self._has_interface_peers:
+            self._drop_peers_without_ipv6()
         if self._automatic:
             self._finish_automatic_targets()
+
+    def _drop_peers_without_ipv6(self) -> None:
+        """`neighbor interface` finds its peer by IPv6, and its range may take in ports that have only IPv4."""
+        facts = self.reader.device.facts
+        families: dict[str, set[int]] = defaultdict(set)
+        for fact in facts:
+            if isinstance(fact, f.Address):
+                families[fact.interface].add(fact.address.family)
+            elif isinstance(fact, f.IpEnabled | f.LearnedAddress):
+                families[fact.interface].add(fact.family)
+        for neighbor in [fact for fact in facts if isinstance(fact, f.Neighbor)]:
+            if neighbor.interface and neighbor.address is None and families[neighbor.interface] == {4}:
+                del facts[neighbor]
 
     def _finish_automatic_targets(self) -> None:
         """State `auto` route targets both as `AS:VNI` and as RFC 8365 encodes them, so that neither hides a match."""

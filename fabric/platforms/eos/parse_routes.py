@@ -6,6 +6,7 @@ from fabric.platforms.common.config_tree import Line
 from fabric.platforms.common.reader import Fields, Reader, family_of
 from fabric.platforms.common.static_routes import RouteSyntax
 from fabric.platforms.eos import names
+from fabric.platforms.eos.rcf import ControlFunctions
 
 _ROUTES = RouteSyntax(names.canonical, egress="egress-vrf", labels=("tag", "name", "metric"))
 
@@ -18,14 +19,14 @@ def static_route(fields: Fields) -> f.StaticRoute:
     return _ROUTES.read(vrf, family_of(fields), iter(words))
 
 
-def read_general(reader: Reader, fields: Fields, header: Source, line: Line) -> None:
-    """Read `router general`, where `leak routes` copies routes from one VRF into another."""
+def read_general(reader: Reader, functions: ControlFunctions, fields: Fields, header: Source, line: Line) -> None:
+    """Read `router general`, where `leak routes` copies routes from one VRF into another, and RCF code is kept."""
 
-    def read_vrf(rule: str, vrf_fields: Fields, vrf_header: Source, line: Line) -> None:
+    def read_section(rule: str, section_fields: Fields, section: Source, line: Line) -> None:
         def read_leak(rule: str, fields: Fields, source: Source, line: Line) -> None:
-            # A routing control function is not evaluated, so it may let everything through.
-            reader.add(f.LocalLeak(vrf_fields["name"], fields["source"], fields.get("route_map")), source)
+            route_map = fields.get("route_map") or functions.route_map(fields["function"], source)
+            reader.add(f.LocalLeak(section_fields["name"], fields["source"], route_map), source)
 
-        reader.visit(line.children, read_leak, vrf_header)
+        reader.visit(line.children, read_leak if rule == "vrf" else functions.read_code, section)
 
-    reader.visit(line.children, read_vrf, header)
+    reader.visit(line.children, read_section, header)

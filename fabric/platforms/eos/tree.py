@@ -38,6 +38,8 @@ def annotated(config: str) -> list[Line]:
 
 
 def _opens_text(words: list[str], indent: int) -> bool:
+    if words[0] == "code":
+        return indent > 0 and (len(words) == 1 or (len(words) == 3 and words[1] == "unit"))
     return (words[0] == "banner" and len(words) == 2 and indent == 0) or words == ["comment"]
 
 

@@ -38,7 +38,7 @@ def unparsed(lines):
         "interface Ethernet1 > vxlan vlan 10 vni 10",
         "interface Ethernet1 > description x > vrf blue",
         "interface Vxlan1 > vxlan controller-client",
-        "router bgp 1 > vrf a > route-target import evpn rcf F()",
+        "router bgp 1 > vrf a > route-target import evpn rcf F() vpn-route filter-rcf G()",
         "router bgp 1 > vrf a > route-target import vpn-ipv5 1:1",
         "router bgp 1 > vrf a > redistribute dynamic",
         "route-map A permit 10 > sub-route-map B",
@@ -218,3 +218,15 @@ def test_a_twins_unconfirmed_commit_reverts_by_itself(tmp_path):
 
     assert driver().get_config()["running"] == LEAF
     assert not driver().has_pending_commit()
+
+
+def test_a_range_of_interface_peers_has_no_session_on_a_port_with_only_ipv4():
+    lines = [
+        "interface Ethernet1 > no switchport; ipv6 enable",
+        "interface Ethernet2 > no switchport; ip address 10.0.0.0/31",
+        "interface Ethernet3 > no switchport; ip address 10.0.0.2/31; ipv6 address fd00::1/64",
+        "router bgp 1 > neighbor interface Et1-3 peer-group G remote-as 2",
+    ]
+    facts = parse(fabrics.indented(lines) + "end\n").facts
+
+    assert [fact.interface for fact in facts if isinstance(fact, f.Neighbor)] == ["Ethernet1", "Ethernet3"]
