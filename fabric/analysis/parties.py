@@ -20,8 +20,18 @@ class Occupant(NamedTuple):
 
     party: str
     label: str
-    # The tags, or None for untagged frames, of the networks that shared services must not reach.
-    private: frozenset[int | None] = frozenset()
+    # For each tag, or None for untagged frames: which of the party's services and peers may deliver there.
+    open_to: tuple[tuple[int | None, frozenset[str] | None], ...] = ()
+    # The tags on which it is declared to speak BGP, or to be a gateway.
+    routes_on: frozenset[int | None] = frozenset()
+
+    def open_at(self, tag: int | None) -> frozenset[str] | None:
+        """Return who may deliver to a tag, or None for all. A tag that is not listed is as open as the whole port."""
+        listed = dict(self.open_to)
+        if tag in listed:
+            return listed[tag]
+        limits = [names for names in listed.values() if names is not None]
+        return frozenset().union(*limits) if limits and len(limits) == len(listed) else None
 
 
 @dataclass(slots=True)

@@ -70,7 +70,7 @@ class Scope:
     @property
     def services_used(self) -> set[str]:
         """The services that the owners use, and that are not among the owners."""
-        return {service for tenant, service in self.design.sharing if tenant in self.owners} - self.owners
+        return {service for tenant, service in self.design.service_users if tenant in self.owners} - self.owners
 
     @cached_property
     def port_moves(self) -> dict[Port, tuple[str, str]]:

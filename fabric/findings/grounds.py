@@ -26,7 +26,11 @@ class Trust(StrEnum):
     NAMES = "names"
     WIRING = "wiring"
     GATEWAY = "gateway"
+    GATEWAY_ACL = "gateway-acl"
     SERVICE = "service"
+    ACCEPTED_RISK = "accepted-risk"
+    PEER = "peer"
+    DHCP = "dhcp"
     ALLOW = "allow"
     GROUPS = "groups"
     ACL_HEADERS = "acl-headers"
@@ -73,6 +77,11 @@ class Trust(StrEnum):
 _SENTENCES = {
     Trust.GATEWAY: "The gateway {subjects} keeps its tenants apart. It is not read, and is the way out for {tenants}.",
     Trust.SERVICE: "The shared service {subjects} relays nothing between its users: {tenants}.",
+    Trust.GATEWAY_ACL: "A link's outbound ACL also sees what leaves a VXLAN tunnel. Where one gateway's route is "
+    "gone, only that keeps the packets of {tenants} from another that does not serve their network.",
+    Trust.ACCEPTED_RISK: "The risk of the shared service {tenants} is accepted by {subjects}",
+    Trust.PEER: "The hosts of {subjects} relay nothing for {tenants}, with which they peer.",
+    Trust.DHCP: "The DHCP servers of {subjects} answer the relays for {tenants} truly, and pass nothing between them.",
     Trust.ALLOW: "The `allow` rules of {tenants} are meant. What they let pass is no finding.",
     Trust.GROUPS: "The groups of {tenants} divide IP on Ethernet alone. Their hosts use no other frames, forged "
     "answers to ARP or neighbour discovery, InfiniBand or NVLink to get round that.",

@@ -15,7 +15,7 @@ from fabric.model import packets as p
 from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Ip, Prefix, parse_prefix
 from fabric.model.packets import Flow, Interval
 from fabric.planes.ethernet.analysis.switch import SwitchIndex
-from fabric.planes.ethernet.compile.services import filter_name
+from fabric.planes.ethernet.compile.filters import filter_name
 from fabric.planes.ethernet.intent import groups
 
 _USUAL_LENGTH = {4: 24, 6: 64}

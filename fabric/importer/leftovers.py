@@ -16,8 +16,8 @@ from fabric.model import facts as f
 from fabric.model.device import Device, Source
 from fabric.model.infiniband import Member
 from fabric.planes.ethernet.compile.claims import Claims
+from fabric.planes.ethernet.compile.filters import PREFIX
 from fabric.planes.ethernet.compile.layer import compile_layers
-from fabric.planes.ethernet.compile.services import PREFIX
 from fabric.planes.infiniband.compile import PartitionClaims, compile_partitions
 from fabric.platforms.common import partitions
 

@@ -10,11 +10,11 @@ from fabric.importer.edge_ports import EdgePort, leave_out
 from fabric.importer.segments import first_hop, routable
 from fabric.importer.tenant_prefixes import TenantPrefixes
 from fabric.intent.cabling import GATEWAY_ROLE
+from fabric.intent.design import GATEWAY
 from fabric.intent.lock import Key
 from fabric.model import facts as f
 from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Ip, Prefix
 from fabric.planes.ethernet.analysis.switch import L3Interface
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
 _OVERLAP = "their addresses overlap others of their tenant"
 

@@ -10,7 +10,7 @@ from fabric.model.ip import Prefix
 from fabric.model.source import Source
 from fabric.model.text import listed, natural
 from fabric.planes.ethernet.analysis.network import EthernetFabric
-from fabric.planes.ethernet.compile import services
+from fabric.planes.ethernet.compile import filters, sharing
 
 
 def add(
@@ -36,19 +36,19 @@ def add(
                 clauses |= dict.fromkeys(match.names, clause)
     known: dict[str, list[Prefix]] = {}
     for vrf, service in owners.items():
-        own = bindings.get(f.RouteTargetFilter(f.Subject("vrf", vrf), "in", services.filter_name(service.name, "in")))
+        own = bindings.get(f.RouteTargetFilter(f.Subject("vrf", vrf), "in", filters.filter_name(service.name, "in")))
         if own is None and vrf not in named:
             continue
         service.is_service = True
-        known[service.name] = list(lists[services.filter_name(service.name, "nets")])
+        known[service.name] = list(lists[filters.filter_name(service.name, "nets")])
         users = []
         for other, user in owners.items():
-            name = services.filter_name(service.name, "from", user.name)
+            name = filters.filter_name(service.name, "from", user.name)
             both_ways = imports[other] & exports[vrf] and imports[vrf] & exports[other]
             if both_ways and other != vrf and other not in named and (vrf in named or name in clauses):
                 users.append(user.name)
                 user.keys["uses"] = sorted((*user.keys.get("uses", ()), service.name), key=natural)
-                if name in clauses and (index := services.index_of(clauses[name])) > 0:
+                if name in clauses and (index := sharing.index_of(clauses[name])) > 0:
                     known[user.name] = list(lists[name])
                     user.held[Key(user.name, "index", "vrf")] = str(index)
         why = "as --service says" if vrf in named else "as it has the filters that fabctl gives to one"

@@ -10,6 +10,7 @@ from fabric.importer.pins import Pins
 from fabric.importer.segments import Segment
 from fabric.importer.tenant_prefixes import TenantPrefixes
 from fabric.intent import values
+from fabric.intent.design import GATEWAY, RELAY_NETWORK
 from fabric.intent.lock import Key
 from fabric.model import facts as f
 from fabric.model.device import Port, Source
@@ -20,7 +21,7 @@ from fabric.planes.ethernet.analysis.switch import L2Node, L3Interface, SwitchIn
 from fabric.planes.ethernet.intent import layout
 
 # A role is called after its network, and these mean more than a name.
-_KEPT_NAMES = {"vrf", layout.GATEWAY}
+_KEPT_NAMES = {"vrf", GATEWAY, RELAY_NETWORK}
 _MTUS = range(1280, 9217)
 
 

@@ -38,6 +38,8 @@ class Cable(NamedTuple):
     line: int
     # On a shared server, the NIC belongs to the tenant that has these GPUs.
     gpus: tuple[int, ...] = ()
+    # As it is written. Only the list of DHCP reservations reads it.
+    mac: str = ""
 
     @property
     def end(self) -> Port:
@@ -178,7 +180,7 @@ class _Reader:
         self._nic, self._role, self._gpus, self._interface = cache(_nic), cache(_role), cache(_gpus), cache(_interface)
 
     def add(self, line: int, row: tuple[str, ...]) -> None:
-        host, nic, role, device, port, bond, _, fabric, guid, numbers = row
+        host, nic, role, device, port, bond, mac, fabric, guid, numbers = row
         if not (host and nic and role and device and port):
             cause = f"the cell {REQUIRED[row.index('')]!r} is empty"
             raise values.Invalid(cause, "fill it in, or delete the row; a merged cell fills only its first row")
@@ -192,7 +194,7 @@ class _Reader:
         if device in self.devices:
             port = self._port(device, port)
             bond = self._port(device, bond, "bond") if bond else ""
-            self._add_cable(Cable(host, nic, role, device, port, bond or None, line, self._gpus(numbers)))
+            self._add_cable(Cable(host, nic, role, device, port, bond or None, line, self._gpus(numbers), mac))
         elif self.fabrics and (guid or self._fabric(fabric) in self.fabrics):
             place = adapters.place(self._fabric(fabric), self.fabrics, guid, device, port)
             self.cabling.adapters.setdefault(host, []).append(Hca(host, nic, role, *place, line, self._gpus(numbers)))

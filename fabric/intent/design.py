@@ -1,8 +1,10 @@
 """The intent with every ID and address filled in: what the compiler builds and `verify` expects."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import product
 
+from fabric.intent import schema
 from fabric.intent.adapters import Hca
 from fabric.intent.cabling import ARRAY_ROLE, Nic
 from fabric.intent.gpus import NvlinkGpu
@@ -10,6 +12,10 @@ from fabric.intent.inventory import Inventory
 from fabric.intent.lock import Lock, Release
 from fabric.model.ip import BITS, Ip, Prefix
 from fabric.model.packets import ECHO, EPHEMERAL, TCP, Flow, Interval, everything, icmp
+
+# The kinds of network that have no hosts: the links to a gateway, and the VLAN from which leaves relay DHCP.
+GATEWAY, RELAY = "gateway", "relay"
+RELAY_NETWORK = "dhcp-relay"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +37,14 @@ class Evpn:
 
 
 @dataclass(frozen=True, slots=True)
+class Relay:
+    """Where a network's DHCP requests go: to these servers, in the VRF of this tenant or service."""
+
+    owner: str
+    servers: tuple[Ip, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Network:
     """One network of a tenant, with its VLAN on each switch, its prefixes and its NICs."""
 
@@ -42,6 +56,7 @@ class Network:
     devices: tuple[str, ...]
     vlans: dict[str, int]
     evpn: Evpn | None
+    # The first of each family. `subnets` has those that it gained later too.
     prefixes: dict[int, Prefix]
     members: tuple[NetworkMember, ...]
     mtu: int | None
@@ -49,6 +64,15 @@ class Network:
     first_hop: tuple[Ip, ...] = ()
     # Those of its switches that only bridge, and leave the tunnel and the gateway to a leaf.
     access: frozenset[str] = frozenset()
+    more_prefixes: tuple[Prefix, ...] = ()
+    # Each leaf's own addresses, with which hosts peer and from which it relays.
+    leaf_addresses: Mapping[str, tuple[Ip, ...]] = field(default_factory=dict)
+    bgp: schema.Bgp | None = None
+    # The prefixes that lie behind a gateway, or that the hosts may announce.
+    accept: tuple[Prefix, ...] = ()
+    # The networks that a gateway serves. None is all that the tenant has.
+    announce: tuple[str, ...] | None = None
+    relay: Relay | None = None
 
     @property
     def leaves(self) -> list[str]:
@@ -69,18 +93,32 @@ class Network:
         """Whether shared services see it."""
         return self.kind == "data"
 
-    def subnet_length(self, family: int) -> int:
-        """Return the prefix length that a host configures: the network's, or a routed port's /31 or /127."""
-        return BITS[family] - 1 if self.routed and not self.first_hop else self.prefixes[family].length
+    def subnets(self, family: int | None = None) -> list[Prefix]:
+        """List its prefixes, of one family or of both."""
+        return [prefix for prefix in (*self.prefixes.values(), *self.more_prefixes) if family in (None, prefix.family)]
+
+    def accepted(self, family: int) -> list[Prefix]:
+        """List the prefixes of one family that lie behind its members."""
+        return [prefix for prefix in self.accept if prefix.family == family]
+
+    def subnet_of(self, address: Ip) -> Prefix:
+        """Return the one of its prefixes that has an address."""
+        for prefix in self.more_prefixes:
+            if prefix.holds(address):
+                return prefix
+        return self.prefixes[address.family]
+
+    def subnet_length(self, address: Ip) -> int:
+        """Return the prefix length that a host configures: its subnet's, or a routed port's /31 or /127."""
+        return BITS[address.family] - 1 if self.routed and not self.first_hop else self.subnet_of(address).length
 
     def gateway(self, address: Ip) -> Ip:
         """The switch's address, for the host that has this one."""
+        subnet = self.subnet_of(address)
         for pinned in self.first_hop:
-            if pinned.family == address.family:
+            if subnet.holds(pinned):
                 return pinned
-        if self.routed:
-            return Ip(address.family, address.value ^ 1)
-        return Ip(address.family, self.prefixes[address.family].first + 1)
+        return Ip(address.family, address.value ^ 1 if self.routed else subnet.first + 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,15 +179,19 @@ class Policy:
     segmentation: str = ""
     # Whether the intent has neither `guards` nor `sources`, and so does not say where its hosts send from.
     by_default: bool = False
+    # Whether a guard admits only the prefixes of its port's networks, since a gateway serves some and not others.
+    per_network: bool = False
+    # What users may send to a service, or None for anything. They are the senders of these rules.
+    ports: tuple[Allow, ...] | None = None
 
     @property
     def segmented(self) -> bool:
         """Whether the tenant has several groups to keep apart."""
         return len(self.groups) > 1
 
-    def limited(self, services: Iterable[str]) -> list[str]:
-        """Return the services that a rule names. Any other is open to all of the tenant."""
-        return [name for name in services if any(allow.receiver == name for allow in self.allows)]
+    def has_rules_for(self, service: str) -> bool:
+        """Whether a rule names a service. If none does, every group may use it."""
+        return any(allow.receiver == service for allow in self.allows)
 
     def flows(self, sender: str, receiver: str, family: int) -> list[Flow]:
         """Return what one group or service may send to another, at any addresses."""
@@ -160,6 +202,24 @@ class Policy:
             elif (allow.receiver, allow.sender) == (sender, receiver):
                 found += allow.replies(family)
         return list(dict.fromkeys(found))
+
+
+@dataclass(frozen=True, slots=True)
+class Partner:
+    """A service that a tenant uses, or a tenant that it peers with, and which networks of the two meet."""
+
+    name: str
+    is_service: bool
+    ours: frozenset[str]
+    theirs: frozenset[str]
+    # The prefixes of their networks.
+    prefixes: tuple[Prefix, ...]
+    # What the service lets its users send, or None for anything.
+    ports: tuple[Allow, ...] | None = None
+
+    def served(self, family: int) -> list[Prefix]:
+        """List its prefixes of one family."""
+        return [prefix for prefix in self.prefixes if prefix.family == family]
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,39 +244,115 @@ class Tenant:
     policy: Policy = Policy()
     # The switches that have its VRF, whether or not they have a network of it.
     switches: tuple[str, ...] = ()
+    partners: tuple[Partner, ...] = ()
+    # More switches that have its VRF, only so that its partners can leak routes from it.
+    transit: tuple[str, ...] = ()
+    # The Ethernet fabric of each switch. It is empty where there is only one.
+    fabrics: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
-    def gateway(self) -> Network | None:
-        """The links to its gateway."""
-        return next((network for network in self.networks if network.kind == "gateway"), None)
+    def services(self) -> list[str]:
+        """The services that it uses, with all of its networks or with some."""
+        return [partner.name for partner in self.partners if partner.is_service]
+
+    @property
+    def gateways(self) -> list[Network]:
+        """The links to each of its gateways."""
+        return [network for network in self.networks if network.kind == GATEWAY]
+
+    def partner(self, name: str) -> Partner | None:
+        """Return the service or peer of this name."""
+        return next((partner for partner in self.partners if partner.name == name), None)
+
+    def fabrics_of(self, network: Network) -> set[str | None]:
+        """Return the Ethernet fabrics that a network is in."""
+        return {self.fabrics.get(device) for device in network.devices}
+
+    def open_to(self, network: Network) -> frozenset[str] | None:
+        """Return the services and peers that may deliver to a network, or None for all that it shares with."""
+        names = frozenset(partner.name for partner in self.partners if network.name in partner.ours)
+        return None if network.shareable and len(names) == len(self.partners) else names
+
+    def networks_named(self, names: Collection[str] | None) -> list[Network]:
+        """List some of its networks or, with None, all but the links to gateways."""
+        if names is None:
+            return [network for network in self.networks if network.kind != GATEWAY]
+        return [network for network in self.networks if network.name in names]
+
+    def subnets(self, family: int, names: Collection[str] | None = None) -> list[Prefix]:
+        """List the prefixes of some of its networks or, with None, of all but the links to gateways."""
+        found: list[Prefix] = []
+        for network in self.networks_named(names):
+            found += network.subnets(family)
+        return found
 
     def has_way_out(self, family: int) -> bool:
-        """Whether its gateway routes this family."""
-        return self.gateway is not None and family in self.gateway.prefixes
+        """Whether a gateway of it routes this family."""
+        return any(family in gateway.prefixes for gateway in self.gateways)
 
     def sends_beyond(self, family: int) -> bool:
-        """Whether its hosts may send past its own prefixes, through its gateway or to a service."""
-        return self.has_way_out(family) or bool(self.uses and self.shared_prefixes(family))
+        """Whether its hosts may send past its own prefixes: through a gateway, or to a service or a peer."""
+        return self.has_way_out(family) or any(self.subnets(family, partner.ours) for partner in self.partners)
 
     def shared_prefixes(self, family: int) -> list[Prefix]:
-        """Return its prefixes that are routed between a service and its users."""
-        shared = (network for network in self.networks if network.shareable)
-        return [network.prefixes[family] for network in shared if family in network.prefixes]
+        """Return the prefixes of its data networks. Those of a service are routed to its users."""
+        return self.subnets(family, [network.name for network in self.networks if network.shareable])
 
-    def source_prefixes(self, family: int) -> list[Prefix]:
-        """Return the prefixes from which its hosts may send, where the guards go by prefix."""
-        hosted = (network for network in self.networks if network.kind != "gateway")
-        own = [network.prefixes[family] for network in hosted if family in network.prefixes]
-        return sorted({*own, *(prefix for prefix in self.policy.sources if prefix.family == family)})
+    def source_prefixes(self, family: int, names: Collection[str] | None = None) -> list[Prefix]:
+        """Return the prefixes from which its hosts, or those in some networks, may send where guards go by prefix."""
+        found = {prefix for prefix in self.policy.sources if prefix.family == family}
+        for network in self.networks_named(names):
+            if network.kind != RELAY:
+                found.update(network.subnets(family), network.accepted(family))
+        return sorted(found)
+
+    def announced(self, gateway: Network, family: int) -> list[Prefix]:
+        """List the prefixes that a gateway serves: those of its networks, and what their hosts may announce."""
+        found: list[Prefix] = []
+        for network in self.networks_named(gateway.announce):
+            found += (*network.subnets(family), *network.accepted(family))
+        return sorted(found)
+
+    def is_served(self, gateway: Network, source: Prefix) -> bool:
+        """Whether a gateway serves these addresses."""
+        return gateway.announce is None or any(own.covers(source) for own in self.announced(gateway, source.family))
+
+    def may_get_strays(self, gateway: Network) -> bool:
+        """Whether a gateway has routes that overlap those of another, which serves a network that it does not."""
+        for other in self.gateways:
+            pairs = product(gateway.accept, other.accept)
+            overlap = any(one.covers(another) or another.covers(one) for one, another in pairs)
+            if overlap and set(other.announce or ()) - set(gateway.announce or ()):
+                return True
+        return False
+
+    def flows_to(self, partner: Partner, group: str, family: int) -> list[Flow]:
+        """Return what a group may send to a partner, at any addresses: what both its rules and the service allow."""
+        has_rules = self.policy.has_rules_for(partner.name)
+        flows = self.policy.flows(group, partner.name, family) if has_rules else [everything(family)]
+        if partner.ports is None:
+            return flows
+        common = (flow.meet(port.request(family)) for flow, port in product(flows, partner.ports))
+        return list(dict.fromkeys(filter(None, common)))
+
+    def is_limited(self, partner: Partner) -> bool:
+        """Whether only some packets may go to a partner."""
+        return partner.ports is not None or self.policy.has_rules_for(partner.name)
+
+    @property
+    def own_devices(self) -> list[str]:
+        """The switches that have its VRF for its hosts or its gateways, or because its file names them."""
+        routing: list[str] = []
+        for network in self.networks:
+            if network.has_gateway and network.kind != RELAY:
+                routing += network.leaves
+        return list(dict.fromkeys((*routing, *self.switches)))
 
     @property
     def vrf_devices(self) -> list[str]:
-        """The switches that have its VRF."""
-        routing: list[str] = []
-        for network in self.networks:
-            if network.has_gateway:
-                routing += network.leaves
-        return list(dict.fromkeys((*routing, *self.switches)))
+        """All switches that have its VRF."""
+        relaying = (leaf for network in self.networks if network.kind == RELAY for leaf in network.leaves)
+        return list(dict.fromkeys((*self.own_devices, *relaying, *self.transit)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,10 +380,18 @@ class Design:
 
     @property
     def sharing(self) -> list[tuple[str, str]]:
-        """Pairs each tenant with each shared service that it uses."""
+        """Pairs each tenant with each shared service that it uses on every plane."""
         pairs: list[tuple[str, str]] = []
         for name, tenant in self.tenants.items():
             pairs += ((name, service) for service in tenant.uses)
+        return pairs
+
+    @property
+    def service_users(self) -> list[tuple[str, str]]:
+        """Pairs each tenant with each shared service that any of its networks uses."""
+        pairs: list[tuple[str, str]] = []
+        for name, tenant in self.tenants.items():
+            pairs += ((name, service) for service in tenant.services)
         return pairs
 
     @property

@@ -14,7 +14,7 @@ from fabric.planes import registry
 
 # The keys of each kind that the cabling knows. Another plane declares its own.
 _KEYS: dict[DeviceKind, set[str]] = {
-    "switch": {"role", "asn", "router_id", "mlag_peer", "out_of_service", "acl_budget"},
+    "switch": {"role", "asn", "router_id", "mlag_peer", "out_of_service", "acl_budget", "fabric"},
     "manager": {"fabric", "pkey_capacity", "simulator"},
     "domain": {"multicast_groups"},
     "server": {"gpus", "isolation", "dpu", "nvlink", "modules", "pci"},
@@ -133,7 +133,7 @@ def _wrong_keys(written: str, device: schema.Device, platform: str, names: list[
     for plane in registry.planes():
         if plane.kind != kind:
             foreign.update(plane.device_keys.model_fields if plane.device_keys else _KEYS.get(plane.kind, ()))
-    for key in sorted(device.model_fields_set & foreign):
+    for key in sorted(device.model_fields_set & foreign - _KEYS.get(kind, set())):
         yield key, f"{key} means nothing to {written}, whose platform is {platform}", f"remove {key}"
     if names != [written] and kind != "server":
         yield "platform", f"{written!r} is a range, which only GPU servers may be", "list each device by its name"

@@ -34,7 +34,7 @@ class Owner:
     """A tenant or a shared service."""
 
     name: str
-    spec: schema.Service
+    spec: schema.Party
     document: yamlfile.Document
     shares: tuple[Share, ...] = ()
 
@@ -68,8 +68,21 @@ class Owner:
         return self.spec.storage if isinstance(self.spec, schema.Tenant) else None
 
     @property
-    def gateway(self) -> schema.Gateway | None:
-        return self.spec.gateway if isinstance(self.spec, schema.Tenant) else None
+    def services(self) -> tuple[str, ...]:
+        """The services that it uses, with all of its networks or with some."""
+        of_networks = chain.from_iterable(network.uses for network in self.spec.networks.values())
+        return tuple(dict.fromkeys((*self.uses, *of_networks)))
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        return tuple(self.spec.peers) if isinstance(self.spec, schema.Tenant) else ()
+
+    @property
+    def gateways(self) -> dict[str, schema.Gateway | schema.NamedGateway]:
+        """Its gateways by name. That of the key `gateway` has the key for its name."""
+        if not isinstance(self.spec, schema.Tenant):
+            return {}
+        return {**({"gateway": self.spec.gateway} if self.spec.gateway else {}), **self.spec.gateways}
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 
 from fabric.errors import Problem, suggest
-from fabric.intent import cabling
+from fabric.intent import cabling, schema
 from fabric.intent.cabling import GATEWAY_ROLE
 from fabric.intent.inventory import Inventory, Owner
 from fabric.model.text import listed
+from fabric.yamlfile import Location
 
 
 def check(inventory: Inventory, equipped: Collection[str]) -> Iterator[Problem]:
@@ -43,16 +44,30 @@ def _hosts(inventory: Inventory, equipped: Collection[str]) -> Iterator[Problem]
 
 
 def _services(inventory: Inventory, owner: Owner) -> Iterator[Problem]:
-    if not owner.uses:
-        return
-    services = [name for name, other in inventory.owners.items() if other.is_service]
-    for name in owner.uses:
-        if name not in services and name not in inventory.refused:
+    places: dict[str, Location] = dict.fromkeys(owner.uses, ("uses",))
+    for name, network in owner.spec.networks.items():
+        places = dict.fromkeys(network.uses, ("networks", name, "uses")) | places
+    for name, place in places.items():
+        if owner.is_service:
+            yield owner.document.problem(place, "a service cannot use another: nothing is transitive", "remove `uses`")
+        elif name in inventory.owners and inventory.owners[name].is_service:
+            yield from unaccepted(inventory, owner, name, place)
+        elif name not in inventory.refused:
+            services = [other.name for other in inventory.owners.values() if other.is_service]
             remedy = suggest(name, services, f"write services/{name}.yaml")
-            yield owner.document.problem(("uses",), f"there is no service {name!r}", remedy)
-    if inventory.settings.posture == "gpu-cloud" and ("posture",) not in inventory.document.refused:
-        yield owner.document.problem(
-            ("uses",),
-            "the gpu-cloud posture refuses shared services: one broken host in a service reaches all its users",
-            "serve it through the tenant's gateway, or set `posture: enterprise` in fabric.yaml",
+            yield owner.document.problem(place, f"there is no service {name!r}", remedy)
+
+
+def unaccepted(inventory: Inventory, user: Owner, service: str, place: Location) -> Iterator[Problem]:
+    """Report a service that is used under the gpu-cloud posture, and whose risk nobody has accepted."""
+    spec, document = inventory.owners[service].spec, inventory.owners[service].document
+    if inventory.settings.posture != "gpu-cloud" or ("posture",) in inventory.document.refused:
+        return
+    is_reported = any(location[:1] == ("accepted",) for location in document.refused)
+    if isinstance(spec, schema.Service) and spec.accepted is None and not is_reported:
+        yield user.document.problem(
+            place,
+            f"the gpu-cloud posture refuses the shared service {service} until its risk is accepted: "
+            "one broken host in a service is next to all its users",
+            f"write `accepted: {{by: NAME, reason: WHY}}` in {document.file}, or serve it through the tenant's gateway",
         )

@@ -37,7 +37,7 @@ def profile_under(vgpu: str) -> str | None:
     return f"{found[1]}g.{found[2]}gb{'+me' if found[3] else ''}"
 
 
-def of(tenant: str, spec: schema.Service) -> Iterator[Share]:
+def of(tenant: str, spec: schema.Party) -> Iterator[Share]:
     """Expand the `gpus` of a tenant's file to one share for each entry and server."""
     if not isinstance(spec, schema.Tenant):
         return

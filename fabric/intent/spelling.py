@@ -43,7 +43,7 @@ def nic(host: str, name: str, labels: Names) -> str:
     return name.lower() if _USUAL_NIC.fullmatch(name) else name
 
 
-def of_inventory(root: Path, owners: list[schema.Service], devices: Iterable[str]) -> tuple[Names, Names]:
+def of_inventory(root: Path, owners: list[schema.Party], devices: Iterable[str]) -> tuple[Names, Names]:
     """Return how the inventory's other files spell hosts, and how they spell `host:nic`."""
 
     def hosts() -> Iterator[str]:
@@ -55,6 +55,8 @@ def of_inventory(root: Path, owners: list[schema.Service], devices: Iterable[str
                     yield from hostlist.expand(written)
                 if owner.gateway:
                     yield owner.gateway.host
+                for gateway in owner.gateways.values():
+                    yield from gateway.hosts
 
     def labels() -> Iterator[str]:
         # A lock that cannot be read is reported where it is needed.
@@ -64,7 +66,8 @@ def of_inventory(root: Path, owners: list[schema.Service], devices: Iterable[str
         for owner in owners:
             for network in owner.networks.values():
                 yield from network.addresses
-            if isinstance(owner, schema.Tenant) and owner.gateway:
-                yield from owner.gateway.addresses
+            if isinstance(owner, schema.Tenant):
+                for gateway in filter(None, (owner.gateway, *owner.gateways.values())):
+                    yield from gateway.addresses
 
     return Names(hosts), Names(labels)

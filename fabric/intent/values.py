@@ -6,10 +6,18 @@ from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 import netaddr
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, TypeAdapter, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from fabric.intent import editor_types, hostlist
-from fabric.model.ip import BITS, Ip, Prefix
+from fabric.model.ip import BITS, EVERYTHING, Ip, Prefix
 from fabric.model.text import canonical_target, parse_asn
 
 _Item = TypeVar("_Item")
@@ -27,6 +35,7 @@ _UNROUTABLE = netaddr.IPSet(
     ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/8", "fe80::/10", "ff00::/8"]
 )
 
+_UNROUTABLE_FOR_LINKS = _UNROUTABLE - netaddr.IPSet(["169.254.0.0/16"])
 # The guards that admit all of a tenant's prefixes.
 BY_PREFIX = "prefixes"
 
@@ -136,7 +145,7 @@ def _ipv4(value: Any) -> Ip:
     return parsed
 
 
-def prefix(value: Any, family: int) -> Prefix:
+def prefix(value: Any, family: int, refused: netaddr.IPSet = _UNROUTABLE) -> Prefix:
     """Parse a unicast prefix of one family, with no host bits set."""
     example = "10.1.0.0/24" if family == 4 else "fd00:1::/64"
     text = _text(value, example)
@@ -148,12 +157,12 @@ def prefix(value: Any, family: int) -> Prefix:
         raise Invalid(f"{text!r} is not an IPv{family} prefix", f"write it like {example}")
     if network.ip != network.network:
         raise Invalid(f"{text} has host bits set", f"write {network.cidr}")
-    if not _UNROUTABLE.isdisjoint(netaddr.IPSet([network])):
+    if not refused.isdisjoint(netaddr.IPSet([network])):
         raise Invalid(f"{text} is not a range that hosts can be routed in", f"use a unicast prefix such as {example}")
     return Prefix(family, network.first, network.prefixlen)
 
 
-def _subnet(family: int) -> Callable[[Any], Prefix | int | None]:
+def _subnet(family: int, refused: netaddr.IPSet = _UNROUTABLE) -> Callable[[Any], Prefix | int | None]:
     """A prefix pins it, a length alone sizes it, and `none` leaves the family out."""
 
     def check(value: Any) -> Prefix | int | None:
@@ -162,9 +171,37 @@ def _subnet(family: int) -> Callable[[Any], Prefix | int | None]:
             return None
         if text.startswith("/"):
             return _number(8, BITS[family] - 1, f"an IPv{family} prefix length")(text[1:])
-        return prefix(text, family)
+        return prefix(text, family, refused)
 
     return check
+
+
+def _accepted(value: Any) -> tuple[Prefix, ...]:
+    """`default` stands for the default route of each family."""
+    found: list[Prefix] = []
+    for item in _list(value):
+        text = _text(item, "default or 172.20.0.0/16").lower()
+        if text == "default":
+            found += EVERYTHING.values()
+        else:
+            family = 6 if ":" in text else 4
+            found.append(EVERYTHING[family] if text == str(EVERYTHING[family]) else prefix(text, family))
+    if not found:
+        raise Invalid("the list is empty", "write default, or the prefixes that lie behind the gateway")
+    return tuple(sorted(set(found)))
+
+
+def _server(value: Any) -> Ip | str:
+    """A DHCP server's address, or the name of a service."""
+    text = _text(value, "10.0.0.5")
+    return address(text) if "." in text or ":" in text else name(text)
+
+
+def _variable(text: str) -> str:
+    # Whoever gets this wrong has likely written the password, so it is not quoted.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,47}", text):
+        raise Invalid("this is not the name of an environment variable", "write it like ACME_BGP_PASSWORD")
+    return text
 
 
 def target(value: Any) -> str:
@@ -328,6 +365,11 @@ Guards = Annotated[bool | str, PlainValidator(_guards), WithJsonSchema(editor_ty
 Pool4 = Annotated[Prefix, PlainValidator(lambda value: prefix(value, 4))]
 Pool6 = Annotated[Prefix, PlainValidator(lambda value: prefix(value, 6))]
 Subnet4 = Annotated[Prefix | int | None, PlainValidator(_subnet(4))]
+Transfer4 = Annotated[Prefix | int | None, PlainValidator(_subnet(4, _UNROUTABLE_FOR_LINKS))]
+Accepted = Annotated[tuple[Prefix, ...], PlainValidator(_accepted), editor_types.SEVERAL]
+Servers = Annotated[tuple[Annotated[Ip | str, PlainValidator(_server)], ...], BeforeValidator(_list)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Mtu = Annotated[int, Field(ge=1280, le=9216)]
 Subnet6 = Annotated[Prefix | int | None, PlainValidator(_subnet(6))]
 RouteTarget = Annotated[str, PlainValidator(target)]
 Distinguisher = Annotated[str, PlainValidator(distinguisher)]

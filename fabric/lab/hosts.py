@@ -109,7 +109,7 @@ class Hosts:
                 yield f"link add link {end.interface} name {end.device} up type vlan id {end.tag}"
             if end.member:
                 for family, address in end.member.addresses.items():
-                    length = end.network.subnet_length(family) if end.network else 0
+                    length = end.network.subnet_length(address) if end.network else 0
                     options = " nodad" if family == 6 else ""
                     yield f"address add {address}/{length} dev {end.device}{options}"
             # Each socket is bound to its interface, so it uses that interface's default.
@@ -128,12 +128,23 @@ class Hosts:
 
     def _allows_all(self, one: LabNic, other: LabNic) -> bool:
         """Whether no rule limits the traffic between two ends. The probe uses one port, which rules do not name."""
-        policy = self._design.tenants[one.owner].policy
+        tenant = self._design.tenants[one.owner]
+        policy, partner = tenant.policy, tenant.partner(other.owner)
         groups = {group.name for group in policy.groups if one.nic.host in group.hosts or other.nic.host in group.hosts}
-        return len(groups) < 2 and not policy.limited([other.owner])
+        return len(groups) < 2 and not (partner and tenant.is_limited(partner))
 
     def _routes(self, one: LabNic, other: LabNic) -> bool:
-        tenants = self._design.tenants
-        sharing = one.owner in tenants[other.owner].uses or other.owner in tenants[one.owner].uses
-        on_data = all(end.network is not None and end.network.shareable for end in (one, other))
-        return one.owner == other.owner or (sharing and on_data)
+        assert one.network
+        assert other.network
+        tenant = self._design.tenants[one.owner]
+        if tenant.fabrics.get(one.nic.cables[0].device) != tenant.fabrics.get(other.nic.cables[0].device):
+            return False
+        if one.owner == other.owner:
+            return True
+        if partner := tenant.partner(other.owner):
+            return one.network.name in partner.ours and other.network.name in partner.theirs
+        served = self._design.tenants[other.owner].partner(one.owner)
+        # A service that lists its ports only answers.
+        return bool(
+            served and not served.ports and one.network.name in served.theirs and other.network.name in served.ours
+        )

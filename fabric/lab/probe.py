@@ -183,7 +183,7 @@ def ask_for_paths(design: Design, packets: Deliveries) -> None:
         ends: list[tuple[str, Hca]] = []
         for owner, hcas in groups.items():
             ends += ((owner, hca) for hca in hcas[:_PORTS_OF_AN_OWNER])
-        sharing = set(design.sharing)
+        sharing = {(name, partner.name) for name, tenant in design.tenants.items() for partner in tenant.partners}
         sharing |= {(second, first) for first, second in sharing}
         for (sender, one), (receiver, other) in permutations(ends, 2):
             way, pair = (sender, receiver, INFINIBAND), (one.label, other.label)

@@ -191,6 +191,9 @@ class Platform(Commanded, Protocol):
     @property
     def segmentation(self) -> Segmentation: ...
 
+    @property
+    def leaking(self) -> Leaking: ...
+
     def cannot(self, feature: Feature, name: str) -> str | None:
         """Say why the platform cannot have a feature, or None. `multihoming` is a bond to switches that are no pair."""
 

@@ -27,7 +27,7 @@ def rows(design: Design, only: Collection[str]) -> list[tuple[str, ...]]:
                 cells = [str(network.vlans[nic.cables[0].device]) if tagged else ""]
                 for family in FAMILIES:
                     address = member.addresses.get(family)
-                    cells.append(f"{address}/{network.subnet_length(family)}" if address else "")
+                    cells.append(f"{address}/{network.subnet_length(address)}" if address else "")
                     cells.append(str(network.gateway(address)) if address and network.has_gateway else "")
                 table.append((tenant.name, network.name, nic.host, nic.name, *cells, *groups.get(nic.host, ("", ""))))
         # The tag is the name that Linux gives the partition, as in `ib0.8100`.

@@ -43,7 +43,7 @@ def _tenant(design: Design, tenant: Tenant, provisional: bool, reporters: PlaneP
         "hosts": list(hosts),
         "quarantined": [host for host in hosts if host in design.lock.quarantined],
         "unsanitised": [host for host in hosts if host in design.unsanitised],
-        "uses": list(tenant.uses),
+        "uses": tenant.services,
         "vrf": tenant.vrf,
         **_evpn(tenant.evpn),
         "sgt": tenant.policy.tag or None,

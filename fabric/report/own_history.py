@@ -51,7 +51,7 @@ class OwnHistory:
         tenants = self._design.tenants if self._design else {}
         services: set[str] = set()
         for name in self._tenants & tenants.keys():
-            services.update(tenants[name].uses)
+            services.update(tenants[name].services)
         return services
 
     def of(self, journal: Journal) -> Journal | None:

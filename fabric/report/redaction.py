@@ -43,7 +43,7 @@ class Redaction:
             own = [design.tenants[name] for name in self.tenants if name in design.tenants]
             used: set[str] = set()
             for tenant in own:
-                used.update(tenant.uses)
+                used.update(tenant.services)
             self.services = sorted(used - {*self.tenants})
             vrfs |= {tenant.vrf for tenant in own}
             strangers |= design.departed | {tenant.vrf for tenant in design.tenants.values()}
@@ -60,7 +60,7 @@ class Redaction:
     def _add_design(self, design: Design, own: list[Tenant]) -> None:
         for name, tenant in design.tenants.items():
             for network in tenant.networks:
-                self._prefixes[name in self.tenants].update(network.prefixes.values())
+                self._prefixes[name in self.tenants].update(network.subnets())
         for tenant in own:
             self._words.update(design.inventory.owners[tenant.name].hosts)
         for reporter, tenant in product(PlaneParts(Reporter), own):

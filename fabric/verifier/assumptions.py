@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 
 from fabric.findings.grounds import Assumption, Trust, sorted_names
-from fabric.intent import custody
+from fabric.intent import custody, schema
 from fabric.intent.design import Design
 from fabric.intent.inventory import Inventory, Owner
 from fabric.verifier.checks import Declared, Judgement
@@ -39,8 +39,10 @@ def _of_owners(judgement: Judgement, inventory: Inventory) -> Iterator[Assumptio
 def _declarations(judgement: Judgement, owner: Owner) -> Iterator[Declared]:
     if owner.spec.unmanaged:
         yield Trust.UNMANAGED, (), "unmanaged"
-    for service in owner.uses:
-        yield Trust.SERVICE, (service,), "uses"
+    for service in owner.services:
+        yield Trust.SERVICE, (service,), "uses" if service in owner.uses else "networks"
+    if isinstance(owner.spec, schema.Service) and (accepted := owner.spec.accepted):
+        yield Trust.ACCEPTED_RISK, (" ".join(f"{accepted.by}: {accepted.reason}".split()),), "accepted"
     for checks in judgement.checks:
         yield from checks.declarations(owner)
 

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from operator import or_
 
 from fabric.analysis.flows import Flows
-from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY
+from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY, Parties
 from fabric.analysis.search import Path, bits
 from fabric.findings.finding import MANY, MOST_PAIRED, Finding, quote_path
 from fabric.findings.matrix import Matrix, Relation
@@ -26,10 +26,7 @@ def matrices(reach: Reach, sharing: Iterable[tuple[str, str]]) -> dict[str, Matr
     `sharing` pairs each tenant with a service that it may exchange routed packets with.
     """
     parties = reach.parties
-    allowed: dict[int, int] = defaultdict(int)
-    for one, other in sharing:
-        allowed[parties.bit[one]] |= parties.bit[other]
-        allowed[parties.bit[other]] |= parties.bit[one]
+    everywhere = list(sharing)
     stranger, underlay = parties.bit[STRANGER], parties.bit[UNDERLAY]
 
     def relation(flows: Flows, kept: dict[int, int]) -> Relation:
@@ -40,12 +37,20 @@ def matrices(reach: Reach, sharing: Iterable[tuple[str, str]]) -> dict[str, Matr
     found = {}
     for plane, paths in reach.planes.items():
         traffic = registry.traffic(plane)
-        permitted = Relation(parties, allowed if traffic.shareable else {})
+        permitted = _both_ways(parties, [*everywhere, *paths.sharing] if traffic.shareable else [])
         # Or where they are routed into the underlay from another VRF.
         delivered = relation(paths.delivers, {} if traffic.bridged else {underlay: stranger})
         leaks = delivered.without(permitted.without(relation(paths.intrudes, {})))
         found[plane] = Matrix(delivered.without(leaks), leaks, relation(paths.holds, {}).without(permitted))
     return found
+
+
+def _both_ways(parties: Parties, pairs: Iterable[tuple[str, str]]) -> Relation:
+    allowed: dict[int, int] = defaultdict(int)
+    for one, other in pairs:
+        allowed[parties.bit[one]] |= parties.bit[other]
+        allowed[parties.bit[other]] |= parties.bit[one]
+    return Relation(parties, allowed)
 
 
 def findings(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """What a plane's analysis hands to the core: who gets to whom, and the words for a path that is a leak."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,10 +36,12 @@ class Paths:
 
     delivers: Flows
     wording: Wording
-    # The deliveries that end in a network which is closed even to the services that its tenant uses.
+    # The deliveries that end in a network which is not shared with the sender, though another is.
     intrudes: Flows = field(default_factory=Flows)
     # Who holds whose routes.
     holds: Flows = field(default_factory=Flows)
+    # The pairs of parties that share on purpose on this plane alone.
+    sharing: Sequence[tuple[str, str]] = ()
 
 
 class Reach(NamedTuple):

@@ -17,7 +17,7 @@ class ServiceUsers:
     def __init__(self, design: Design, checks: Iterable[Checks]) -> None:
         self._design, self._checks = design, list(checks)
         self._users: dict[str, list[Tenant]] = defaultdict(list)
-        for tenant, service in design.sharing:
+        for tenant, service in design.service_users:
             self._users[service].append(design.tenants[tenant])
 
     def mark_where_cut_off(self, findings: Iterable[Finding]) -> Iterator[Finding]:

@@ -285,7 +285,7 @@ def interface_in_the_wrong_vrf(x):
     network = x.routed(x.a)
     leg, address = x.leg(network), network.gateway(x.member(network).addresses[6])
     # A change of VRF drops the IPv6 address.
-    again = f"ip address replace {address}/{network.subnet_length(6)} dev {leg} nodad"
+    again = f"ip address replace {address}/{network.subnet_length(address)} dev {leg} nodad"
     x.shell(*(f"ip link set {leg} master {tenant.vrf}; {again}" for tenant in (x.b, x.a)))
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from fabric.importer.relock.ethernet import SeenAddresses
 from fabric.importer.relock.survey import RelockSurvey
 from fabric.intent.cabling import Nic
+from fabric.intent.design import GATEWAY
 from fabric.intent.lock import BOOT, Key
 from fabric.model import facts as f
 from fabric.model.device import Device, of_kind
@@ -14,7 +15,7 @@ from fabric.model.ip import BITS, FAMILIES, Ip, Prefix, parse_ip, parse_prefix
 from fabric.model.server import ImexPeer
 from fabric.model.storage import ArrayPort, Lif
 from fabric.planes.ethernet.intent import array_ports, groups
-from fabric.planes.ethernet.intent.layout import GATEWAY, Layout
+from fabric.planes.ethernet.intent.layout import Layout
 from fabric.planes.storage.intent import storage
 
 # An owner and one of its networks.

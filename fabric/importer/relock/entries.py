@@ -211,7 +211,7 @@ class Entries:
             prefix = self._held.get(Key(name, "prefix", f"{layout.name} ipv{family}"))
             if not prefix:
                 continue
-            given = addressing.assign(owner, layout, parse_prefix(prefix), Lock(self._held), [])
+            given = addressing.assign(owner, layout, [parse_prefix(prefix)], Lock(self._held), [])
             for key in given.keys() - self._held.keys():
                 self._held[key] = given[key]
                 if key.name.split(" ")[1] not in layout.spec.addresses:

@@ -9,14 +9,14 @@ from fabric.importer.relock import vlans
 from fabric.importer.relock.survey import RelockSurvey, only
 from fabric.importer.relock.vlans import LiveVlan
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE, Nic
+from fabric.intent.design import GATEWAY
 from fabric.intent.lock import Key
 from fabric.model import facts as f
 from fabric.model import packets as p
 from fabric.model.device import Device, Port
 from fabric.model.ip import BITS, Ip, Prefix
-from fabric.planes.ethernet.compile import services
+from fabric.planes.ethernet.compile import filters, sharing
 from fabric.planes.ethernet.intent import groups
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
 
 @dataclass
@@ -85,7 +85,7 @@ def _routed_ports(survey: RelockSurvey, switch: Device, nics: dict[Port, Nic], f
 
 def _leaves_its_gateway_unmanaged(survey: RelockSurvey, name: str) -> bool:
     owner = survey.inventory.owners.get(name)
-    return bool(owner and owner.spec.unmanaged and not owner.gateway)
+    return bool(owner and owner.spec.unmanaged and not owner.gateways)
 
 
 def _routed_network(survey: RelockSurvey, owner: str, nic: Nic) -> str:
@@ -131,15 +131,15 @@ def _service_filters(survey: RelockSurvey, switch: Device, found: SeenAddresses)
     for fact in switch.facts:
         if isinstance(fact, f.PrefixRule) and (owner := _owner_of_list(fact.name)):
             found.named[owner].add(fact.span.prefix)
-        elif isinstance(fact, f.Clause) and fact.name.endswith(".in") and services.index_of(fact):
+        elif isinstance(fact, f.Clause) and fact.name.endswith(".in") and sharing.index_of(fact):
             lists = chain.from_iterable(match.names for match in fact.matches)
             if user := only(filter(None, map(_owner_of_list, lists))):
-                survey.see(user, "index", "vrf", services.index_of(fact))
+                survey.see(user, "index", "vrf", sharing.index_of(fact))
 
 
 def _owner_of_list(name: str) -> str | None:
     match name.split("."):
-        case [services.PREFIX, owner, "nets"] | [services.PREFIX, _, "from", owner]:
+        case [filters.PREFIX, owner, "nets"] | [filters.PREFIX, _, "from", owner]:
             return owner
     return None
 
@@ -160,7 +160,7 @@ def _guards(
         if not (isinstance(fact, f.AclBinding) and (nic := nics.get(Port(switch.name, fact.interface)))):
             continue
         prefix, owner, tag, *_ = [*fact.name.split("."), "", ""]
-        if prefix != services.PREFIX or not tag.isdecimal():
+        if prefix != filters.PREFIX or not tag.isdecimal():
             continue
         tags[owner][_group_of(survey, owner, nic.host), int(tag)] += 1
         for rule in sorted(rules[fact.name], key=lambda rule: rule.sequence):

@@ -11,20 +11,9 @@ from fabric.intent.schema.fabric_file import (
     Pools,
     Vouch,
 )
+from fabric.intent.schema.links import AUTOMATIC, Bgp, Gateway, HostBgp, NamedGateway, ServicePorts, Subnets
 from fabric.intent.schema.section import Section
-from fabric.intent.schema.tenant_file import (
-    AUTOMATIC,
-    Allow,
-    Gateway,
-    Group,
-    Identifiers,
-    Network,
-    Service,
-    Share,
-    Storage,
-    Subnets,
-    Tenant,
-)
+from fabric.intent.schema.tenant_file import Allow, Group, Identifiers, Network, Party, Service, Share, Storage, Tenant
 
 __all__ = [
     "AUTOMATIC",
@@ -32,17 +21,22 @@ __all__ = [
     "PARKING_VLAN",
     "SPARE_PARKING_VLAN",
     "Allow",
+    "Bgp",
     "Connection",
     "Device",
     "Escape",
     "Fabric",
     "Gateway",
     "Group",
+    "HostBgp",
     "Identifiers",
+    "NamedGateway",
     "Network",
+    "Party",
     "Pools",
     "Section",
     "Service",
+    "ServicePorts",
     "Share",
     "Storage",
     "Subnets",

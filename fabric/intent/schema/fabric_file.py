@@ -66,7 +66,10 @@ class Device(Section):
         default=None,
         description="How many hardware entries the ACLs of a switch may take. A plan that needs more is refused.",
     )
-    fabric: v.Name = Field(default="ib", description="The InfiniBand fabric that this subnet manager runs.")
+    fabric: v.Name = Field(
+        default="ib",
+        description="The InfiniBand fabric that a subnet manager runs, or the Ethernet fabric of a switch.",
+    )
     pkey_capacity: Annotated[int, Field(ge=2, le=65535)] = Field(
         default=64, description="How many P_Keys a port can hold."
     )

@@ -6,11 +6,8 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from fabric.intent import unmanaged
 from fabric.intent import values as v
+from fabric.intent.schema.links import Acceptance, Gateway, HostBgp, NamedGateway, Peering, ServicePorts, Subnets
 from fabric.intent.schema.section import Section
-from fabric.model.ip import Prefix
-
-# A subnet that nobody sized: the allocator makes it fit.
-AUTOMATIC = 0
 
 
 class Identifiers(Section):
@@ -19,27 +16,6 @@ class Identifiers(Section):
     vni: v.Vni | None = Field(default=None, description="Pins the VNI.")
     route_target: v.RouteTarget | None = Field(default=None, description="Pins the route target, as ASN:number.")
     rd: v.Distinguisher | None = Field(default=None, description="Pins the route distinguisher, as a number or whole.")
-
-
-class Subnets(Section):
-    """The VLAN, prefixes and addresses that a network or a gateway may pin."""
-
-    vlan: v.VlanId | None = Field(default=None, description="Pins the VLAN ID.")
-    ipv4: v.Subnet4 = Field(
-        default=AUTOMATIC,
-        description="A prefix pins the subnet, a length such as /24 sizes it, and none leaves IPv4 out.",
-    )
-    ipv6: v.Subnet6 = Field(
-        default=AUTOMATIC,
-        description="A prefix pins the subnet, a length such as /64 sizes it, and none leaves IPv6 out.",
-    )
-    addresses: dict[str, v.Addresses] = Field(
-        default={}, description="Pins the addresses of NICs, each named as host:nic."
-    )
-
-    def subnet(self, family: int) -> Prefix | int | None:
-        """Return what is asked for in a family: a prefix, a length, AUTOMATIC, or None for no subnet."""
-        return self.ipv4 if family == 4 else self.ipv6
 
 
 class Network(Identifiers, Subnets):
@@ -70,22 +46,20 @@ class Network(Identifiers, Subnets):
     host_side: Literal["odd", "even"] = Field(
         default="odd", description="Which address of a routed port's /31 or /127 is the host's."
     )
-    mtu: Annotated[int, Field(ge=1280, le=9216)] | None = Field(
-        default=None, description="The MTU of the network's gateway."
+    mtu: v.Mtu | None = Field(default=None, description="The MTU of the network's gateways and routed ports.")
+    more_prefixes: v.Prefixes = Field(default=(), description="Further prefixes, for when a pinned one is full.")
+    uses: v.Names = Field(default=(), description="Shared services that this network reaches, and the others do not.")
+    host_bgp: HostBgp | None = Field(default=None, description="Lets the hosts announce prefixes to their leaves.")
+    dhcp_relay: v.Servers = Field(
+        default=(), description="The addresses of DHCP servers, or the name of a service that has `dhcp: true`."
     )
-
-
-class Gateway(Subnets):
-    """The tenant's routed links to a firewall or router."""
-
-    host: v.HostName
 
 
 _Unmanaged = Annotated[unmanaged.UnmanagedEntry, PlainValidator(unmanaged.entry)]
 
 
-class Service(Identifiers):
-    """A file in services/: hosts that several tenants may reach."""
+class Party(Identifiers):
+    """The keys that tenants and services have in common."""
 
     hosts: v.Hosts = Field(description="Slurm-style ranges such as gpu[01-04], as one string or a list.")
     description: str = Field(default="", description="A note.")
@@ -106,6 +80,14 @@ class Service(Identifiers):
         description="For each range of switches or InfiniBand fabric, the settings that fabctl neither adds, changes "
         "nor removes.",
     )
+
+
+class Service(Party):
+    """A file in services/: hosts that several tenants may reach."""
+
+    ports: ServicePorts | None = Field(default=None, description="What users may send to it. The default is anything.")
+    accepted: Acceptance | None = Field(default=None, description="Lets tenants use it under the gpu-cloud posture.")
+    dhcp: bool = Field(default=False, description="Its hosts are DHCP servers, to which tenants' networks may relay.")
 
 
 def _host_alone(value: Any) -> Any:
@@ -183,7 +165,7 @@ _Storage = Annotated[Storage | None, BeforeValidator(_array_alone, json_schema_i
 _Gateway = Annotated[Gateway | None, BeforeValidator(_host_alone, json_schema_input_type=Gateway | str)]
 
 
-class Tenant(Service):
+class Tenant(Party):
     """A file in tenants/: the hosts and GPUs of one tenant, and how they are connected."""
 
     hosts: v.Hosts = Field(default=(), description="Slurm-style ranges such as gpu[01-04], as one string or a list.")
@@ -213,3 +195,7 @@ class Tenant(Service):
     gateway: _Gateway = Field(
         default=None, description="The trusted way out, a host whose ports have the role gateway."
     )
+    gateways: dict[v.Name, NamedGateway] = Field(
+        default={}, description="Trusted ways out, each with what it may announce and be told."
+    )
+    peers: dict[v.Name, Peering] = Field(default={}, description="Other tenants, each with the networks that meet.")

@@ -71,7 +71,7 @@ def _on_the_wire(storage_net: StorageNetwork, space: str, mtus: dict[str, int]) 
         for family, address in member.addresses.items():
             name, policy = f"{lan}_{node}_{base}_v{family}", s.FILES if storage_net.boots else s.FILES_AND_ADMIN
             yield s.Lif(
-                storage_net.svm, name, address, storage_net.network.subnet_length(family), *array_port.place, policy
+                storage_net.svm, name, address, storage_net.network.subnet_length(address), *array_port.place, policy
             )
 
 

@@ -29,8 +29,8 @@ class PartyAttachment(NamedTuple):
     party: int
     node: L2Node
     hop: Hop
-    # Closed even to those that its party shares with.
-    private: bool = False
+    # Which of those that its party shares with may deliver here. None is all of them.
+    open_to: frozenset[str] | None = None
 
 
 @dataclass(slots=True)
@@ -41,12 +41,14 @@ class Attachments:
     all: list[PartyAttachment] = field(default_factory=list)
     # RIBs that are a party's by their name alone.
     named_tables: dict[VrfRib, int] = field(default_factory=dict)
-    # The wires to gateways that are trusted to keep tenants apart, with the tenant of each.
+    # The wires to gateways that are trusted to keep tenants apart, and to hosts that speak BGP, each with its tenant.
     trusted: dict[L2Node, int] = field(default_factory=dict)
+    # The parties that may exchange routed packets, in pairs.
+    sharing: list[tuple[str, str]] = field(default_factory=list)
 
-    def attach(self, party: str, node: L2Node, hop: Hop, private: bool = False) -> None:
+    def attach(self, party: str, node: L2Node, hop: Hop, open_to: frozenset[str] | None = None) -> None:
         """Plug a party in at an L2 node."""
-        self.all.append(PartyAttachment(self.parties.add(party), node, hop, private))
+        self.all.append(PartyAttachment(self.parties.add(party), node, hop, open_to))
 
 
 def by_ports(
@@ -71,10 +73,11 @@ def by_ports(
                     for port in cables
                     if port_vlan.tag and (port, port_vlan.tag) in handoffs
                 ]
-                for party, label, private in served or occupants:
-                    attached.attach(party, port_vlan.node, Hop(label, port_vlan.sources), port_vlan.tag in private)
-                    if served:
-                        attached.trusted[port_vlan.node] = parties.bit[party]
+                for occupant in served or occupants:
+                    hop = Hop(occupant.label, port_vlan.sources)
+                    attached.attach(occupant.party, port_vlan.node, hop, occupant.open_at(port_vlan.tag))
+                    if port_vlan.tag in occupant.routes_on:
+                        attached.trusted[port_vlan.node] = parties.bit[occupant.party]
         _attach_open_gateway_ports(attached, network, switch, handoff_ports)
         for l3_interface in switch.l3_interfaces.values():
             if l3_interface.active and (
@@ -83,11 +86,22 @@ def by_ports(
                 attached.attach(UNDERLAY, l3_interface.node, Hop("the underlay", l3_interface.sources))
         for mirror in _taps(switch):
             cables = _cables(switch, mirror.interface)
-            for party, label, _ in _occupants(network, switch, mirror.interface, cables, ports) or [_stranger(cables)]:
+            for party, label, *_ in _occupants(network, switch, mirror.interface, cables, ports) or [_stranger(cables)]:
                 attached.attach(party, tap(switch, mirror.interface), Hop(label, switch.cite(mirror)))
         _attach_vteps(attached, switch)
+    trust_segments(attached, network)
     attached.named_tables = {rib: parties.bit[UNDERLAY] for rib in network.tables.all if rib.underlay}
     return attached
+
+
+def trust_segments(attached: Attachments, network: EthernetFabric) -> None:
+    """A host that speaks BGP in a VLAN may peer with any leaf of that VLAN."""
+    vlans = {network.segments.segment(node): party for node, party in attached.trusted.items() if node.kind == "vlan"}
+    if not vlans:
+        return
+    for l3_interface in network.tables.l3_interfaces():
+        if party := vlans.get(network.segments.segment(l3_interface.node)):
+            attached.trusted[l3_interface.node] = party
 
 
 def _attach_open_gateway_ports(

@@ -126,6 +126,10 @@ class Enforcement:
         """Return the rules of the ACL that is in force at an endpoint."""
         return self._ribs.acls[endpoint.switch.name].acl(endpoint.interface, endpoint.family, endpoint.direction)
 
+    def rules_past_tunnels(self, endpoint: PortEndpoint) -> list[f.AclRule]:
+        """Return the outbound rules, on the assumption that they see what leaves a tunnel."""
+        return self._ribs.acls[endpoint.switch.name].past_tunnels(endpoint.interface, endpoint.family)
+
     def port_policy(self, endpoint: PortEndpoint) -> PortPolicy:
         """Return what the switch does to the packets of an endpoint."""
         index, vrf, facts = self._index(endpoint.switch), endpoint.vrf, endpoint.switch.device.facts
@@ -145,9 +149,8 @@ class Enforcement:
 
     def admitting(self, endpoint: PortEndpoint, unlisted: list[Interval], past_tunnels: bool) -> PortPolicy:
         """Return what may leave by a port for addresses that no host is known to have. See `Acls.past_tunnels`."""
-        acls, family = self._ribs.acls[endpoint.switch.name], endpoint.family
-        rules = acls.past_tunnels(endpoint.interface, family) if past_tunnels else self.rules(endpoint)
-        passed = first_match.passing(rules, headers.whole(family), must=False)
+        rules = self.rules_past_tunnels(endpoint) if past_tunnels else self.rules(endpoint)
+        passed = first_match.passing(rules, headers.whole(endpoint.family), must=False)
         may = tuple(space for space in passed if first_match.clipped(unlisted, space.destination))
         return self.port_policy(endpoint)._replace(may=may, must=())
 

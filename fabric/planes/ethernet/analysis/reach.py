@@ -11,7 +11,7 @@ from operator import or_
 
 from fabric.analysis.flows import Flows
 from fabric.analysis.parties import STRANGER, UNDERLAY
-from fabric.analysis.search import Hop, Path, ReachabilitySearch
+from fabric.analysis.search import Hop, Path, ReachabilitySearch, bits
 from fabric.model.ip import FAMILIES, Prefix
 from fabric.model.packets import Interval
 from fabric.planes.ethernet.analysis.acls import whole_family
@@ -34,17 +34,25 @@ class EthernetReach:
     def __init__(self, network: EthernetFabric, attached: Attachments) -> None:
         self.network, self.attached, self.parties = network, attached, attached.parties
         seeds = [(at.node, at.party, at.hop) for at in attached.all]
-        private = [(at.node, at.party, at.hop) for at in attached.all if at.private]
+        # Each party's places that only some of its partners may deliver to, with those partners. Each has a bit.
+        zones: dict[tuple[int, int], int] = {}
+        closed = []
+        for party, node, hop, open_to in attached.all:
+            if open_to is not None:
+                allowed = party | sum(self.parties.bit.get(name, 0) for name in open_to)
+                closed.append((node, zones.setdefault((party, allowed), 1 << len(zones)), hop))
+        self._zones = {bit: zone for zone, bit in zones.items()}
         backward = network.segments.reversed_edges()
         # For each node: the parties whose frames get there, and those that its frames get to.
         self._speaks = ReachabilitySearch[L2Node, Hop](seeds, network.segments.forward)
         self._hears = ReachabilitySearch[L2Node, Hop](seeds, lambda node: backward.get(node, ()))
-        self._hears_privately = ReachabilitySearch[L2Node, Hop](private, lambda node: backward.get(node, ()))
+        self._zones_hearing = ReachabilitySearch[L2Node, Hop](closed, lambda node: backward.get(node, ()))
         self._owners = {rib: self._on_interfaces(rib, self.speakers) for rib in network.tables.all}
         self._served = {rib: self._on_interfaces(rib, self.hearers) for rib in network.tables.all}
+        self._trusted_links = self._find_trusted_links()
         self.exits: dict[Exit, int] = {way_out: self._owners[way_out.table] for way_out in network.exits}
         self.delivers = {plane: Flows() for plane in ETHERNET}
-        # The deliveries that end in a private network.
+        # The deliveries that end in a network which is not shared with the sender.
         self.intrudes = {plane: Flows() for plane in ETHERNET}
         self.holds = {plane: Flows() for plane in ETHERNET}
         self._bridge()
@@ -52,6 +60,9 @@ class EthernetReach:
             self._route(family)
         self._find_foreign_routes()
         self._find_routes_from_outside()
+        for way_out, link in self._trusted_links.items():
+            if way_out.l3_interface is None:
+                self.exits[way_out] &= ~attached.trusted[link.node]
 
     def speakers(self, node: L2Node) -> int:
         """Return the parties whose frames get to a node."""
@@ -64,6 +75,22 @@ class EthernetReach:
     def owners(self, rib: VrfRib) -> int:
         """Return the parties whose packets the RIB gets first-hand."""
         return self._owners[rib]
+
+    def _find_trusted_links(self) -> dict[Exit, L3Interface]:
+        """The exits that lead to a trusted gateway, or to a tenant's own hosts, each with a link that it is on."""
+        trusted, found = self.attached.trusted, {}
+        if not trusted:
+            return {}
+        for way_out in self.network.exits:
+            if way_out.l3_interface and way_out.l3_interface.node in trusted:
+                found[way_out] = way_out.l3_interface
+        for way_out, neighbor in self.network.peers.announcing:
+            if neighbor.listen and way_out.l3_interface is None:
+                links = [link for link in way_out.table.l3_interfaces if _overlaps(link, neighbor.listen)]
+                parties = {trusted.get(link.node) for link in links if link.active}
+                if len(parties) == 1 and None not in parties:
+                    found[way_out] = next(link for link in links if link.active)
+        return found
 
     def _on_interfaces(self, rib: VrfRib, parties_at: Callable[[L2Node], int]) -> int:
         owners = self.attached.named_tables.get(rib, 0)
@@ -94,38 +121,55 @@ class EthernetReach:
 
     def _route(self, family: int) -> None:
         sent = self.network.forwarding[family].send(self._senders(family))
-        delivers, intrudes = self.delivers[f"ipv{family}"], self.intrudes[f"ipv{family}"]
+        delivers = self.delivers[f"ipv{family}"]
         leaving: dict[Outside, int] = defaultdict(int)
         for packets, senders in sent.reached.items():
             at = packets.at
             if isinstance(at, Exit):
                 self.exits[at] |= senders
+                if link := self._trusted_links.get(at):
+                    self._deliver(family, sent, packets, senders, link.node)
             elif isinstance(at, Outside):
+                if senders & ~leaving[at]:
+                    for link in filter(None, map(self._trusted_links.get, at.exits)):
+                        self._deliver(family, sent, packets, senders, link.node)
                 leaving[at] |= senders
             elif isinstance(at, L3Interface):
-                for flows, hears in ((delivers, self._hears), (intrudes, self._hears_privately)):
-                    if flows.is_new(senders, receivers := hears.reached.get(at.node, 0)):
-                        flows.add(senders, receivers, partial(self._routed_path, sent, packets, hears))
+                self._deliver(family, sent, packets, senders, at.node)
             # Entering the underlay's RIB is enough: it knows every tunnel endpoint.
             elif isinstance(at, VrfRib) and at.underlay:
                 delivers.add(
-                    senders, self.attached.named_tables[at], partial(self._routed_path, sent, packets, self._hears)
+                    senders, self.attached.named_tables[at], partial(self._routed_path, sent, packets, None, 0)
                 )
         for outside, senders in leaving.items():
             for way_out in outside.exits:
                 self.exits[way_out] |= senders
 
+    def _deliver(
+        self, family: int, sent: ReachabilitySearch[PacketRange, Why], packets: PacketRange, senders: int, node: L2Node
+    ) -> None:
+        """Record that packets leave a switch at a node, and get to whoever hears that."""
+        delivers, intrudes = self.delivers[f"ipv{family}"], self.intrudes[f"ipv{family}"]
+        if delivers.is_new(senders, receivers := self.hearers(node)):
+            delivers.add(senders, receivers, partial(self._routed_path, sent, packets, node, 0))
+        for zone in bits(self._zones_hearing.reached.get(node, 0)):
+            party, allowed = self._zones[zone]
+            if senders & ~allowed:
+                intrudes.add(senders & ~allowed, party, partial(self._routed_path, sent, packets, node, zone))
+
     def _routed_path(
         self,
         sent: ReachabilitySearch[PacketRange, Why],
         packets: PacketRange,
-        hears: ReachabilitySearch[L2Node, Hop],
+        node: L2Node | None,
+        zone: int,
         sender: int,
         receiver: int,
     ) -> Path:
         whys = sent.trace(packets, sender)
         start = self._from(sender, whys[0].node) if isinstance(whys[0], L3Interface) else ()
-        end = reversed(hears.trace(packets.at.node, receiver)) if isinstance(packets.at, L3Interface) else ()
+        hears = self._zones_hearing if zone else self._hears
+        end = reversed(hears.trace(node, zone or receiver)) if node else ()
         return (*start, *describe(whys), *end)
 
     def _whose(self, origin: VrfRib | L3Interface) -> int:
@@ -175,6 +219,10 @@ class EthernetReach:
                     self.holds[f"ipv{prefix.family}"].add(
                         self._owners[rib], self._whose(l3_interface) & with_exits, partial(_fixed, path)
                     )
+
+
+def _overlaps(l3_interface: L3Interface, prefix: Prefix) -> bool:
+    return any(subnet.covers(prefix) or prefix.covers(subnet) for subnet, _ in l3_interface.subnets())
 
 
 def _fixed(path: Path, sender: int, receiver: int) -> Path:

@@ -14,7 +14,7 @@ from fabric.planes.ethernet.analysis.attachments import by_vrf_names
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.own_vni import foreign_mac_routes
 from fabric.planes.ethernet.analysis.reach import ETHERNET, EthernetReach
-from fabric.planes.ethernet.checks import assumptions, blindspots, double_tags, expect, services, wording
+from fabric.planes.ethernet.checks import assumptions, blindspots, double_tags, expect, relays, services, wording
 from fabric.planes.ethernet.checks.connectivity import Connectivity
 from fabric.verifier.checks import Checks, Declared, Judgement
 from fabric.verifier.paths import Paths
@@ -25,7 +25,8 @@ def paths_of(reach: EthernetReach) -> dict[str, Paths]:
     holds = reach.holds | {"l2": foreign_mac_routes(reach.network.segments, reach.speakers, reach.hearers)}
     found = {}
     for plane in ETHERNET:
-        found[plane] = Paths(reach.delivers[plane], wording.BY_PLANE[plane], reach.intrudes[plane], holds[plane])
+        words = wording.BY_PLANE[plane]
+        found[plane] = Paths(reach.delivers[plane], words, reach.intrudes[plane], holds[plane], reach.attached.sharing)
     return found
 
 
@@ -73,7 +74,8 @@ class EthernetChecks(Checks):
         yield from blindspots.exits(reach)
         yield from blindspots.shared_vnis(reach)
         yield from double_tags.native_vlans(reach)
-        yield from blindspots.caveats(reach, self.judgement.vouches)
+        declared = relays.declared_lines(self.design, self.network) if self.design else set()
+        yield from blindspots.caveats(reach, self.judgement.vouches, declared)
         if self.design is None:
             yield from blindspots.shared_ports(reach)
         if not self._has_tenants:

@@ -12,10 +12,9 @@ from fabric.model.ip import parse_ip
 from fabric.model.packets import Interval
 from fabric.planes.ethernet.analysis import headers
 from fabric.planes.ethernet.analysis.enforcement import PortEndpoint, PortPolicy
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
-# These stand for all that lies behind a gateway. Nothing is sent to them.
-_OUTSIDE = {4: parse_ip("198.51.100.1"), 6: parse_ip("2001:db8:ffff::1")}
+# The two ends of what a default route must cover.
+_FAR_AWAY = {4: ("1.0.0.0", "223.255.255.255"), 6: ("2000::", "3fff:ffff::")}
 
 
 class AddressRange(NamedTuple):
@@ -35,6 +34,8 @@ class AddressClass:
     on_link: bool
     port_policy: PortPolicy
     ranges: list[AddressRange] = field(default_factory=list)
+    # Behind a gateway: the networks that it serves. None is all.
+    served: tuple[str, ...] | None = None
 
     def first_in(self, interval: Interval) -> AddressRange | None:
         """The first of the ranges that overlaps the interval."""
@@ -50,20 +51,35 @@ class AddressClass:
 
 
 def outside_classes(design: Design, tenant: Tenant, family: int) -> Iterator[AddressClass]:
-    """Yields a class for each service and for the outside. They admit all: only the tenant's ports are checked."""
+    """Yields a class for each partner and for the outside. They admit all: only the tenant's ports are checked."""
     admits = PortPolicy((headers.whole(family),), (headers.whole(family),))
-    for name in tenant.uses:
+    for partner in tenant.partners:
         ranges = []
-        for network in design.tenants[name].networks:
+        for network in design.tenants[partner.name].networks_named(partner.theirs):
             for member in network.members:
-                if network.shareable and family in member.addresses:
+                if family in member.addresses:
                     address = member.addresses[family].value
                     ranges.append(AddressRange((address, address), member.nic.label, None))
-        yield AddressClass(name, None, False, admits, sorted(ranges))
-    if any(network.kind == GATEWAY and family in network.prefixes for network in tenant.networks):
-        yield AddressClass(
-            tenant.name, None, False, admits, [AddressRange((_OUTSIDE[family].value,) * 2, "the gateway", None)]
-        )
+        yield AddressClass(partner.name, None, False, admits, sorted(ranges))
+    for gateway in tenant.gateways:
+        label = "the gateway" if gateway.announce is None else gateway.name
+        ranges = [AddressRange((value, value), label, None) for value in behind(tenant, gateway, family)]
+        if ranges:
+            yield AddressClass(tenant.name, None, False, admits, ranges, gateway.announce)
+
+
+def behind(tenant: Tenant, gateway: Network, family: int) -> list[int]:
+    """Picks addresses that stand for what lies behind a gateway. Nothing is sent to them."""
+    rivals = tenant.source_prefixes(family)
+    for partner in tenant.partners:
+        rivals += partner.served(family)
+    found = set()
+    for prefix in gateway.accepted(family):
+        longer = [own for other in tenant.gateways for own in other.accepted(family) if own.length > prefix.length]
+        ends = [prefix.first, prefix.last] if prefix.length else [parse_ip(far).value for far in _FAR_AWAY[family]]
+        # Another route of the VRF may take an address, with every right.
+        found |= {value for value in ends if not any(own.first <= value <= own.last for own in (*rivals, *longer))}
+    return sorted(found)
 
 
 def on_link_addresses(network: Network, family: int, direction: f.Direction) -> list[Interval]:
@@ -77,6 +93,5 @@ def on_link_addresses(network: Network, family: int, direction: f.Direction) -> 
         spans.append(headers.span(p.MULTICAST[family]))
     if direction == "out" and family == 4:
         spans.append((p.BROADCAST.last, p.BROADCAST.last))
-        if 4 in network.prefixes:
-            spans.append((network.prefixes[4].last, network.prefixes[4].last))
+        spans += ((subnet.last, subnet.last) for subnet in network.subnets(4))
     return spans

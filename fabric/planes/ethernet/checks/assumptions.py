@@ -18,6 +18,10 @@ def declared(owner: Owner) -> Iterator[Declared]:
     spec = groups.spec_of(owner)
     if spec.gateway:
         yield Trust.GATEWAY, (spec.gateway.host,), "gateway"
+    for gateway in spec.gateways.values():
+        yield Trust.GATEWAY, gateway.hosts, "gateways"
+    for peer in spec.peers:
+        yield Trust.PEER, (peer,), "peers"
     if spec.guards is False and groups.is_trusted_by_source(spec):
         yield Trust.NO_GUARDS, (), "guards"
     if spec.allow:
@@ -55,6 +59,7 @@ def of_switches(switches: list[Device]) -> Iterator[Assumption]:
 def _of_groups(design: Design) -> Iterator[Assumption]:
     """What guards and groups rest on that no config shows."""
     found: dict[Trust, list[str]] = defaultdict(list)
+    relaying: dict[str, list[str]] = defaultdict(list)
     switches = design.inventory.switches
     for name, tenant in design.tenants.items():
         policy = tenant.policy
@@ -63,14 +68,21 @@ def _of_groups(design: Design) -> Iterator[Assumption]:
         devices = chain.from_iterable(network.devices for network in tenant.networks)
         if policy.guarded and any(switches[device].platform != "linux" for device in devices):
             found[Trust.ACL_HEADERS].append(name)
+        links = (leaf for gateway in tenant.gateways if tenant.may_get_strays(gateway) for leaf in gateway.devices)
+        if any(switches[leaf].platform != "linux" for leaf in links):
+            found[Trust.GATEWAY_ACL].append(name)
+        for owner in {network.relay.owner for network in tenant.networks if network.relay} - {name}:
+            relaying[owner].append(name)
         # On a VLAN, the sender's port cannot tell the outside from a neighbour that has such an address.
-        if (tenant.gateway or tenant.uses) and not all(network.routed for network in tenant.networks):
+        if (tenant.gateways or tenant.partners) and not all(network.routed for network in tenant.networks):
             if policy.segmentation == "addresses":
                 found[Trust.OUTBOUND_ACL].append(name)
             elif policy.segmentation == "contracts":
                 found[Trust.UNLISTED].append(name)
     for kind, tenants in found.items():
         yield Assumption(kind, tenants=sorted_names(tenants))
+    for service, tenants in sorted(relaying.items()):
+        yield Assumption(Trust.DHCP, (service,), sorted_names(tenants))
 
 
 def _filters_by_family(switch: Device) -> bool:

@@ -8,14 +8,13 @@ from fabric.analysis.search import Hop, ReachabilitySearch
 from fabric.findings.faults import Detail, Faults, within
 from fabric.findings.rules import Rule
 from fabric.intent.cabling import ARRAY_ROLE, Cable
-from fabric.intent.design import Network, NetworkMember, Tenant
+from fabric.intent.design import GATEWAY, Network, NetworkMember, Tenant
 from fabric.model import facts as f
 from fabric.model import storage
 from fabric.model.device import Port, Source
 from fabric.model.ip import Ip
 from fabric.planes.ethernet.analysis.network import EthernetFabric as Fabric
 from fabric.planes.ethernet.analysis.switch import L2Node, L3Interface, PortVlan, SwitchIndex
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -123,7 +122,7 @@ class NicAttachments:
             nodes = list(ReachabilitySearch[L2Node, Hop](seeds, self._fabric.segments.surely_forward).reached)
         l3_interfaces = list(chain.from_iterable(self._l3_interfaces.get(node, ()) for node in nodes))
         for family, address in nic_port.member.addresses.items():
-            gateway, length = network.gateway(address), network.subnet_length(family)
+            gateway, length = network.gateway(address), network.subnet_length(address)
             l3_interface = next((candidate for candidate in l3_interfaces if _serves(candidate, gateway, length)), None)
             if l3_interface and (rib := self._fabric.tables.of(l3_interface)).declared and family in rib.forwards:
                 nic_port.l3_interfaces[family] = l3_interface

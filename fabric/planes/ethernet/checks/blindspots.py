@@ -1,7 +1,7 @@
 """What keeps a clean result on Ethernet from being a proof: what was not seen, and what leads out of sight."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import reduce
 from itertools import chain, islice
 from operator import or_
@@ -190,16 +190,18 @@ def _edge_vlans(network: EthernetFabric, ports: list[Port]) -> list[PortVlan]:
     return found
 
 
-def caveats(reach: EthernetReach, vouches: Iterable[str] = ()) -> Iterator[Finding]:
+def caveats(reach: EthernetReach, vouches: Iterable[str] = (), declared: Container[Source] = ()) -> Iterator[Finding]:
     """Reports the lines that are understood, and leave something open.
 
-    One that admits a path is `external` unless it is vouched for. The others are warnings.
+    One that admits a path is `external` unless it is vouched for, or the intent `declared` it. The others are warnings.
     """
     yield from bgp_doubts.findings(reach)
     noted: dict[f.Caveat, list[Source]] = defaultdict(list)
     for switch in reach.network.switches.values():
         for caveat in switch.all(f.Caveat):
-            lines = switch.cite(caveat)
+            lines = tuple(line for line in switch.cite(caveat) if line not in declared)
+            if switch.cite(caveat) and not lines:
+                continue
             if not (caveat.blind and lines and all(is_vouched(line, vouches) for line in lines)):
                 noted[caveat] += lines
         for caveat, lines in (*_undefined_maps(switch), *_copied_traffic(reach, switch)):

@@ -1,73 +1,27 @@
 """Whether what the intent connects is connected, by the same analysis, counting only what must work."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain, product
 
 from fabric.findings.faults import Detail, Fault, Faults, within
 from fabric.findings.finding import MOST_EVIDENCE, Finding, quote
 from fabric.findings.rules import Rule
-from fabric.intent.design import Design, Tenant
+from fabric.intent.design import Design, Network, Partner, Tenant
 from fabric.model import facts as f
 from fabric.model.device import Outage
-from fabric.model.ip import FAMILIES, parse_ip
-from fabric.model.packets import Interval
+from fabric.model.ip import FAMILIES, Prefix
 from fabric.model.text import listed
 from fabric.planes.ethernet.analysis.enforcement import Enforcement
 from fabric.planes.ethernet.analysis.headers import span
 from fabric.planes.ethernet.analysis.network import EthernetFabric as Fabric
-from fabric.planes.ethernet.analysis.switch import L2Node, L3Interface, SwitchIndex
-from fabric.planes.ethernet.checks import groups
+from fabric.planes.ethernet.analysis.switch import SwitchIndex
+from fabric.planes.ethernet.checks import groups, relays
+from fabric.planes.ethernet.checks.address_classes import behind
 from fabric.planes.ethernet.checks.attachment import NicAttachments, NicPort
-from fabric.planes.ethernet.intent.layout import GATEWAY
-
-# The two ends of what a default route must cover. Nothing is sent to them.
-_FAR_AWAY = {4: ("1.0.0.0", "223.255.255.255"), 6: ("2000::", "3fff:ffff::")}
-
-
-class _Delivery:
-    """Where the packets of some hosts surely get to, for some destinations."""
-
-    def __init__(
-        self, fabric: Fabric, family: int, senders: list[NicPort], destinations: Iterable[Interval], guarded: bool
-    ) -> None:
-        """The ACLs on a guarded tenant's host ports are held against its policy, and not here."""
-        self._segments = fabric.segments
-        # Hosts in one VRF of a switch are routed alike, unless an ACL on their interface tells them apart.
-        entries: dict[object, L3Interface] = {}
-        for nic_port in senders:
-            l3_interface = nic_port.l3_interfaces[family]
-            rib = fabric.tables.of(l3_interface)
-            guard = guarded and l3_interface.node.kind == "wire" and nic_port.network.kind != GATEWAY
-            apart = (l3_interface.name, family, "in") in rib.acls.bindings and not guard
-            entries.setdefault(l3_interface if apart else rib, l3_interface)
-        self._l3_interfaces = {1 << index: l3_interface for index, l3_interface in enumerate(entries.values())}
-        seeds: list[tuple[L3Interface, int, Interval]] = []
-        for interval, (bit, l3_interface) in product(sorted(destinations), self._l3_interfaces.items()):
-            acls = fabric.tables.of(l3_interface).acls
-            passing = (
-                acls.passing(l3_interface.name, family, "in", interval, sure=True)
-                if l3_interface in entries
-                else [interval]
-            )
-            seeds += ((l3_interface, bit, part) for part in passing)
-        self._arrivals: dict[L2Node, dict[Interval, int]] = defaultdict(lambda: defaultdict(int))
-        for (at, first, last, _), mask in fabric.forwarding[family].send(seeds, True, True).reached.items():
-            if isinstance(at, L3Interface):
-                self._arrivals[fabric.segments.segment(at.node)][first, last] |= mask
-
-    def failing(self, address: int, receivers: list[NicPort]) -> frozenset[str]:
-        """The switches from which a packet to this address gets to none of the receivers."""
-        arrived = 0
-        for nic_port in receivers:
-            for (first, last), mask in self._arrivals[self._segments.segment(nic_port.port_vlan.node)].items():
-                if first <= address <= last:
-                    arrived |= mask
-        if arrived.bit_count() == len(self._l3_interfaces):
-            return frozenset()
-        return frozenset(
-            l3_interface.switch.name for bit, l3_interface in self._l3_interfaces.items() if not arrived & bit
-        )
+from fabric.planes.ethernet.checks.delivery import Delivery
+from fabric.planes.ethernet.checks.sessions import Sessions
 
 
 class Connectivity:
@@ -78,17 +32,25 @@ class Connectivity:
         self.faults: Faults = {}
         attachment = NicAttachments(fabric, self.faults)
         self._nic_ports = {name: attachment.check(tenant) for name, tenant in design.tenants.items()}
-        partners = {name: list(tenant.uses) for name, tenant in design.tenants.items()}
+        # Each owner's partners, with the networks of its own and of theirs that meet.
+        self._partners: dict[str, list[tuple[str, Partner]]] = defaultdict(list)
         for name, tenant in design.tenants.items():
-            for service in tenant.uses:
-                partners[service].append(name)
-        switches = Enforcement(fabric.tables)
+            for partner in tenant.partners:
+                self._partners[name].append((partner.name, partner))
+                if partner.is_service:
+                    self._partners[partner.name].append(
+                        (name, replace(partner, ours=partner.theirs, theirs=partner.ours))
+                    )
+        switches, sessions = Enforcement(fabric.tables), Sessions(fabric, self.faults)
         for name, tenant in design.tenants.items():
             for family in FAMILIES:
-                self._check_routes(tenant, family, partners[name])
-                self._check_gateway(name, family, tenant.policy.guarded)
+                self._check_routes(tenant, family)
+                for gateway in tenant.gateways:
+                    self._check_gateway(tenant, gateway, family)
                 if tenant.policy.guarded:
                     self.faults |= groups.faults(design, tenant, family, self._nic_ports[name], switches)
+            sessions.check(tenant, self._nic_ports[name])
+            self.faults |= relays.faults(design, tenant, self._nic_ports[name])
             self._check_overlay(tenant)
 
     def attached(self, tenant: str) -> set[tuple[str, str]]:
@@ -106,24 +68,33 @@ class Connectivity:
                 evidence = quote(outage.source for outage in found[:MOST_EVIDENCE])
                 yield Finding(Rule.MISSING, message, found[0].remedy, evidence, None, name, name)
 
-    def _routed(self, name: str, family: int) -> list[NicPort]:
-        return [nic_port for nic_port in self._nic_ports[name] if family in nic_port.l3_interfaces]
+    def _routed(self, name: str, family: int, networks: Collection[str] | None = None) -> list[NicPort]:
+        routed = (nic_port for nic_port in self._nic_ports[name] if family in nic_port.l3_interfaces)
+        return [nic_port for nic_port in routed if networks is None or nic_port.network.name in networks]
 
-    def _check_routes(self, sender: Tenant, family: int, partners: list[str]) -> None:
-        own = self._routed(sender.name, family)
-        self._check_targets(sender, family, own, [(sender.name, nic_port) for nic_port in own])
-        # Only data networks reach a service, and are reached by it.
-        shared: list[tuple[str, NicPort]] = []
-        for name in partners:
-            shared += ((name, nic_port) for nic_port in self._routed(name, family) if nic_port.network.shareable)
-        if shared:
-            self._check_targets(sender, family, [nic_port for nic_port in own if nic_port.network.shareable], shared)
+    def _check_routes(self, sender: Tenant, family: int) -> None:
+        # A gateway that serves only some networks is checked against those.
+        own = [nic_port for nic_port in self._routed(sender.name, family) if nic_port.network.announce is None]
+        self._check_fabrics(sender, family, own, [(sender.name, nic_port) for nic_port in own])
+        shared: dict[frozenset[str], list[tuple[str, NicPort]]] = defaultdict(list)
+        for name, partner in self._partners[sender.name]:
+            shared[partner.ours] += ((name, nic_port) for nic_port in self._routed(name, family, partner.theirs))
+        for ours, targets in shared.items():
+            self._check_fabrics(sender, family, self._routed(sender.name, family, ours), targets)
+
+    def _check_fabrics(
+        self, sender: Tenant, family: int, senders: list[NicPort], targets: list[tuple[str, NicPort]]
+    ) -> None:
+        """Hosts reach each other only inside one fabric."""
+        for fabric, near in _by_fabric(sender, senders).items():
+            if far := [target for target in targets if sender.fabrics.get(target[1].switch.name) == fabric]:
+                self._check_targets(sender, family, near, far)
 
     def _check_targets(
         self, sender: Tenant, family: int, senders: list[NicPort], targets: list[tuple[str, NicPort]]
     ) -> None:
-        prefixes = {nic_port.network.prefixes[family] for _, nic_port in targets}
-        delivery = _Delivery(self._fabric, family, senders, map(span, prefixes), sender.policy.guarded)
+        prefixes = {nic_port.network.subnet_of(nic_port.member.addresses[family]) for _, nic_port in targets}
+        delivery = Delivery(self._fabric, family, senders, map(span, prefixes), sender.policy.guarded)
         for name, nic_port in targets:
             address = nic_port.member.addresses[family]
             if origins := delivery.failing(address.value, [nic_port]):
@@ -133,36 +104,61 @@ class Connectivity:
                 fault = Fault(owner, sender.name, name, f"ipv{family}", f"no route leads to {what}")
                 self.faults[fault] = Detail(nic_port.l3_interfaces[family].sources, origins)
 
-    def _check_gateway(self, tenant: str, family: int, guarded: bool) -> None:
-        own, plane = self._routed(tenant, family), f"ipv{family}"
-        gateways = [nic_port for nic_port in own if nic_port.network.kind == GATEWAY]
-        if not gateways:
-            return
-        for text in _FAR_AWAY[family]:
-            far = parse_ip(text).value
-            if origins := _Delivery(self._fabric, family, own, [(far, far)], guarded).failing(far, gateways):
-                fault = within(tenant, plane, "no default route leads to the gateway")
-                self.faults[fault] = Detail(gateways[0].l3_interfaces[family].sources, origins)
-        for nic_port in gateways:
-            address, l3_interface = nic_port.member.addresses[family], nic_port.l3_interfaces[family]
-            defaults = (
-                route
-                for route in nic_port.switch.all(f.StaticRoute)
-                if route.vrf == l3_interface.vrf and route.prefix.length == 0
-            )
-            if not any(static.next_hop == address for static in defaults):
-                what = f"{nic_port.switch.name} has no default route via {nic_port.member.nic.label} ({address})"
-                self.faults[within(tenant, plane, what)] = Detail(l3_interface.sources)
+    def _check_gateway(self, tenant: Tenant, gateway: Network, family: int) -> None:
+        """Packets for what lies behind a gateway get to it, and its own get to the networks that it serves."""
+        links = self._routed(tenant.name, family, [gateway.name])
+        served = self._routed(tenant.name, family, gateway.announce)
+        if gateway.announce is not None:
+            self._check_fabrics(tenant, family, links, [(tenant.name, nic_port) for nic_port in served])
+        for fabric, near in _by_fabric(tenant, links).items():
+            hosts = _by_fabric(tenant, served).get(fabric, [])
+            for prefix in gateway.accepted(family):
+                if origins := self._cut_off(tenant, gateway, prefix, hosts, near):
+                    route = f"route to {prefix}" if prefix.length else "default route"
+                    name = "the gateway" if gateway.announce is None else gateway.name
+                    fault = within(tenant.name, f"ipv{family}", f"no {route} leads to {name}")
+                    self.faults[fault] = Detail(near[0].l3_interfaces[family].sources, origins)
+        if not gateway.bgp:
+            for nic_port, prefix in product(links, gateway.accepted(family)):
+                self._check_static(tenant.name, nic_port, prefix)
+
+    def _cut_off(
+        self, tenant: Tenant, gateway: Network, prefix: Prefix, hosts: list[NicPort], links: list[NicPort]
+    ) -> frozenset[str]:
+        """The switches from which packets for a prefix do not get to a gateway's links."""
+        family, origins = prefix.family, set[str]()
+        # What a peer announces is not in the config, so a route from it is never sure.
+        shared = any(other.bgp and prefix in other.accept for other in tenant.gateways)
+        for value in behind(tenant, gateway, family):
+            if prefix.first <= value <= prefix.last:
+                delivery = Delivery(self._fabric, family, hosts, [(value, value)], tenant.policy.guarded, not shared)
+                origins |= delivery.failing(value, links)
+        return frozenset(origins)
+
+    def _check_static(self, tenant: str, nic_port: NicPort, prefix: Prefix) -> None:
+        address, l3_interface = nic_port.member.addresses[prefix.family], nic_port.l3_interfaces[prefix.family]
+        statics = nic_port.switch.all(f.StaticRoute)
+        if not any(
+            (route.vrf, route.prefix, route.next_hop) == (l3_interface.vrf, prefix, address) for route in statics
+        ):
+            route = f"route to {prefix}" if prefix.length else "default route"
+            what = f"{nic_port.switch.name} has no {route} via {nic_port.member.nic.label} ({address})"
+            self.faults[within(tenant, f"ipv{prefix.family}", what)] = Detail(l3_interface.sources)
 
     def _check_overlay(self, tenant: Tenant) -> None:
-        names: list[str] = []
-        for owner in (tenant.name, *tenant.uses):
-            for nic_port in self._nic_ports[owner]:
-                # Some leaves of its network tunnel for an access switch.
-                if nic_port.switch.name in nic_port.network.access:
-                    names += nic_port.network.leaves
-                else:
-                    names.append(nic_port.switch.name)
+        names: dict[str | None, list[str]] = defaultdict(list)
+        nic_ports = list(self._nic_ports[tenant.name])
+        for partner in tenant.partners:
+            nic_ports += self._nic_ports[partner.name]
+        for nic_port in nic_ports:
+            # Some leaves of its network tunnel for an access switch.
+            is_access = nic_port.switch.name in nic_port.network.access
+            leaves = nic_port.network.leaves if is_access else [nic_port.switch.name]
+            names[tenant.fabrics.get(nic_port.switch.name)] += leaves
+        for leaves in names.values():
+            self._check_sessions(tenant, leaves)
+
+    def _check_sessions(self, tenant: Tenant, names: list[str]) -> None:
         switches = {name: self._fabric.switches[name] for name in names if name in self._fabric.switches}
         groups: dict[str, list[str]] = defaultdict(list)
         for name, switch in switches.items():
@@ -172,6 +168,13 @@ class Connectivity:
             absence = switches[name].device.absence("no EVPN session, with extended communities, to the others")
             fault = within(tenant.name, None, f"{name} exchanges no EVPN routes with the tenant's other switches")
             self.faults[fault] = Detail((absence,))
+
+
+def _by_fabric(tenant: Tenant, nic_ports: list[NicPort]) -> dict[str | None, list[NicPort]]:
+    found: dict[str | None, list[NicPort]] = defaultdict(list)
+    for nic_port in nic_ports:
+        found[tenant.fabrics.get(nic_port.switch.name)].append(nic_port)
+    return found
 
 
 def _outages(nic_ports: list[NicPort]) -> list[Outage]:

@@ -13,12 +13,16 @@ def attach(design: Design, network: EthernetFabric, attached: Attachments) -> At
     """Attaches each tenant to the VLANs and L3 interfaces of its empty networks, which stand in for hosts."""
     for name, tenant in design.tenants.items():
         for vacant in tenant.networks:
+            if vacant.bgp and not vacant.routed:
+                # Its leaves listen even while every host of it is withheld.
+                for switch in _read(network, vacant.devices):
+                    attached.trusted[switch.vlan(vacant.vlans[switch.name])] = attached.parties.bit[name]
             if vacant.members:
                 continue
             for switch in _read(network, vacant.devices):
                 vlan = vacant.vlans[switch.name]
                 lines = switch.cite(switch.vnis.get(vlan)) or (switch.device.absence(f"VLAN {vlan}"),)
-                attached.attach(name, switch.vlan(vlan), Hop(f"{vacant.name} of {name}", lines), not vacant.shareable)
+                attached.attach(name, switch.vlan(vlan), Hop(f"{vacant.name} of {name}", lines), tenant.open_to(vacant))
         if not _routes_no_host(tenant):
             continue
         for switch in _read(network, tenant.switches):

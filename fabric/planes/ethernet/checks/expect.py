@@ -8,7 +8,7 @@ from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
 from fabric.intent.design import Design
 from fabric.model.device import Device, Port
 from fabric.planes.ethernet import PLANE
-from fabric.planes.ethernet.analysis.attachments import by_ports
+from fabric.planes.ethernet.analysis.attachments import Attachments, by_ports
 from fabric.planes.ethernet.analysis.envelope import Envelope
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.reach import EthernetReach
@@ -23,7 +23,7 @@ def network_of(design: Design, devices: Iterable[Device]) -> EthernetFabric:
 def reach_in(design: Design, network: EthernetFabric, parties: Parties, apart: Mapping[Port, str]) -> EthernetReach:
     """Works out who reaches whom, with each port given to the owner of its host, or to its party in `apart`."""
     attached = by_ports(network, parties, *_occupants(design, apart))
-    return EthernetReach(network, empty_networks.attach(design, network, attached))
+    return EthernetReach(network, _with_sharing(design, empty_networks.attach(design, network, attached)))
 
 
 def reach_of_any_mix(
@@ -40,7 +40,13 @@ def reach_of_any_mix(
     for (port, tag), occupant in handoffs.items():
         for copy in envelope.copies(port):
             handoff_copies[copy, tag] = occupant
-    return EthernetReach(network, by_ports(network, parties, port_copies, handoff_copies))
+    return EthernetReach(network, _with_sharing(design, by_ports(network, parties, port_copies, handoff_copies)))
+
+
+def _with_sharing(design: Design, attached: Attachments) -> Attachments:
+    for name, tenant in design.tenants.items():
+        attached.sharing += ((name, partner.name) for partner in tenant.partners)
+    return attached
 
 
 def _host_ports(design: Design) -> list[Port]:
@@ -56,20 +62,22 @@ def _occupants(
     """Who is in each host port, and who is behind each tag on the ports of gateways and arrays."""
     cabling = design.inventory.cabling
     holders = design.inventory.holders
-    private: dict[Port, set[int | None]] = defaultdict(set)
+    open_to: dict[Port, dict[int | None, frozenset[str] | None]] = defaultdict(dict)
+    routes_on: dict[Port, set[int | None]] = defaultdict(set)
     handoffs: dict[tuple[Port, int], Occupant] = {}
     for name, tenant in design.tenants.items():
         for network in tenant.networks:
-            if network.shareable:
-                continue
+            allowed = tenant.open_to(network)
             for member in network.members:
                 for cable in member.nic.cables:
                     tag = network.vlans[cable.device] if network.is_tagged_on(member.nic) else None
-                    private[cable.end].add(tag)
+                    open_to[cable.end][tag] = allowed
+                    if network.bgp:
+                        routes_on[cable.end].add(tag)
                     # Any other tag on the port of a gateway or an array is no tenant's.
                     if tag and member.nic.role in (GATEWAY_ROLE, ARRAY_ROLE):
                         label = f"{cable.host}, the {member.nic.role} of {name}"
-                        handoffs[cable.end, tag] = Occupant(name, label, frozenset([tag]))
+                        handoffs[cable.end, tag] = Occupant(name, label, ((tag, frozenset()),), frozenset([tag]))
     ports = {}
     for nic in cabling.nics():
         if nic.role == GATEWAY_ROLE:
@@ -77,5 +85,6 @@ def _occupants(
         label = f"{nic.label} of {holders.get(nic.label, 'no tenant')}"
         for cable in nic.cables:
             party = (apart and apart.get(cable.carrier)) or holders.get(nic.label, UNASSIGNED)
-            ports[cable.end] = Occupant(party, label, frozenset(private.get(cable.end, ())))
+            tags = open_to[cable.end] if any(names is not None for names in open_to[cable.end].values()) else {}
+            ports[cable.end] = Occupant(party, label, tuple(tags.items()), frozenset(routes_on.get(cable.end, ())))
     return ports, handoffs

@@ -6,11 +6,12 @@ from itertools import chain, product
 from fabric.findings.faults import Detail, Fault, Faults
 from fabric.findings.rules import Rule
 from fabric.intent.cabling import ARRAY_ROLE
-from fabric.intent.design import Design, Tenant
+from fabric.intent.design import GATEWAY, Design, Partner, Tenant
 from fabric.model import facts as f
 from fabric.model import packets as p
 from fabric.model.ip import Prefix
 from fabric.model.packets import Interval
+from fabric.model.text import listed
 from fabric.planes.ethernet.analysis import enforcement, first_match, headers
 from fabric.planes.ethernet.analysis.enforcement import Enforcement, PortEndpoint, PortPolicy
 from fabric.planes.ethernet.analysis.headers import HeaderSpace
@@ -19,10 +20,7 @@ from fabric.planes.ethernet.checks import guards
 from fabric.planes.ethernet.checks.address_classes import AddressClass, AddressRange, on_link_addresses, outside_classes
 from fabric.planes.ethernet.checks.attachment import NicPort
 from fabric.planes.ethernet.checks.example_packets import example, oddness
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
-# The prefixes of each service that the tenant uses, in one family.
-Services = dict[str, list[Prefix]]
 # In the place of a group. All groups reach their tenant's array.
 _ARRAY = "(array)"
 _DISCOVERY = (p.NEIGHBOR_SOLICITATION, p.NEIGHBOR_ADVERTISEMENT)
@@ -35,9 +33,8 @@ def faults(design: Design, tenant: Tenant, family: int, nic_ports: list[NicPort]
     check = _Check(tenant, family, switches)
     hosts = [nic_port for nic_port in nic_ports if nic_port.network.kind != GATEWAY]
     guarded = [nic_port for nic_port in hosts if nic_port.member.nic.role != ARRAY_ROLE]
-    services = {name: design.tenants[name].shared_prefixes(family) for name in tenant.uses}
-    check.guards(guarded, services)
-    check.gateway([nic_port for nic_port in nic_ports if nic_port.network.kind == GATEWAY], services)
+    check.guards(guarded)
+    check.gateway([nic_port for nic_port in nic_ports if nic_port.network.kind == GATEWAY])
     senders, receivers = check.classes(hosts, "in"), check.classes(hosts, "out")
     for sender, receiver in product(senders, [*receivers, *outside_classes(design, tenant, family)]):
         check.pair(sender, receiver)
@@ -45,7 +42,7 @@ def faults(design: Design, tenant: Tenant, family: int, nic_ports: list[NicPort]
         # Contracts take a neighbour with a service's address for the service, and the report says so.
         served: list[Prefix] = []
         if tenant.policy.segmentation == "contracts":
-            served += chain.from_iterable(services.values())
+            served += chain.from_iterable(partner.served(family) for partner in tenant.partners)
         for sender, receiver in product(senders, check.unlisted(guarded, served)):
             check.pair_unlisted(sender, receiver)
     return check.faults
@@ -69,6 +66,12 @@ def _subinterfaces(nic_port: NicPort) -> Iterator[L3Interface]:
             l3_interface = switch.l3_interfaces.get(str(port_vlan.node.key)) if port_vlan.node.kind == "wire" else None
             if l3_interface and l3_interface.active and l3_interface.name != carrier:
                 yield l3_interface
+
+
+def _who_may(tenant: Tenant, partner: Partner) -> str:
+    is_all = all(network.name in partner.ours for network in tenant.networks if network.shareable)
+    limits = "its ports and the rules" if partner.ports else "the rules"
+    return f"{'data networks' if is_all else listed(partner.ours)} may, as far as {limits} allow"
 
 
 class _Check:
@@ -105,13 +108,15 @@ class _Check:
                 return True
         return False
 
-    def guards(self, nic_ports: list[NicPort], services: Services) -> None:
+    def guards(self, nic_ports: list[NicPort]) -> None:
         """Each host port drops what its NIC may not send, and passes what a host needs to come up."""
         family, whole = self.family, headers.whole(self.family)
         by_port: dict[tuple[str, str], NicPort] = {}
         for nic_port in nic_ports:
             by_port.setdefault((nic_port.switch.name, nic_port.member.nic.label), nic_port)
         sources = guards.AllowedSources(self.tenant, family)
+        limited = (gateway for gateway in self.tenant.gateways if gateway.announce is not None)
+        unserved = {gateway.name: sources.unserved(gateway) for gateway in limited}
         for (_, label), nic_port in by_port.items():
             for endpoint in self._endpoints(nic_port, "in", whole.source):
                 passed = first_match.passing(self.switches.rules(endpoint), whole, must=False)
@@ -119,11 +124,20 @@ class _Check:
                     self._report_guard(nic_port, endpoint, forged[0], "can forge its source")
                 if posing := headers.both(passed, _POSING[family]):
                     self._report_guard(nic_port, endpoint, posing[0], "can pose as a router")
-                for name, prefixes in services.items():
-                    allowed = sources.to_service(label, self.group_of[nic_port.member.nic.host], name)
-                    # A forged source is reported as that.
-                    sent = headers.both(headers.both(passed, guards.towards(prefixes)), sources.honest(label))
-                    self._report_service(nic_port, endpoint, name, headers.without(sent, allowed))
+                # A forged source is reported as that.
+                honest = headers.both(passed, sources.honest(label))
+                for partner in self.tenant.partners:
+                    allowed = sources.to_partner(label, self.group_of[nic_port.member.nic.host], partner)
+                    sent = headers.both(honest, guards.towards(partner.served(family)))
+                    self._report_partner(nic_port, endpoint, partner, headers.without(sent, allowed))
+                for name, spaces in unserved.items():
+                    if sent := headers.both(honest, spaces):
+                        what = f"can send to {name} from a network that it does not serve"
+                        self._report_guard(nic_port, endpoint, min(sent, key=oddness), what)
+                if self.policy.ports is not None and (unasked := headers.without(honest, sources.of_service())):
+                    self._report_guard(
+                        nic_port, endpoint, min(unasked, key=oddness), "can send its users more than answers"
+                    )
         for nic_port in nic_ports:
             self._check_admitted(nic_port, sources.needed(nic_port), "cannot send what its guard must admit")
             what = "may send from a subnet that the switch routes to it, and that `sources` lacks"
@@ -139,34 +153,54 @@ class _Check:
                 self._report_guard(nic_port, endpoint, min(dropped, key=oddness), what, Rule.MISSING)
                 return
 
-    def gateway(self, nic_ports: list[NicPort], services: Services) -> None:
-        """Nothing that comes from a gateway may be for a service."""
+    def gateway(self, nic_ports: list[NicPort]) -> None:
+        """Nothing that comes from a gateway may be for a partner, and it meets only the networks that it serves."""
         whole = headers.whole(self.family)
         for nic_port in nic_ports:
             # Its link may route a family that the intent does not give it.
             for l3_interface in dict.fromkeys(nic_port.l3_interfaces.values()):
                 endpoint = endpoint_of(nic_port, self.family, "in", whole.source)._replace(interface=l3_interface.name)
                 passed = first_match.passing(self.switches.rules(endpoint), whole, must=False)
-                for name, prefixes in services.items():
-                    self._report_service(nic_port, endpoint, name, headers.both(passed, guards.towards(prefixes)))
+                for partner in self.tenant.partners:
+                    sent = headers.both(passed, guards.towards(partner.served(self.family)))
+                    self._report_partner(nic_port, endpoint, partner, sent)
+                if nic_port.network.announce is not None:
+                    self._check_link(nic_port, endpoint)
+                if self.tenant.may_get_strays(nic_port.network):
+                    self._check_link(nic_port, endpoint._replace(direction="out"))
 
-    def _report_service(
-        self, nic_port: NicPort, endpoint: PortEndpoint, service: str, found: list[HeaderSpace]
+    def _check_link(self, nic_port: NicPort, endpoint: PortEndpoint) -> None:
+        gateway, whole = nic_port.network, headers.whole(self.family)
+        rules = (
+            self.switches.rules_past_tunnels(endpoint) if endpoint.direction == "out" else self.switches.rules(endpoint)
+        )
+        served = [*self.tenant.announced(gateway, self.family), *gateway.subnets(self.family)]
+        needed, spare = guards.through_gateway(served, self.family, endpoint.direction)
+        verb = "send to" if endpoint.direction == "in" else "be sent packets from"
+        if excess := headers.without(first_match.passing(rules, whole, must=False), [*needed, *spare]):
+            what = f"can {verb} more than the networks that {gateway.name} serves"
+            self._report_guard(nic_port, endpoint, min(excess, key=oddness), what)
+        if dropped := headers.without(needed, first_match.passing(rules, whole, must=True)):
+            what = f"cannot {verb} a network that {gateway.name} serves"
+            self._report_guard(nic_port, endpoint, min(dropped, key=oddness), what, Rule.MISSING)
+
+    def _report_partner(
+        self, nic_port: NicPort, endpoint: PortEndpoint, partner: Partner, found: list[HeaderSpace]
     ) -> None:
-        nic = nic_port.member.nic
+        nic, name = nic_port.member.nic, partner.name
         sender = self._name(self.group_of.get(nic.host, self.tenant.name))
-        if found and (Rule.POLICY, sender, service) not in self._reported:
+        if found and (Rule.POLICY, sender, name) not in self._reported:
             packet, point = example(self._likely(min(found, key=oddness), nic_port), self.family)
-            what = f"{nic.label} can reach {service}, which only data networks may, as far as the rules allow: {packet}"
-            fault = Fault(self.tenant.name, sender, service, f"ipv{self.family}", what, Rule.POLICY)
+            what = f"{nic.label} can reach {name}, which only {_who_may(self.tenant, partner)}: {packet}"
+            fault = Fault(self.tenant.name, sender, name, f"ipv{self.family}", what, Rule.POLICY)
             self.faults[fault] = Detail(tuple(self.switches.explain(endpoint, point, None)), packet=packet)
-            self._reported.add((Rule.POLICY, sender, service))
+            self._reported.add((Rule.POLICY, sender, name))
 
     def _report_guard(
         self, nic_port: NicPort, endpoint: PortEndpoint, found: HeaderSpace, what: str, rule: Rule = Rule.POLICY
     ) -> None:
         nic = nic_port.member.nic
-        sender = self._name(self.group_of[nic.host])
+        sender = self._name(self.group_of.get(nic.host, self.tenant.name))
         packet, point = example(self._likely(found, nic_port), self.family)
         fault = Fault(self.tenant.name, sender, sender, f"ipv{self.family}", f"{nic.label} {what}: {packet}", rule)
         self.faults[fault] = Detail(tuple(self.switches.explain(endpoint, point, None)), packet=packet)
@@ -258,11 +292,15 @@ class _Check:
         on_link = sender.on_link or receiver.on_link
         if on_link and not bridged:
             return
-        # `guards` has seen to it that these send nothing to a service.
-        if receiver.group in self.tenant.uses and not (near and near.shareable):
+        partner = self.tenant.partner(receiver.group) if far is None else None
+        # `guards` has seen to it that these send nothing to a partner.
+        if partner and not (near and near.name in partner.ours):
             return
-        inside = far is not None and _ARRAY not in (sender.group, receiver.group)
-        if inside or receiver.group in self.policy.limited(self.tenant.uses):
+        if receiver.served is not None and not (near and near.name in receiver.served):
+            return
+        if partner:
+            allowed = [headers.of_flow(flow) for flow in self.tenant.flows_to(partner, sender.group, self.family)]
+        elif far is not None and _ARRAY not in (sender.group, receiver.group):
             allowed = [headers.of_flow(flow) for flow in self.policy.flows(sender.group, receiver.group, self.family)]
         else:
             allowed = [headers.whole(self.family)]
@@ -306,7 +344,7 @@ class _Check:
         return [headers.of_flow(flow) for flow in flows]
 
     def _name(self, group: str) -> str:
-        return group if group == self.tenant.name or group in self.tenant.uses else f"{self.tenant.name}/{group}"
+        return group if group == self.tenant.name or self.tenant.partner(group) else f"{self.tenant.name}/{group}"
 
     def _report(self, rule: Rule, sender: AddressClass, receiver: AddressClass, found: Iterable[HeaderSpace]) -> None:
         """Records one fault for two groups, with one packet that stands for all that were `found`."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from fabric.intent.design import Network, Tenant
+from fabric.intent.design import Network, Partner, Tenant
 from fabric.model import facts as f
 from fabric.model import packets as p
 from fabric.model.ip import Ip, Prefix, parse_prefix
@@ -12,6 +12,7 @@ from fabric.planes.ethernet.analysis import headers
 from fabric.planes.ethernet.analysis.headers import HeaderSpace
 from fabric.planes.ethernet.analysis.switch import L3Interface
 from fabric.planes.ethernet.checks.attachment import NicPort
+from fabric.planes.ethernet.checks.sessions import is_on_link
 
 # These stand for any prefix that the intent does not have. Nothing is sent to them.
 _ANNOUNCED = {4: parse_prefix("203.0.113.0/24"), 6: parse_prefix("2001:db8:fffe::/48")}
@@ -22,6 +23,22 @@ def towards(prefixes: Iterable[Prefix]) -> list[HeaderSpace]:
     return [headers.whole(prefix.family)._replace(destination=headers.span(prefix)) for prefix in prefixes]
 
 
+def _on_link(family: int) -> list[Prefix]:
+    return [p.MULTICAST[family], p.BROADCAST if family == 4 else p.LINK_LOCAL]
+
+
+def through_gateway(
+    served: list[Prefix], family: int, direction: f.Direction
+) -> tuple[list[HeaderSpace], list[HeaderSpace]]:
+    """What must pass a gateway's link, to or from the prefixes that it serves, and what may since it is not routed."""
+    whole = headers.whole(family)
+    if direction == "in":
+        return towards(served), towards(_on_link(family))
+    unrouted = [p.LINK_LOCAL, p.UNSPECIFIED[6]] if family == 6 else []
+    needed, spare = ([whole._replace(source=headers.span(prefix)) for prefix in some] for some in (served, unrouted))
+    return needed, spare
+
+
 class AllowedSources:
     """Says which source addresses each NIC of a tenant may use in one family. A NIC is named by its label."""
 
@@ -29,16 +46,14 @@ class AllowedSources:
         self._tenant, self._family, self._whole = tenant, family, headers.whole(family)
         # A NIC has the addresses of all its networks, whether or not its port carries them yet.
         self._own: dict[str, list[HeaderSpace]] = defaultdict(list)
-        self._on_data: dict[str, list[HeaderSpace]] = {}
+        self._addresses: dict[str, dict[str, list[HeaderSpace]]] = defaultdict(dict)
         for network in tenant.networks:
             for member in network.members:
                 address = member.addresses.get(family)
                 own = [self._whole._replace(source=(address.value, address.value))] if address else []
                 self._own[member.nic.label] += own
-                if network.shareable:
-                    self._on_data.setdefault(member.nic.label, []).extend(own)
+                self._addresses[member.nic.label][network.name] = own
         self._prefixes = self._from(tenant.source_prefixes(family))
-        self._data_prefixes = self._from(tenant.shared_prefixes(family))
         # A host that has no address yet asks for one, or whether one is free.
         asking = p.dhcp(4) if family == 4 else p.icmp(6, p.NEIGHBOR_SOLICITATION)
         self._asking = headers.of_flow(asking._replace(source=p.UNSPECIFIED[family]))
@@ -49,17 +64,53 @@ class AllowedSources:
 
     def honest(self, nic: str) -> list[HeaderSpace]:
         """The packets from a NIC whose source is not forged."""
-        return [*(self._own[nic] if self._tenant.policy.per_nic else self._prefixes), *self._link_scope]
+        if self._tenant.policy.per_nic:
+            return [*self._own[nic], *self._link_scope]
+        if self._tenant.policy.per_network:
+            return [*self._from(self._tenant.source_prefixes(self._family, self._addresses[nic])), *self._link_scope]
+        return [*self._prefixes, *self._link_scope]
 
-    def to_service(self, nic: str, group: str, service: str) -> list[HeaderSpace]:
-        """What the NIC may send to a service: from a data network that it is in, and what the rules allow."""
-        policy = self._tenant.policy
-        if nic not in self._on_data:
+    def to_partner(self, nic: str, group: str, partner: Partner) -> list[HeaderSpace]:
+        """What the NIC may send to a service or a peer: from a network that shares with it, and what is allowed."""
+        tenant, networks = self._tenant, partner.ours & self._addresses[nic].keys()
+        if not networks:
             return []
-        sources = self._on_data[nic] if policy.per_nic else self._data_prefixes
-        if not policy.limited([service]):
+        if tenant.policy.per_nic:
+            sources = [space for name in sorted(networks) for space in self._addresses[nic][name]]
+        else:
+            sources = self._from(tenant.subnets(self._family, partner.ours))
+        if not tenant.is_limited(partner):
             return [*sources, *self._link_scope]
-        return headers.both(sources, map(headers.of_flow, policy.flows(group, service, self._family)))
+        return headers.both(sources, map(headers.of_flow, tenant.flows_to(partner, group, self._family)))
+
+    def unserved(self, gateway: Network) -> list[HeaderSpace]:
+        """The packets that would leave by a gateway, and are from a network that it does not serve."""
+        tenant, family = self._tenant, self._family
+        inside = [*tenant.subnets(family), *tenant.source_prefixes(family), *_on_link(family)]
+        inside += (prefix for partner in tenant.partners for prefix in partner.served(family))
+        exempt = [*towards(inside), *self._from(tenant.announced(gateway, family)), *self._link_scope]
+        found: list[HeaderSpace] = []
+        for prefix in gateway.accepted(family):
+            # Another gateway takes what it has a longer route for, or one as long.
+            taken: list[HeaderSpace] = []
+            for other in tenant.gateways:
+                longer = [own for own in other.accepted(family) if prefix.covers(own)]
+                taken += headers.both(self._from(tenant.announced(other, family)), towards(longer))
+            found += headers.without(towards([prefix]), [*exempt, *taken])
+        return found
+
+    def of_service(self) -> list[HeaderSpace]:
+        """What a host of a service that lists its ports may send: anything inside it, and beyond it only answers."""
+        return [
+            *towards([*self._tenant.subnets(self._family), *_on_link(self._family)]),
+            *self._link_scope,
+            *self.answers(),
+        ]
+
+    def answers(self) -> list[HeaderSpace]:
+        """What a service sends back from its ports."""
+        ports = self._tenant.policy.ports or ()
+        return [headers.of_flow(flow) for port in ports for flow in port.replies(self._family)]
 
     def needed(self, nic_port: NicPort) -> list[HeaderSpace]:
         """What a guard must pass for a host to come up, with an address of its own choice where it has that."""
@@ -72,9 +123,10 @@ class AllowedSources:
             request = p.dhcp(6)._replace(source=p.LINK_LOCAL, destination=p.DHCP_SERVERS)
             found.append(headers.of_flow(request))
         if not self._tenant.policy.per_nic:
-            own = network.prefixes[family]
-            declared = [prefix for prefix in self._tenant.policy.sources if prefix.family == family]
-            found += headers.both(self._from([own, *declared]), towards([own]))
+            own = network.subnets(family)
+            found += headers.both(self._from(self._tenant.source_prefixes(family, [network.name])), towards(own))
+            if network.shareable:
+                found += headers.both(self._from(own), self.answers())
         return found
 
     def undeclared(self, nic_port: NicPort) -> list[HeaderSpace]:
@@ -102,7 +154,8 @@ class AllowedSources:
         if not policy.by_default or policy.per_nic:
             return []
         for l3_interface in nic_port.l3_interfaces.values():
-            if any(_may_announce(l3_interface, peer, family) for peer in l3_interface.switch.all(f.Neighbor)):
+            peers = (peer for peer in l3_interface.switch.all(f.Neighbor) if f"ipv{family}" in peer.families)
+            if any(is_on_link(l3_interface, peer) for peer in peers):
                 return self._from([_ANNOUNCED[family]])
         return []
 
@@ -114,32 +167,22 @@ def _is_behind(l3_interface: L3Interface, address: Ip | None, interface: str | N
     return address is not None and any(subnet.holds(address) for subnet, _ in l3_interface.subnets())
 
 
-def _may_announce(l3_interface: L3Interface, peer: f.Neighbor, family: int) -> bool:
-    if peer.vrf != l3_interface.vrf or f"ipv{family}" not in peer.families:
-        return False
-    if peer.listen:
-        subnets = (subnet for subnet, _ in l3_interface.subnets() if subnet.family == peer.listen.family)
-        return any(subnet.covers(peer.listen) or peer.listen.covers(subnet) for subnet in subnets)
-    return _is_behind(l3_interface, peer.address, peer.interface)
-
-
 def unlisted(
     tenant: Tenant, network: Network, family: int, served: list[Prefix]
 ) -> tuple[list[Interval], list[Interval]]:
     """The unicast addresses that the intent gives to no one: those in a bridged network's prefix, and those beyond."""
-    on_link = [p.MULTICAST[family], p.BROADCAST if family == 4 else p.LINK_LOCAL]
-    own = [other.prefixes[family] for other in tenant.networks if family in other.prefixes]
-    beyond = _gaps(headers.whole(family).destination, map(headers.span, (*own, *served, *on_link)))
-    prefix = network.prefixes.get(family)
-    if prefix is None:
-        return [], beyond
-    listed = [member.addresses[family] for member in network.members]
-    if listed and network.has_gateway:
-        listed.append(network.gateway(listed[0]))
-    taken = [(address.value, address.value) for address in listed]
-    if family == 4:
-        taken.append((prefix.last, prefix.last))
-    return _gaps(headers.span(prefix), taken), beyond
+    own = [subnet for other in tenant.networks for subnet in other.subnets(family)]
+    beyond = _gaps(headers.whole(family).destination, map(headers.span, (*own, *served, *_on_link(family))))
+    listed = [member.addresses[family] for member in network.members if family in member.addresses]
+    inside: list[Interval] = []
+    for prefix in sorted(network.subnets(family)):
+        taken = [address.value for address in listed if prefix.holds(address)]
+        if listed and network.has_gateway:
+            taken.append(network.gateway(Ip(family, prefix.first)).value)
+        if family == 4:
+            taken.append(prefix.last)
+        inside += _gaps(headers.span(prefix), ((value, value) for value in taken))
+    return inside, beyond
 
 
 def _gaps(within: Interval, taken: Iterable[Interval]) -> list[Interval]:

@@ -17,19 +17,19 @@ class ServicePorts:
         self._filtered: set[str] = set()
         faults: Faults = {}
         attachment = NicAttachments(network, faults)
-        for name in dict.fromkeys(service for _, service in design.sharing):
+        for name in dict.fromkeys(service for _, service in design.service_users):
             # A fault in the service's management or storage network costs its users nothing.
             service = design.tenants[name]
             served = tuple(part for part in service.networks if part.shareable)
             nic_ports = attachment.check(replace(service, networks=served))
-            if any(_is_filtered(network, nic_port) for nic_port in nic_ports):
+            if not service.policy.guarded and any(_is_filtered(network, nic_port) for nic_port in nic_ports):
                 self._filtered.add(name)
         self._detached = {(fault.owner, fault.plane) for fault in faults}
 
     def cut_off_by(self, finding: Finding) -> bool:
         """Whether a finding takes a service's host out of its users' reach, or is drift that may drop their packets.
 
-        The intent gives a service no ACL, so its users feel such drift.
+        Unless a service lists its ports, the intent gives it no ACL, so its users feel such drift.
         """
         if finding.rule == Rule.DRIFT:
             return finding.sender in self._filtered
@@ -41,7 +41,7 @@ def serves(user: Tenant, plane: str) -> bool:
     """Whether a tenant has a network that reaches its services on `l2`, `ipv4` or `ipv6`."""
     planes: set[str] = set()
     for network in user.networks:
-        if network.shareable:
+        if any(partner.is_service and network.name in partner.ours for partner in user.partners):
             planes.update(f"ipv{family}" for family in network.prefixes)
     return plane in planes or (plane == "l2" and bool(planes))
 

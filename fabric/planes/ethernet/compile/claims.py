@@ -10,11 +10,25 @@ from fabric.compiler.exempt import Exempt
 from fabric.intent.design import Design
 from fabric.model import facts as f
 from fabric.model.device import Facts, Port
-from fabric.planes.ethernet.compile import services
+from fabric.planes.ethernet.compile import filters, sharing
 from fabric.platforms.common.stepwise import Unfinished, in_transit
 
 # These stay with the underlay even on a tenant's port.
-_NOT_OURS = (f.BondMember, f.SharedBond, f.Mirror, f.Caveat, f.PortQos, f.PortMtu, f.DhcpRelay)
+_NOT_OURS = (f.BondMember, f.SharedBond, f.Mirror, f.Caveat, f.PortQos)
+
+
+def _interfaces_with_mtu(design: Design) -> set[Port]:
+    """The routed ports and subinterfaces whose network asks for an MTU."""
+    found: set[Port] = set()
+    for network in chain.from_iterable(tenant.networks for tenant in design.tenants.values()):
+        if not (network.routed and network.mtu):
+            continue
+        for device, port in chain.from_iterable(member.nic.carriers for member in network.members):
+            platform = platforms.get(design.inventory.switches[device].platform)
+            found.add(
+                Port(device, platform.subinterface(port, network.vlans[device]).interface if network.vlans else port)
+            )
+    return found
 
 
 class Claims:
@@ -28,12 +42,13 @@ class Claims:
         self._targets: dict[str, str] = {}
         self._vnis: dict[int, str] = {}
         self._owners = design.lock.owners
-        self._services = {name for name, tenant in design.tenants.items() if tenant.is_service} | design.departed
+        self._services = design.services | design.departed
         self.ports: dict[Port, str] = {}
         for nic in design.inventory.cabling.nics():
             self.ports |= dict.fromkeys(nic.carriers, FABRIC)
         uplinks = set(chain.from_iterable(design.inventory.cabling.links))
         self._indexes: dict[int, str] = {}
+        self._with_mtu = _interfaces_with_mtu(design)
         # What is wanted now overrides what is being given up.
         for key, value in (*design.lock.retiring, *design.lock.held.items()):
             words = key.name.split(" ")
@@ -99,11 +114,19 @@ class Claims:
                 if claim := self._filter(fact):
                     claims[fact] = claim
             elif (owner := subjects.get(subject, self._everywhere.get(subject))) is not None:
-                if isinstance(fact, _NOT_OURS) or (isinstance(fact, f.Interface) and fact.kind in ("port", "bond")):
+                if self._is_left_to_others(device, fact):
                     continue
                 user = self._user(owner, fact)
                 claims[fact] = Claim(user, owner) if user else Claim(owner)
         return claims
+
+    def _is_left_to_others(self, device: str, fact: f.Fact) -> bool:
+        """Whether a fact about an owner's interface is not fabctl's all the same."""
+        if isinstance(fact, f.PortMtu):
+            return Port(device, fact.interface) not in self._with_mtu
+        if isinstance(fact, f.DhcpRelay):
+            return fact.via not in self._svis[device]
+        return isinstance(fact, _NOT_OURS) or (isinstance(fact, f.Interface) and fact.kind in ("port", "bond"))
 
     def _dependents(self, device: str, facts: Facts) -> dict[f.Subject, str]:
         """A logical interface is ours if it is in our VRF, or on a host's port."""
@@ -122,13 +145,15 @@ class Claims:
         return {subject: owner for subject, owner in found.items() if subject not in self._on[device]}
 
     def _user(self, owner: str, fact: f.Fact) -> str | None:
-        """The tenant whose route target a service's VRF imports with this fact, if that is what it does."""
+        """The tenant whose routes a service's VRF takes with this fact, if that is what it does."""
         fact = fact.whole if isinstance(fact, Unfinished) else fact
         if isinstance(fact, f.RouteTarget) and fact.direction == "in" and fact.instance.kind == "vrf":
             user = self._targets.get(fact.value, owner)
-            if owner in self._services and user != owner and not self._is_service(user):
-                return user
-        return None
+        elif isinstance(fact, f.LocalLeak):
+            user = self._everywhere.get(f.Subject("vrf", fact.source_vrf), owner)
+        else:
+            return None
+        return user if owner in self._services and user != owner and not self._is_service(user) else None
 
     def _is_service(self, name: str) -> bool:
         return name in self._design.tenants and self._design.tenants[name].is_service
@@ -136,7 +161,7 @@ class Claims:
     def _filter(self, rule: f.FilterRule) -> Claim | None:
         """Whose an entry of a prefix list or a route map is. The filter's name says."""
         prefix, service, *_ = [*rule.name.split("."), ""]
-        if prefix != services.PREFIX or service not in self._owners:
+        if prefix != filters.PREFIX or service not in self._owners:
             return None
         # A numbered copy stands in for a route map while that is edited.
         if isinstance(rule, f.Clause) and rule.name.rpartition(".")[2].isdigit():
@@ -145,11 +170,11 @@ class Claims:
         if isinstance(rule, f.Clause):
             for match in rule.matches:
                 names += match.names
-        start = services.filter_name(service, "from", "")
+        start = filters.filter_name(service, "from", "")
         for name in (*names, rule.name):
             if name.startswith(start) and name.removeprefix(start) in self._owners:
                 return Claim(name.removeprefix(start), service)
-        if rule.name == services.filter_name(service, "in") and (user := self._indexes.get(services.index_of(rule))):
+        if rule.name == filters.filter_name(service, "in") and (user := self._indexes.get(sharing.index_of(rule))):
             return Claim(user, service)
         return Claim(service)
 
@@ -184,4 +209,4 @@ class Claims:
 
     def _imports_its_service(self, user: str, service: str, fact: f.Fact) -> bool:
         imports = isinstance(fact, f.RouteTarget) and (fact.direction, fact.instance.kind) == ("in", "vrf")
-        return imports and service in self._design.tenants[user].uses
+        return imports and service in self._design.tenants[user].services

@@ -2,29 +2,29 @@
 
 With ACLs alone, the sender's port decides by the receiver's address. With marks, the receiver's port decides by the
 sender's tag. With contracts, the VRF decides by both tags. The sender's port always holds the guards,
-which admit the tenant's prefixes or just the NIC's addresses, and keep all but data networks from services.
+which admit the tenant's prefixes or just the NIC's addresses, and keep services and peers to their networks.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import chain, product
 
 import netaddr
 
 from fabric import platforms
-from fabric.intent.design import Design, Group, Network, NetworkMember, Tenant
+from fabric.intent.design import GATEWAY, RELAY, Design, Group, Network, NetworkMember, Tenant
 from fabric.model import facts as f
 from fabric.model import packets as p
 from fabric.model.device import Port
 from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Ip, Prefix
 from fabric.model.packets import Flow
-from fabric.planes.ethernet.compile.services import filter_name
+from fabric.planes.ethernet.compile import guards
+from fabric.planes.ethernet.compile.filters import filter_name
+from fabric.planes.ethernet.compile.guards import GuardEntries, sent_to
 from fabric.planes.ethernet.intent import array_ports
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
-GuardEntries = Iterator[tuple[bool, Flow]]
 # The networks that a NIC is in.
 Memberships = list[tuple[Network, NetworkMember]]
 # A NIC's address in each of its networks, in one family.
@@ -44,17 +44,9 @@ def _alone(address: Ip) -> Prefix:
     return address.subnet(BITS[address.family])
 
 
-def _from(source: Prefix) -> Flow:
-    return p.everything(source.family)._replace(source=source)
-
-
-def _to(destination: Prefix) -> Flow:
-    return p.everything(destination.family)._replace(destination=destination)
-
-
 def _place(network: Network, address: Ip) -> Prefix:
     """A routed port's whole /31, as those of neighbours then merge."""
-    return address.subnet(network.subnet_length(address.family)) if network.routed else _alone(address)
+    return address.subnet(network.subnet_length(address)) if network.routed else _alone(address)
 
 
 def _is_among(network: Network, networks: list[Network]) -> bool:
@@ -72,7 +64,7 @@ def _acl_name(tenant: Tenant, tag: int, port: str, suffix: str) -> str:
 class _Compiler:
     def __init__(self, design: Design, tenant: Tenant) -> None:
         self.design, self.tenant, self.policy = design, tenant, tenant.policy
-        self.networks = [network.hosts_only for network in tenant.networks if network.kind != GATEWAY]
+        self.networks = [network.hosts_only for network in tenant.networks if network.kind not in (GATEWAY, RELAY)]
         self.group_of: dict[str, Group] = {}
         for group in self.policy.groups:
             self.group_of |= dict.fromkeys(group.hosts, group)
@@ -88,7 +80,7 @@ class _Compiler:
             yield from ((port.device, fact) for fact in self._on_port(port, memberships))
         for device in dict.fromkeys(chain.from_iterable(network.devices for network in self.tenant.networks)):
             yield from ((device, fact) for fact in self._on_switch(device))
-        if gateway := self.tenant.gateway:
+        for gateway in self.tenant.gateways:
             for port in chain.from_iterable(member.nic.carriers for member in gateway.members):
                 yield from ((port.device, fact) for fact in self._on_gateway(port, gateway))
 
@@ -100,7 +92,8 @@ class _Compiler:
             if self.policy.per_nic:
                 lists["in"] = self._sending(group, own, family, self._by_address(segmentation, memberships[0][0]))
             else:
-                lists["in"] = self._by_prefix(memberships, family)
+                guard = guards.of_service if self.tenant.is_service else guards.of_host
+                lists["in"] = guard(self.tenant, {network.name for network, _ in memberships}, family)
             if segmentation == "marks":
                 lists["out"] = self._receiving(group, own, family)
             elif segmentation == "addresses" and self.tenant.sends_beyond(family) and not memberships[0][0].routed:
@@ -113,29 +106,17 @@ class _Compiler:
             yield f.Tagged(port.name, group.tag)
 
     def _on_gateway(self, port: Port, gateway: Network) -> Iterator[f.Fact]:
-        """Any source may lie behind a gateway, and none of them is a user of the tenant's services."""
         platform = platforms.get(self.design.inventory.switches[port.device].platform)
         subinterface = platform.subinterface(port.name, gateway.vlans[port.device]).interface
-        for family in FAMILIES:
-            denies = list(self._deny_services(family))
-            if denies:
-                name = _acl_name(self.tenant, self.policy.tag, port.name, f"in{family}")
-                yield f.AclBinding(subinterface, family, "in", name)
-                yield from f.acl(name, [*denies, (True, p.everything(family))])
-
-    def _by_prefix(self, memberships: Memberships, family: int) -> GuardEntries:
-        """The guard of a tenant whose hosts may pick their own addresses."""
-        sources = self.tenant.source_prefixes(family)
-        on_data = any(network.shareable for network, _ in memberships)
-        users = sorted(self.tenant.shared_prefixes(family)) if on_data else []
-        yield from self._routers_only(family)
-        # With nothing to keep from the services, the ACL need not change when they do.
-        if self.tenant.uses and (users != sources or not on_data):
-            yield from ((True, _from(prefix)) for prefix in users)
-            yield from self._deny_services(family)
-        yield from self._link(family)
-        yield from ((True, _from(prefix)) for prefix in sources)
-        yield False, p.everything(family)
+        # A port may have the links of several of the tenant's gateways.
+        label = port.name if gateway.announce is None else subinterface.replace(".", "_")
+        lists: dict[f.Direction, Callable[[Tenant, Network, int], GuardEntries]]
+        lists = {"in": guards.from_gateway, "out": guards.to_gateway}
+        for family, (direction, guard) in product(FAMILIES, lists.items()):
+            if rules := list(guard(self.tenant, gateway, family)):
+                name = _acl_name(self.tenant, self.policy.tag, label, f"{direction}{family}")
+                yield f.AclBinding(subinterface, family, direction, name)
+                yield from f.acl(name, rules)
 
     def _by_address(self, segmentation: str, own: Network) -> list[Network]:
         """The networks to which the sender's ACL decides. No source says that contracts see hosts on routed ports."""
@@ -148,66 +129,42 @@ class _Compiler:
     def _sending(self, group: Group, own: Addresses, family: int, by_address: list[Network]) -> GuardEntries:
         """The guard of one NIC, with the rules that its port decides."""
         segmented = self.policy.segmented
-        yield from self._routers_only(family)
-        yield from self._to_services(group, own, family)
-        yield from self._link(family)
-        closed = [network.prefixes[family] for network in by_address if family in network.prefixes]
+        yield from guards.routers_only(family)
+        yield from self._to_partners(group, own, family)
+        yield from guards.link(family, segmented)
+        closed = self.tenant.subnets(family, [network.name for network in by_address])
         for network, address in own:
             flows = self._let_through(group, network, address, by_address)
             yield from ((True, flow._replace(source=_alone(address))) for flow in flows)
             if segmented and family == 4 and not (network.routed or _is_among(network, by_address)):
-                closed.append(_alone(Ip(4, network.prefixes[4].last)))
+                closed += (_alone(Ip(4, subnet.last)) for subnet in network.subnets(4))
         if segmented:
             # What is for all on a link would reach other groups there.
-            closed += [p.MULTICAST[family], p.BROADCAST if family == 4 else p.LINK_LOCAL]
-        yield from ((False, _to(prefix)) for prefix in closed if own)
+            closed += guards.on_link(family)
+        yield from ((False, sent_to(prefix)) for prefix in closed if own)
         for _, address in own:
+            if self.policy.segmentation in ("", "marks") or self.tenant.has_way_out(family):
+                yield from guards.within_reach(self.tenant, _alone(address))
+                continue
             for prefix in self._left_open(family, by_address):
-                yield True, _to(prefix)._replace(source=_alone(address))
+                yield True, sent_to(prefix)._replace(source=_alone(address))
         yield False, p.everything(family)
 
     def _left_open(self, family: int, by_address: list[Network]) -> list[Prefix]:
-        """The destinations that the sender's port leaves to others. A neighbour on the VLAN may have any of them."""
-        if self.policy.segmentation in ("", "marks") or self.tenant.has_way_out(family):
-            return [EVERYTHING[family]]
+        """The prefixes for which the sender's port leaves the decision to others."""
         decided = {network.name for network in by_address}
-        left = (network for network in self.networks if network.name not in decided)
-        return [network.prefixes[family] for network in left if family in network.prefixes]
+        return self.tenant.subnets(family, [network.name for network in self.networks if network.name not in decided])
 
-    def _to_services(self, group: Group, own: Addresses, family: int) -> GuardEntries:
-        """Only an address in a data network may send to a service."""
-        users = [address for network, address in own if network.shareable]
-        limited = self.policy.limited(self.tenant.uses)
-        for service in self.tenant.uses:
-            if service not in limited and not self.policy.segmented and own and len(users) == len(own):
+    def _to_partners(self, group: Group, own: Addresses, family: int) -> GuardEntries:
+        """Only an address in a network that shares with a service or a peer may send there."""
+        for partner in self.tenant.partners:
+            users = [address for network, address in own if network.name in partner.ours]
+            if not self.tenant.is_limited(partner) and not self.policy.segmented and own and len(users) == len(own):
                 continue
-            flows = self.policy.flows(group.name, service, family) if service in limited else [p.everything(family)]
-            served = self._served(service, family)
+            flows, served = self.tenant.flows_to(partner, group.name, family), partner.served(family)
             for address, flow, prefix in product(users, flows, served):
                 yield True, flow._replace(source=_alone(address), destination=prefix)
-            yield from ((False, _to(prefix)) for prefix in served)
-
-    def _deny_services(self, family: int) -> GuardEntries:
-        for service in self.tenant.uses:
-            for prefix in self._served(service, family):
-                yield False, _to(prefix)
-
-    def _routers_only(self, family: int) -> GuardEntries:
-        if family == 6:
-            yield from ((False, p.icmp(6, kind)) for kind in (p.ROUTER_ADVERTISEMENT, p.REDIRECT))
-
-    def _link(self, family: int) -> GuardEntries:
-        """What a host needs to get an address and to find its neighbours."""
-        if family == 4:
-            yield True, p.dhcp(4)._replace(source=p.UNSPECIFIED[4], destination=p.BROADCAST)
-            return
-        yield True, p.icmp(6, p.NEIGHBOR_SOLICITATION)._replace(source=p.UNSPECIFIED[6])
-        if not self.policy.segmented:
-            yield True, p.everything(6)._replace(source=p.LINK_LOCAL)
-            return
-        kinds = (p.ROUTER_SOLICITATION, p.NEIGHBOR_SOLICITATION, p.NEIGHBOR_ADVERTISEMENT, p.LISTENER_REPORT)
-        yield from ((True, p.icmp(6, kind)._replace(source=p.LINK_LOCAL)) for kind in kinds)
-        yield True, p.dhcp(6)._replace(source=p.LINK_LOCAL, destination=p.DHCP_SERVERS)
+            yield from ((False, sent_to(prefix)) for prefix in served)
 
     def _let_through(self, group: Group, network: Network, address: Ip, by_address: list[Network]) -> Iterator[Flow]:
         """The exceptions, for one address, to what is closed."""
@@ -227,9 +184,6 @@ class _Compiler:
             for flow in self.policy.flows(group.name, other.name, family):
                 yield from (flow._replace(destination=prefix) for prefix in prefixes)
 
-    def _served(self, service: str, family: int) -> list[Prefix]:
-        return sorted(self.design.tenants[service].shared_prefixes(family))
-
     def _merge(self, group: str, name: str, family: int) -> list[Prefix]:
         """The fewest prefixes that hold just the group's addresses in a network."""
         network = next(network for network in self.networks if network.name == name)
@@ -241,9 +195,8 @@ class _Compiler:
 
     def _only_to(self, own: Addresses, family: int) -> GuardEntries:
         """The sender's port cannot tell a packet for the outside from one for a neighbour that has such an address."""
-        on_link = [p.MULTICAST[family], p.BROADCAST if family == 4 else p.LINK_LOCAL]
-        yield from ((True, _to(_alone(address))) for _, address in own)
-        yield from ((True, _to(prefix)) for prefix in on_link)
+        yield from ((True, sent_to(_alone(address))) for _, address in own)
+        yield from ((True, sent_to(prefix)) for prefix in guards.on_link(family))
         yield False, p.everything(family)
 
     def _receiving(self, group: Group, own: Addresses, family: int) -> GuardEntries:
@@ -262,13 +215,12 @@ class _Compiler:
             for array in array_ports.addresses(self.tenant, network.name, family):
                 yield True, untagged._replace(source=_alone(array))
         for network in self.networks:
-            if family in network.prefixes:
-                yield False, anything._replace(source=network.prefixes[family])
+            yield from ((False, anything._replace(source=prefix)) for prefix in network.subnets(family))
         yield True, untagged
         yield False, anything
 
     def _on_switch(self, device: str) -> Iterator[f.Fact]:
-        segmentation, has_vrf = self.policy.segmentation, device in self.tenant.vrf_devices
+        segmentation, has_vrf = self.policy.segmentation, device in self.tenant.own_devices
         if segmentation == "marks":
             for network in self.networks:
                 if not network.routed and device in network.vlans:
@@ -289,7 +241,7 @@ class _Compiler:
             if not network.has_gateway:
                 continue
             # A host that is between two groups must not be taken for the outside, which every group may reach.
-            for prefix in network.prefixes.values():
+            for prefix in network.subnets():
                 yield f.Selector(vrf, policy.idle_tag, prefix, True)
             for member in network.members:
                 if any(port.device in near for port in member.nic.carriers):
@@ -300,7 +252,7 @@ class _Compiler:
     def _contracts(self) -> Iterator[f.Fact]:
         """What may pass between the groups, and between each group and the outside."""
         vrf, policy = self.tenant.vrf, self.policy
-        has_outside = bool(self.tenant.uses) or len(self.networks) < len(self.tenant.networks)
+        has_outside = bool(self.tenant.partners) or len(self.networks) < len(self.tenant.networks)
         for family in FAMILIES:
             if has_outside:
                 yield f.Selector(vrf, policy.outside_tag, EVERYTHING[family], True)

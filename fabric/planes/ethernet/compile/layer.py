@@ -6,14 +6,13 @@ from itertools import chain
 
 from fabric import platforms
 from fabric.intent.cabling import GATEWAY_ROLE
-from fabric.intent.design import Design, Evpn, Network, Tenant
+from fabric.intent.design import GATEWAY, RELAY, Design, Evpn, Network, Tenant
 from fabric.intent.endpoints import Switch
 from fabric.model import facts as f
 from fabric.model.device import Facts, Port
-from fabric.model.ip import EVERYTHING, Ip
-from fabric.planes.ethernet.compile import groups, services
+from fabric.model.ip import Ip
+from fabric.planes.ethernet.compile import groups, sessions, sharing
 from fabric.planes.ethernet.compile.claims import Claims
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
 Placed = Iterator[tuple[str, f.Fact]]
 
@@ -21,7 +20,7 @@ Placed = Iterator[tuple[str, f.Fact]]
 def compile_layers(design: Design) -> dict[str, Facts]:
     """The facts that the intent asks of each switch, by its name, without those that are `unmanaged`."""
     layers: dict[str, Facts] = {name: {} for name in design.inventory.switches}
-    placed: list[Placed] = [_ports(design), services.leaks(design), groups.compile_groups(design)]
+    placed: list[Placed] = [_ports(design), sharing.leaks(design), groups.compile_groups(design)]
     placed += (_tenant(design, tenant) for tenant in design.tenants.values())
     for device, fact in chain.from_iterable(placed):
         layers[device][fact] = ()
@@ -83,6 +82,19 @@ def _tenant(design: Design, tenant: Tenant) -> Placed:
         elif network.evpn:
             for device in network.devices:
                 yield from _on(device, _bridged(switches[device], tenant, network, network.evpn))
+                if network.relay and device not in network.access:
+                    svi = platforms.get(switches[device].platform).svi(network.vlans[device])
+                    yield from _relays(design, network, device, svi.interface)
+        yield from sessions.of(tenant, network)
+
+
+def _relays(design: Design, network: Network, device: str, interface: str) -> Placed:
+    if network.relay is None:
+        return
+    owner = design.tenants[network.relay.owner]
+    vlan = next(own.vlans[device] for own in owner.networks if own.kind == RELAY)
+    via = platforms.get(design.inventory.switches[device].platform).svi(vlan).interface
+    yield from ((device, f.DhcpRelay(interface, server, owner.vrf, via)) for server in network.relay.servers)
 
 
 def _evpn(switch: Switch, instance: f.Subject, evpn: Evpn) -> Iterator[f.Fact]:
@@ -104,8 +116,11 @@ def _bridged(switch: Switch, tenant: Tenant, network: Network, evpn: Evpn) -> It
     if network.has_gateway:
         svi = platforms.get(switch.platform).svi(vlan.vlan)
         yield from (svi, f.InVrf(svi.interface, tenant.vrf))
-        for family, prefix in network.prefixes.items():
-            yield f.Address(svi.interface, network.gateway(Ip(family, prefix.first)), prefix.length, "anycast")
+        anycast = [] if network.kind == RELAY else network.subnets()
+        for prefix in anycast:
+            yield f.Address(svi.interface, network.gateway(Ip(prefix.family, prefix.first)), prefix.length, "anycast")
+        for own in network.leaf_addresses.get(switch.name, ()):
+            yield f.Address(svi.interface, own, network.subnet_length(own))
         if 6 in network.prefixes:
             yield f.IpEnabled(svi.interface, 6)
         if network.mtu:
@@ -120,9 +135,13 @@ def _routed(design: Design, tenant: Tenant, network: Network) -> Placed:
                 subinterface = platform.subinterface(name, network.vlans[device])
                 name = subinterface.interface
                 yield from _on(device, (subinterface, f.Encapsulation(name, network.vlans[device])))
-                yield device, f.Redistribute(f.Subject("vrf", tenant.vrf), "static")
             yield device, f.InVrf(name, tenant.vrf)
-            for family, address in member.addresses.items():
-                yield device, f.Address(name, network.gateway(address), network.subnet_length(family))
-                if network.kind == GATEWAY:
-                    yield device, f.StaticRoute(tenant.vrf, EVERYTHING[family], address, name)
+            for address in member.addresses.values():
+                yield device, f.Address(name, network.gateway(address), network.subnet_length(address))
+                if network.kind == GATEWAY and not network.bgp:
+                    yield device, f.Redistribute(f.Subject("vrf", tenant.vrf), "static")
+                    for prefix in network.accepted(address.family):
+                        yield device, f.StaticRoute(tenant.vrf, prefix, address, name)
+            if network.mtu:
+                yield device, f.PortMtu(name, network.mtu)
+            yield from _relays(design, network, device, name)

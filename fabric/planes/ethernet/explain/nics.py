@@ -7,13 +7,12 @@ from typing import NamedTuple
 from fabric.analysis.search import Hop
 from fabric.explain.hosts import AskedHost, owner
 from fabric.intent.cabling import ARRAY_ROLE, Cable, Nic
-from fabric.intent.design import Design, Network, NetworkMember, Tenant
+from fabric.intent.design import GATEWAY, Design, Network, NetworkMember, Tenant
 from fabric.model import facts as f
 from fabric.model.ip import Ip
 from fabric.planes.ethernet.analysis.network import EthernetFabric as Fabric
 from fabric.planes.ethernet.analysis.segments import tap
 from fabric.planes.ethernet.analysis.switch import L2Node, PortVlan, SwitchIndex
-from fabric.planes.ethernet.intent.layout import GATEWAY
 
 
 class CabledVlan(NamedTuple):
@@ -78,7 +77,7 @@ def nics_in_networks(design: Design, fabric: Fabric, host: AskedHost) -> list[Ni
                 cabled_vlan for cabled_vlan in left if cabled_vlan.port_vlan.tag == _tag(network, cabled_vlan.switch)
             ]
             left = [cabled_vlan for cabled_vlan in left if cabled_vlan not in cabled_vlans]
-            which = tenant.name if network.kind == GATEWAY else network.name
+            which = tenant.name if network.kind == GATEWAY and network.announce is None else network.name
             which = f"{tenant.name}/{which}" if nic.role == ARRAY_ROLE else which
             label = f"{nic.label} ({which})" if len(own) > 1 else nic.label
             found.append(NicInNetwork(label, nic, tenant, network, member.addresses, cabled_vlans, taps))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from fabric.analysis.search import Hop, Path
 from fabric.model import facts as f
 from fabric.model import packets as p
-from fabric.model.packets import Interval
+from fabric.model.packets import Flow, Interval
+from fabric.model.text import listed
 from fabric.planes.ethernet.analysis import enforcement, headers
 from fabric.planes.ethernet.analysis.enforcement import Enforcement, PortEndpoint
 from fabric.planes.ethernet.analysis.headers import HeaderSpace
@@ -40,9 +41,9 @@ class PassingTraffic(NamedTuple):
 
 
 def related(one: NicInNetwork, other: NicInNetwork) -> bool:
-    """Whether they are of one tenant, or of a service and its user. Between any others, no filter is relied on."""
+    """Whether they are of one tenant, or of two that share on purpose. Between any others, no filter is relied on."""
     ours, theirs = one.tenant, other.tenant
-    return bool(ours and theirs and (ours is theirs or ours.name in theirs.uses or theirs.name in ours.uses))
+    return bool(ours and theirs and (ours is theirs or ours.partner(theirs.name) or theirs.partner(ours.name)))
 
 
 def past_ports(one: NicInNetwork, other: NicInNetwork) -> bool:
@@ -67,22 +68,47 @@ def intended_traffic(one: NicInNetwork, other: NicInNetwork, family: int | None)
     addressed, same_tenant = family in one.addresses and family in other.addresses, ours is theirs
     if not bridged and not (near.has_gateway and far.has_gateway):
         return IntendedTraffic(f"apart, as {(far if near.has_gateway else near).name} is never routed", [])
-    if not same_tenant and not far.shareable:
-        return IntendedTraffic(f"apart, as {theirs.name} does not share its network {far.name}", [])
-    if theirs.name in ours.uses and ours.policy.guarded and not near.shareable:
-        return IntendedTraffic(f"apart, as only the data networks of {ours.name} use {theirs.name}", [])
+    if not bridged and not ours.fabrics_of(near) & theirs.fabrics_of(far):
+        return IntendedTraffic(f"apart, as {near.name} and {far.name} are in different fabrics", [])
+    if not same_tenant:
+        return _with_partner(one, other, family, addressed)
     if one.is_gateway or other.is_gateway:
-        return IntendedTraffic(f"all traffic, through the gateway of {ours.name}", whole, addressed and same_tenant)
-    if same_tenant and (one.is_array or other.is_array):
+        gateway, served = (near, far) if one.is_gateway else (far, near)
+        if gateway.announce is not None and served is not gateway and served.name not in gateway.announce:
+            return IntendedTraffic(f"apart, as {gateway.name} does not serve {served.name}", [])
+        return IntendedTraffic(f"all traffic, through the gateway of {ours.name}", whole, addressed)
+    if one.is_array or other.is_array:
         return IntendedTraffic(f"all traffic, as the array serves all of {ours.name}", whole, addressed)
-    if same_tenant and one.group != other.group:
-        return _by_rules(one, other.group, family, addressed)
-    if not same_tenant and theirs.name in ours.policy.limited(ours.uses):
-        return _by_rules(one, theirs.name, family, addressed)
-    user, service = (ours, theirs) if theirs.name in ours.uses else (theirs, ours)
-    why = f"both are in {name_of(one)}" if same_tenant else f"{user.name} uses {service.name}"
-    text = f"all traffic, as {why}" if addressed else f"no IPv{family} address is given"
+    if one.group != other.group:
+        return _limited_to(ours.policy.flows(one.group, other.group, family), one.group, other.group, family, addressed)
+    text = f"all traffic, as both are in {name_of(one)}" if addressed else f"no IPv{family} address is given"
     return IntendedTraffic(text, whole, addressed)
+
+
+def _with_partner(one: NicInNetwork, other: NicInNetwork, family: int, addressed: bool) -> IntendedTraffic:
+    """What may pass between a service and its user, or between peers."""
+    ours, theirs, near, far = one.tenant, other.tenant, one.network, other.network
+    assert ours and theirs and near and far
+    used = ours.partner(theirs.name)
+    partner = used or theirs.partner(ours.name)
+    assert partner
+    sending, receiving = (partner.ours, partner.theirs) if used else (partner.theirs, partner.ours)
+    if far.name not in receiving:
+        return IntendedTraffic(f"apart, as {theirs.name} does not share its network {far.name}", [])
+    if used and ours.policy.guarded and near.name not in sending:
+        which = f"the networks {listed(sending)}" if near.shareable else "the data networks"
+        return IntendedTraffic(f"apart, as only {which} of {ours.name} use {theirs.name}", [])
+    if one.is_gateway:
+        return IntendedTraffic(f"all traffic, through the gateway of {ours.name}", [headers.whole(family)], False)
+    if used and ours.is_limited(used):
+        return _limited_to(ours.flows_to(used, one.group, family), one.group, theirs.name, family, addressed)
+    if partner.ports is not None:
+        answers = [flow for port in partner.ports for flow in port.replies(family)]
+        return _limited_to(answers, ours.name, theirs.name, family, addressed)
+    user, service = (ours, theirs) if used else (theirs, ours)
+    why = f"{user.name} {'uses' if partner.is_service else 'peers with'} {service.name}"
+    text = f"all traffic, as {why}" if addressed else f"no IPv{family} address is given"
+    return IntendedTraffic(text, [headers.whole(family)], addressed)
 
 
 def name_of(nic_end: NicInNetwork) -> str:
@@ -91,14 +117,11 @@ def name_of(nic_end: NicInNetwork) -> str:
     return tenant if nic_end.group in ("", tenant) else f"{tenant}/{nic_end.group}"
 
 
-def _by_rules(one: NicInNetwork, receiver: str, family: int, addressed: bool) -> IntendedTraffic:
-    assert one.tenant
-    allowed = [headers.of_flow(flow) for flow in one.tenant.policy.flows(one.group, receiver, family)]
+def _limited_to(flows: list[Flow], sender: str, receiver: str, family: int, addressed: bool) -> IntendedTraffic:
+    allowed = [headers.of_flow(flow) for flow in flows]
     if not allowed:
-        return IntendedTraffic(f"nothing, as no rule allows {one.group} to {receiver}", [])
-    return IntendedTraffic(
-        f"{', '.join(describe(allowed, family))}, from {one.group} to {receiver}", allowed, addressed
-    )
+        return IntendedTraffic(f"nothing, as no rule allows {sender} to {receiver}", [])
+    return IntendedTraffic(f"{', '.join(describe(allowed, family))}, from {sender} to {receiver}", allowed, addressed)
 
 
 def passing(

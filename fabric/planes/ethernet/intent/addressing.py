@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain
 
 import netaddr
 
 from fabric.errors import Problem
+from fabric.intent.design import GATEWAY
 from fabric.intent.inventory import Owner
 from fabric.intent.lock import Key, Lock
-from fabric.model.ip import Ip, Prefix, parse_ip
-from fabric.planes.ethernet.intent.layout import GATEWAY, Layout
+from fabric.model.ip import BITS, Ip, Prefix, parse_ip
+from fabric.planes.ethernet.intent.layout import Layout
+from fabric.planes.ethernet.intent.needs import address_key, can_grow
 
 
 class FreeSubnets:
@@ -40,8 +43,25 @@ def automatic_length(layout: Layout, family: int) -> int:
     """
     if family == 6:
         return 64
-    addresses = len(layout.nics) * (4 if layout.routed else 2)
+    addresses = (len(layout.nics) + len(layout.addressed_leaves)) * (4 if layout.routed else 2)
     return min(28 if layout.kind == GATEWAY else 24, 32 - (addresses - 1).bit_length())
+
+
+def further_length(layout: Layout, prefixes: list[Prefix], asked: int) -> int | None:
+    """Choose the length of one more prefix for a network, or None if it has room. A full one at least doubles."""
+    bits, needed = BITS[prefixes[0].family], len(layout.nics) + len(layout.leaf_holders(prefixes))
+    size = sum(1 << bits - prefix.length for prefix in prefixes)
+    lacking = needed - sum(_count(_usable(layout, prefix)) for prefix in prefixes)
+    lengths = [asked] if asked and size < 1 << bits - asked else []
+    if lacking > 0:
+        addresses = max(size, (lacking + 3 + len(layout.addressed_leaves)) * (2 if layout.routed else 1))
+        lengths.append(bits - (addresses - 1).bit_length())
+    return min(lengths, default=None)
+
+
+def _count(addresses: range) -> int:
+    """`len` cannot count a /64."""
+    return max(0, -((addresses.start - addresses.stop) // addresses.step))
 
 
 def _usable(layout: Layout, prefix: Prefix) -> range:
@@ -49,19 +69,28 @@ def _usable(layout: Layout, prefix: Prefix) -> range:
     if layout.routed and not layout.first_hop:
         # The host has the odd address of each pair. The first IPv6 pair holds the subnet's anycast address.
         return range(prefix.first + (1 if prefix.family == 4 else 3) - layout.even_hosts, prefix.last + 1, 2)
-    moved = any(address.family == prefix.family for address in layout.first_hop)
+    moved = any(map(prefix.holds, layout.first_hop))
     return range(prefix.first + 2 - moved, prefix.last + (prefix.family == 6))
 
 
-def assign(owner: Owner, layout: Layout, prefix: Prefix, lock: Lock, problems: list[Problem]) -> dict[Key, str]:
-    """Give each NIC of a network an address in `prefix`: its pin, else the lock's, else the lowest free one."""
-    family, usable = prefix.family, _usable(layout, prefix)
-    keys = {nic.label: Key(owner.name, "address", f"{layout.name} {nic.label} ipv{family}") for nic in layout.nics}
+def assign(owner: Owner, layout: Layout, prefixes: list[Prefix], lock: Lock, problems: list[Problem]) -> dict[Key, str]:
+    """Give each NIC of a network an address in one family: its pin, else the lock's, else the lowest free one.
+
+    Leaves that need an address of their own get the highest.
+    """
+    prefix, family, leaves = prefixes[0], prefixes[0].family, layout.leaf_holders(prefixes)
+    ranges = [_usable(layout, subnet) for subnet in prefixes]
+
+    def is_usable(value: int) -> bool:
+        return any(value in usable for usable in ranges)
+
+    holders = (*leaves, *(nic.label for nic in layout.nics))
+    keys = {holder: address_key(owner, layout, holder, family) for holder in holders}
     of_switches = (*layout.first_hop, *layout.reserved)
     users = {address.value: "a switch" for address in of_switches if address.family == family}
     for label, pinned in _pins(layout, family):
         location = (*layout.location, "addresses", label)
-        if pinned.value not in usable:
+        if not is_usable(pinned.value):
             cause = f"{pinned} cannot be a host's address in {prefix}"
             problems.append(owner.document.problem(location, cause, f"pin the prefix too, and {_rule(layout)} in it"))
         elif pinned.value in users or label in users.values():
@@ -75,24 +104,41 @@ def assign(owner: Owner, layout: Layout, prefix: Prefix, lock: Lock, problems: l
         if key not in lock.held or label in pinned_labels:
             continue
         held = parse_ip(lock.held[key])
-        if held.family == family and held.value in usable and users.setdefault(held.value, label) != label:
+        if held.family == family and is_usable(held.value) and users.setdefault(held.value, label) != label:
             cause = f"{held} is used twice: by {label} and by {users[held.value]}"
             problems.append(owner.document.problem((*layout.location, "addresses"), cause, "pin both NICs, or neither"))
 
     chosen = {label: value for value, label in users.items()}
-    free = (value for value in usable if value not in users)
+    lowest = chain(*ranges)
+    tops = {subnet: _from_the_top(usable, family) for subnet, usable in zip(prefixes, ranges, strict=True)}
     for label in keys:
         if label in chosen:
             continue
-        if (value := next(free, None)) is None:
-            cause = f"{layout.name}: {prefix} has no room for {len(keys)} NICs"
-            remedy = (
-                f"set ipv{family} to a shorter length, which renumbers the network, or pin a prefix around this one"
-            )
-            problems.append(owner.document.problem((*layout.location, f"ipv{family}"), cause, remedy))
+        candidates = chain.from_iterable(tops[subnet] for subnet in leaves[label][1]) if label in leaves else lowest
+        if (value := next((free for free in candidates if free not in users), None)) is None:
+            problems.append(_no_room(owner, layout, prefix))
             break
+        users[value] = label
         chosen[label] = value
     return {keys[label]: str(Ip(family, value)) for label, value in chosen.items() if label in keys}
+
+
+def _from_the_top(usable: range, family: int) -> Iterator[int]:
+    """The last 128 addresses of an IPv6 subnet are kept for anycast (RFC 2526)."""
+    return iter((usable[:-128] if family == 6 and usable[256:] else usable)[::-1])
+
+
+def _no_room(owner: Owner, layout: Layout, prefix: Prefix) -> Problem:
+    family, leaves = prefix.family, len(layout.addressed_leaves)
+    cause = f"{layout.name}: {prefix} has no room for {len(layout.nics)} NICs" + (
+        f" and {leaves} leaves" * bool(leaves)
+    )
+    remedy = "add a prefix under `more_prefixes`, or pin one around this one"
+    if layout.kind == GATEWAY:
+        remedy = "pin a prefix with a /31 or /127 for each link"
+    elif not can_grow(owner, layout):
+        remedy = f"pin a prefix around this one; or set ipv{family} to a shorter length, which renumbers the network"
+    return owner.document.problem((*layout.location, f"ipv{family}"), cause, remedy)
 
 
 def _rule(layout: Layout) -> str:

@@ -6,13 +6,14 @@ from itertools import chain, count
 from fabric import platforms
 from fabric.intent.allocation import Allocation
 from fabric.intent.cabling import ARRAY_ROLE
+from fabric.intent.design import GATEWAY
 from fabric.intent.inventory import Owner
 from fabric.intent.ledger import Ledger, Need
 from fabric.intent.lock import Key
 from fabric.model.ip import FAMILIES, Prefix, parse_prefix
 from fabric.planes.ethernet.intent import addressing
-from fabric.planes.ethernet.intent.layout import GATEWAY, Layout
-from fabric.planes.ethernet.intent.needs import prefix_key, prefixes_of, vlan_keys
+from fabric.planes.ethernet.intent.layout import Layout
+from fabric.planes.ethernet.intent.needs import can_grow, further_key, prefix_key, vlan_keys
 
 # Two route-map clauses a tenant, numbered below 65,535.
 MAX_INDEX = 32_000
@@ -30,17 +31,20 @@ class Allocator:
             family: addressing.FreeSubnets(self.pools.addresses(family), ledger.prefixes()) for family in FAMILIES
         }
 
-    def allocate(self, needs: list[Need]) -> None:
-        """Give a value to each need that has none yet, and an address to each NIC."""
+    def allocate(self, needs: list[Need]) -> dict[tuple[str, str], list[Prefix]]:
+        """Give a value to each need that has none yet, and an address to each NIC. Return each network's prefixes."""
+        subnets: dict[tuple[str, str], list[Prefix]] = defaultdict(list)
         for need in needs:
+            if need.key.kind == "prefix" and need.pin and need.key.name.count(" ") > 1:
+                subnets[need.key.owner, need.key.name.split(" ")[0]].append(parse_prefix(need.pin))
             if need.key not in self.values and need.key.kind in _NUMBERED:
                 self._number(need)
         for owner in self.inventory.owners.values():
             for layout in self.layouts[owner.name]:
                 self._vlans(owner, layout)
-                self._addresses(owner, layout)
-        self._check_overlaps()
+                subnets[owner.name, layout.name] = self._addresses(owner, layout, subnets[owner.name, layout.name])
         self._check_numbers()
+        return subnets
 
     def _number(self, need: Need) -> None:
         key = need.key
@@ -87,22 +91,39 @@ class Allocator:
             for key in lacking:
                 self.ledger.give(key, value)
 
-    def _addresses(self, owner: Owner, layout: Layout) -> None:
+    def _addresses(self, owner: Owner, layout: Layout, further: list[Prefix]) -> list[Prefix]:
+        """Give a network its prefixes, beside the `further` ones that it has, and its NICs their addresses."""
+        found: list[Prefix] = []
         for family in FAMILIES:
             key, asked = prefix_key(owner, layout, family), layout.spec.subnet(family)
             if isinstance(asked, int) and key not in self.values:
                 length = asked or addressing.automatic_length(layout, family)
-                if value := self.subnets[family].take(length):
-                    self.ledger.give(key, value)
-                else:
-                    self.ledger.report_empty(owner, layout.location, f"ipv{family}", f"/{length}")
+                if prefix := self._take(owner, layout, family, length):
+                    self.ledger.give(key, str(prefix))
             if key in self.values:
-                self.values |= addressing.assign(
-                    owner, layout, parse_prefix(self.values[key]), self.stored, self.problems
-                )
+                prefixes = [parse_prefix(self.values[key]), *sorted(more for more in further if more.family == family)]
+                if isinstance(asked, int) and can_grow(owner, layout):
+                    prefixes += self._grow(owner, layout, prefixes, asked)
+                self.values |= addressing.assign(owner, layout, prefixes, self.stored, self.problems)
+                found += prefixes
         for nic in layout.nics:
             if layout.kind != GATEWAY and nic.role != ARRAY_ROLE:
                 self.values |= {Key(owner.name, "port", str(port)): nic.host for port in nic.carriers}
+        return found
+
+    def _grow(self, owner: Owner, layout: Layout, prefixes: list[Prefix], asked: int) -> list[Prefix]:
+        """Give a network one more prefix, if it is full or asks for more room than it has."""
+        length = addressing.further_length(layout, prefixes, asked)
+        if length is None or (prefix := self._take(owner, layout, prefixes[0].family, length)) is None:
+            return []
+        self.ledger.give(further_key(owner, layout, prefix), str(prefix))
+        return [prefix]
+
+    def _take(self, owner: Owner, layout: Layout, family: int, length: int) -> Prefix | None:
+        if value := self.subnets[family].take(length):
+            return parse_prefix(value)
+        self.ledger.report_empty(owner, layout.location, f"ipv{family}", f"/{length}")
+        return None
 
     def _check_numbers(self) -> None:
         """Report clashes that the ledger cannot see: the parking VLAN, and an RD that is written in two ways."""
@@ -123,37 +144,3 @@ class Allocator:
                 location = ("rd",) if key.name == "vrf" else ("networks", key.name, "rd")
                 cause = f"rd {value} is used twice: {numbers[number].owner} has the number {number} on every switch"
                 self.problems.append(self.inventory.owners[key.owner].document.problem(location, cause, "pin another"))
-
-    def _prefixes_by_vrf(self) -> dict[str, list[tuple[Prefix, Owner, Layout]]]:
-        """The prefixes that meet in each owner's RIB."""
-        ribs: dict[str, list[tuple[Prefix, Owner, Layout]]] = defaultdict(list)
-        for owner in self.inventory.owners.values():
-            for layout in self.layouts[owner.name]:
-                for prefix in prefixes_of(self.values, owner, layout).values():
-                    for name in (owner.name, *owner.uses):
-                        ribs[name].append((prefix, owner, layout))
-        # Two services meet only in the RIB of a tenant that uses both.
-        for owner in self.inventory.owners.values():
-            if len(owner.uses) > 1:
-                for service in owner.uses:
-                    ribs[owner.name] += (entry for entry in ribs[service] if entry[1].name == service)
-        return ribs
-
-    def _check_overlaps(self) -> None:
-        """Tenants may overlap, unless one RIB has both prefixes: their own, or a service's."""
-        for name, entries in self._prefixes_by_vrf().items():
-            entries.sort(key=lambda entry: entry[0])
-            outer = None
-            for entry in entries:
-                if outer is None or not outer[0].covers(entry[0]):
-                    outer = entry
-                    continue
-                (prefix, owner, layout), (other, holder, theirs) = sorted((entry, outer), key=_unpinned)
-                why = "" if holder is owner else f", and both are routed in {name}"
-                cause = f"{prefix} overlaps {other} of {holder.name}'s network {theirs.name}{why}"
-                location = (*layout.location, f"ipv{prefix.family}")
-                self.problems.append(owner.document.problem(location, cause, "pin another prefix, or none"))
-
-
-def _unpinned(entry: tuple[Prefix, Owner, Layout]) -> bool:
-    return not isinstance(entry[2].spec.subnet(entry[0].family), Prefix)

@@ -7,12 +7,13 @@ from fabric import platforms
 from fabric.errors import Problem, suggest
 from fabric.intent import design, schema
 from fabric.intent.cabling import ARRAY_ROLE
+from fabric.intent.design import GATEWAY
 from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.values import BY_PREFIX
 from fabric.model.ip import FAMILIES, Prefix
 from fabric.model.packets import EPHEMERAL, TCP, TUNNEL_PORTS, UDP, Interval
 from fabric.model.text import listed
-from fabric.planes.ethernet.intent.layout import GATEWAY, Layout
+from fabric.planes.ethernet.intent.layout import Layout
 from fabric.platforms.base import Segmentation
 
 # The names in the lock of the tags that are no group's. No group can have such a name.
@@ -48,10 +49,11 @@ def tag_names(inventory: Inventory, owner: Owner, layouts: list[Layout]) -> list
 
 def is_trusted_by_source(spec: schema.Tenant) -> bool:
     """Whether something that serves several tenants tells this one from the others by its source addresses."""
-    return bool(spec.uses or spec.gateway or (spec.storage and spec.storage.boot))
+    shares = spec.uses or spec.peers or any(network.uses for network in spec.networks.values())
+    return bool(shares or spec.gateway or spec.gateways or (spec.storage and spec.storage.boot))
 
 
-def _reply_ports(rule: schema.Allow) -> tuple[Interval, ...]:
+def _reply_ports(rule: schema.Allow | schema.ServicePorts) -> tuple[Interval, ...]:
     """The ports that a rule names for replies, or else the ephemeral ones, less the ports of tunnels."""
     found: list[Interval] = []
     for first, last in [(span.start, span.stop - 1) for span in rule.reply_ports] or [EPHEMERAL]:
@@ -81,6 +83,18 @@ def _allows(rule: schema.Allow, tenant: str, groups: list[design.Group]) -> Iter
                 yield design.Allow(sender, receiver, protocol, (span.start, span.stop - 1), reply_ports)
 
 
+def service_ports(owner: Owner) -> tuple[design.Allow, ...] | None:
+    """Return what a service lets its users send, or None where it does not say."""
+    ports = owner.spec.ports if isinstance(owner.spec, schema.Service) else None
+    if ports is None:
+        return None
+    found = []
+    for protocol, spans in ((TCP, ports.tcp), (UDP, ports.udp), (None, (range(1),) if ports.ping else ())):
+        for span in spans:
+            found.append(design.Allow("", owner.name, protocol, (span.start, span.stop - 1), _reply_ports(ports)))
+    return tuple(dict.fromkeys(found))
+
+
 def policy(inventory: Inventory, owner: Owner, layouts: list[Layout], tags: dict[str, int]) -> design.Policy:
     """The owner's groups, rules and guards, with the defaults filled in."""
     spec = spec_of(owner)
@@ -91,19 +105,24 @@ def policy(inventory: Inventory, owner: Owner, layouts: list[Layout], tags: dict
     allows: list[design.Allow] = []
     for rule in spec.allow:
         allows += _allows(rule, owner.name, groups)
+    ports = service_ports(owner)
     per_nic = bool(spec.guards is True or spec.groups or spec.allow)
     by_prefix = spec.guards == BY_PREFIX or (spec.guards is None and (is_trusted_by_source(spec) or bool(spec.sources)))
     return design.Policy(
         tag=tags[OWN],
         groups=tuple(groups),
         allows=tuple(dict.fromkeys(allows)),
-        guarded=per_nic or by_prefix,
+        guarded=per_nic or by_prefix or ports is not None,
+        per_network=bool(spec.gateways),
+        ports=ports,
         outside_tag=tags.get(OUTSIDE, 0),
         unknown_tag=tags.get(UNKNOWN, 0),
         idle_tag=tags.get(IDLE, 0),
         per_nic=per_nic,
         sources=spec.sources,
-        by_default=spec.guards is None and not spec.sources,
+        by_default=spec.guards is None
+        and not spec.sources
+        and not any(layout.bgp for layout in layouts if layout.kind != GATEWAY),
         segmentation=next(iter(mechanisms(inventory, layouts)), "") if len(groups) > 1 else "",
     )
 
@@ -133,7 +152,7 @@ def check(inventory: Inventory, owner: Owner, layouts: list[Layout]) -> Iterator
 def _contract_limits(owner: Owner, spec: schema.Tenant, layouts: list[Layout], switch: str) -> Iterator[Problem]:
     problem = owner.document.problem
     for index, rule in enumerate(spec.allow):
-        if rule.ping and set(rule.to) - set(owner.uses):
+        if rule.ping and set(rule.to) - set(owner.services):
             cause = f"{switch} uses contracts, and fabctl knows none that tells a ping from its answer"
             yield problem(("allow", index, "ping"), cause, "remove `ping`, and allow a TCP port to test with")
     group_of: dict[str, str] = {}
@@ -168,9 +187,10 @@ def _sources(inventory: Inventory, owner: Owner, spec: schema.Tenant) -> Iterato
 
 def _pinned_prefixes(owner: Owner) -> Iterator[Prefix]:
     yield from spec_of(owner).sources
-    for network in (*owner.spec.networks.values(), owner.gateway):
-        if network:
-            yield from (subnet for subnet in (network.ipv4, network.ipv6) if isinstance(subnet, Prefix))
+    for network in (*owner.spec.networks.values(), *owner.gateways.values()):
+        yield from (subnet for subnet in (network.ipv4, network.ipv6) if isinstance(subnet, Prefix))
+    for network in owner.spec.networks.values():
+        yield from (*network.more_prefixes, *(network.host_bgp.accept if network.host_bgp else ()))
 
 
 def _members(inventory: Inventory, owner: Owner, spec: schema.Tenant) -> Iterator[Problem]:
@@ -178,7 +198,7 @@ def _members(inventory: Inventory, owner: Owner, spec: schema.Tenant) -> Iterato
     own = set(owner.hosts)
     for name, group in spec.groups.items():
         at = ("groups", name, "hosts")
-        if name == owner.name or name in owner.uses:
+        if name == owner.name or name in owner.services:
             yield problem(at[:2], f"the group {name} has the name of the tenant or of a service", "rename the group")
         if not group.hosts:
             yield problem(at, f"the group {name} has no hosts", "list some, or remove the group")
@@ -201,12 +221,12 @@ def _rules(owner: Owner, spec: schema.Tenant) -> Iterator[Problem]:
         elif not _reply_ports(rule):
             cause = "no reply may go to a port of VXLAN or RoCE"
             yield problem(("allow", index, "reply_ports"), cause, "allow that port with a rule in each direction")
-        for key, names, known in (("from", rule.sender, senders), ("to", rule.to, [*senders, *owner.uses])):
+        for key, names, known in (("from", rule.sender, senders), ("to", rule.to, [*senders, *owner.services])):
             for name in names:
                 if name in known or name in excused:
                     continue
                 cause = f"{key}: {owner.name} has no group {name!r}"
-                if name in owner.uses:
+                if name in owner.services:
                     cause = f"from: a rule limits what is sent to a service, and not what {name} sends"
                 elif key == "to":
                     cause += ", and uses no such service"

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from fabric.errors import Problem, suggest
 from fabric.intent import schema
 from fabric.intent.cabling import GATEWAY_ROLE, Nic
+from fabric.intent.design import GATEWAY, RELAY
 from fabric.intent.inventory import Inventory, Owner
 from fabric.model.device import Port
-from fabric.model.ip import Ip
+from fabric.model.ip import EVERYTHING, FAMILIES, Ip, Prefix
 from fabric.model.text import listed, natural
 from fabric.planes.ethernet.intent import array_ports
 from fabric.yamlfile import Location
 
-GATEWAY = "gateway"
 _KIND_OF_ROLE = {"storage": "storage", "management": "management", "mgmt": "management", "bmc": "management"}
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """One network of an owner, before it has IDs. `kind` is data, storage, management or gateway."""
+    """One network of an owner, before it has IDs. `kind` is data, storage, management, gateway or relay."""
 
     name: str
     kind: str
@@ -26,7 +26,7 @@ class Layout:
     tagged: bool
     nics: tuple[Nic, ...]
     devices: tuple[str, ...]
-    spec: schema.Network | schema.Gateway
+    spec: schema.Network | schema.Gateway | schema.NamedGateway
     location: Location
     # The roles that take it tagged, though others do not.
     tagged_on: frozenset[str] = frozenset()
@@ -36,6 +36,35 @@ class Layout:
     even_hosts: bool = False
     # Those of its switches that only bridge.
     access: frozenset[str] = frozenset()
+    more_prefixes: tuple[Prefix, ...] = ()
+    mtu: int | None = None
+    uses: tuple[str, ...] = ()
+    bgp: schema.Bgp | None = None
+    accept: tuple[Prefix, ...] = ()
+    announce: tuple[str, ...] | None = None
+    dhcp_servers: tuple[Ip | str, ...] = ()
+    # The tenant or service in whose VRF those servers are.
+    relay_owner: str = ""
+
+    @property
+    def addressed_leaves(self) -> list[str]:
+        """The leaves that need an address of their own in it, since the anycast gateway's is on all of them."""
+        if self.kind == RELAY or (self.bgp and not self.routed):
+            return [device for device in self.devices if device not in self.access]
+        return []
+
+    def leaf_holders(self, prefixes: list[Prefix]) -> dict[str, tuple[str, list[Prefix]]]:
+        """Name each address that a leaf needs in one family, with the leaf and the prefixes that it may be in.
+
+        Hosts peer with an address in their own subnet, so for them a leaf has one in each.
+        """
+        if self.kind == RELAY:
+            return {leaf: (leaf, prefixes) for leaf in self.addressed_leaves}
+        found = {}
+        for leaf in self.addressed_leaves:
+            for prefix in prefixes:
+                found[leaf if prefix == prefixes[0] else f"{leaf} {prefix}"] = leaf, [prefix]
+        return found
 
     def is_tagged_on(self, role: str) -> bool:
         """Say whether the NICs of a role take this network with a VLAN tag."""
@@ -88,9 +117,8 @@ def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list
         else:
             members = [nic for nic in nics if nic.role == role]
             layouts.append(_layout(inventory, role, schema.Network(), members, [role]))
-    if owner.gateway and (handoffs := _gateway_nics(inventory, owner, owner.gateway.host, problems)):
-        devices = tuple(dict.fromkeys(port.device for port in _carriers(handoffs)))
-        layouts.append(Layout(GATEWAY, GATEWAY, True, True, handoffs, devices, owner.gateway, (GATEWAY,)))
+    for name, gateway in owner.gateways.items():
+        layouts += _gateway(inventory, owner, name, gateway, problems)
     return _with_array(inventory, owner, layouts)
 
 
@@ -123,16 +151,65 @@ def _layout(inventory: Inventory, name: str, spec: schema.Network, nics: list[Ni
         reserved=spec.reserved,
         even_hosts=spec.host_side == "even",
         access=frozenset(device for device in devices if inventory.switches[device].role == "access"),
+        more_prefixes=spec.more_prefixes,
+        mtu=spec.mtu,
+        uses=spec.uses,
+        bgp=spec.host_bgp,
+        accept=tuple(sorted(set(spec.host_bgp.accept))) if spec.host_bgp else (),
+        dhcp_servers=tuple(dict.fromkeys(spec.dhcp_relay)),
     )
 
 
-def _gateway_nics(inventory: Inventory, owner: Owner, host: str, problems: list[Problem]) -> tuple[Nic, ...]:
-    nics = tuple(nic for nic in inventory.cabling.hosts.get(host, ()) if nic.role == GATEWAY_ROLE)
-    if not nics and host not in inventory.cabling.refused:
-        gateways = {nic.host for nic in inventory.cabling.nics() if nic.role == GATEWAY_ROLE}
-        remedy = suggest(host, gateways, f"add its ports to cabling.csv with the role {GATEWAY_ROLE}")
-        problems.append(owner.document.problem((GATEWAY,), f"{host!r} is not a cabled gateway", remedy))
-    return nics
+def _gateway(
+    inventory: Inventory, owner: Owner, name: str, spec: schema.Gateway | schema.NamedGateway, problems: list[Problem]
+) -> list[Layout]:
+    """The links to a gateway, if it is cabled."""
+    is_named = isinstance(spec, schema.NamedGateway)
+    location = ("gateways", name) if is_named else (GATEWAY,)
+    nics = _gateway_nics(inventory, owner, spec, location, problems)
+    if not nics:
+        return []
+    devices = tuple(dict.fromkeys(port.device for port in _carriers(nics)))
+    layout = Layout(name, GATEWAY, True, True, nics, devices, spec, location, accept=tuple(EVERYTHING.values()))
+    if not isinstance(spec, schema.NamedGateway):
+        return [layout]
+    # A family in which nothing is accepted needs no link.
+    idle = {f"ipv{family}" for family in set(FAMILIES) - {prefix.family for prefix in spec.accept}}
+    return [
+        replace(
+            layout,
+            spec=spec.model_copy(update=dict.fromkeys(idle - spec.model_fields_set)),
+            first_hop=spec.first_hop,
+            even_hosts=spec.host_side == "even",
+            mtu=spec.mtu,
+            bgp=spec.bgp,
+            accept=spec.accept,
+            announce=spec.announce,
+        )
+    ]
+
+
+def _gateway_nics(
+    inventory: Inventory,
+    owner: Owner,
+    spec: schema.Gateway | schema.NamedGateway,
+    location: Location,
+    problems: list[Problem],
+) -> tuple[Nic, ...]:
+    hosts, names = (spec.hosts, spec.nics) if isinstance(spec, schema.NamedGateway) else ((spec.host,), ())
+    found: list[Nic] = []
+    for host in hosts:
+        nics = [nic for nic in inventory.cabling.hosts.get(host, ()) if nic.role == GATEWAY_ROLE]
+        if not nics and host not in inventory.cabling.refused:
+            gateways = {nic.host for nic in inventory.cabling.nics() if nic.role == GATEWAY_ROLE}
+            remedy = suggest(host, gateways, f"add its ports to cabling.csv with the role {GATEWAY_ROLE}")
+            problems.append(owner.document.problem(location, f"{host!r} is not a cabled gateway", remedy))
+        found += nics
+    cabled = [nic.name for nic in found]
+    for unknown in sorted(set(names) - set(cabled)) if found else ():
+        remedy = suggest(unknown, cabled, f"use one of: {listed(set(cabled))}")
+        problems.append(owner.document.problem((*location, "nics"), f"the gateway has no NIC {unknown!r}", remedy))
+    return tuple(nic for nic in found if not names or nic.name in names)
 
 
 def _with_array(inventory: Inventory, owner: Owner, layouts: list[Layout]) -> list[Layout]:

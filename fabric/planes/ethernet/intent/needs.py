@@ -1,20 +1,36 @@
-"""The entries that an owner needs in the lock for Ethernet, and its networks once those have their values."""
+"""The entries that an owner needs in the lock for Ethernet."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator
 
-from fabric.intent import design, schema
-from fabric.intent.design import Tenant
+from fabric.intent import schema
+from fabric.intent.design import GATEWAY
 from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.ledger import Need
 from fabric.intent.lock import Key, Lock
-from fabric.model.ip import FAMILIES, Prefix, parse_ip, parse_prefix
+from fabric.model.ip import FAMILIES, Prefix, parse_prefix
 from fabric.planes.ethernet.intent import groups
-from fabric.planes.ethernet.intent.layout import GATEWAY, Layout
+from fabric.planes.ethernet.intent.layout import Layout
 from fabric.yamlfile import Location
 
 
-def of(inventory: Inventory, stored: Lock, owner: Owner, layouts: list[Layout]) -> Iterator[Need]:
+class Held:
+    """The prefixes that the lock has for each network."""
+
+    def __init__(self, lock: Lock) -> None:
+        self.first: dict[Key, Prefix] = {}
+        self.further: dict[tuple[str, str], list[Prefix]] = defaultdict(list)
+        for key, value in lock.held.items():
+            if key.kind != "prefix":
+                continue
+            network, *rest = key.name.split(" ")
+            if len(rest) > 1:
+                self.further[key.owner, network].append(parse_prefix(value))
+            else:
+                self.first[key] = parse_prefix(value)
+
+
+def of(inventory: Inventory, held: Held, owner: Owner, layouts: list[Layout]) -> Iterator[Need]:
     """Yield the IDs of an owner's VRF, groups and networks."""
     # A network cannot be called `vrf`, so the name is free for the VRF's own IDs.
     yield Need(Key(owner.name, "vrf", "vrf"), owner.spec.vrf or owner.name, owner, ("vrf",))
@@ -26,7 +42,7 @@ def of(inventory: Inventory, stored: Lock, owner: Owner, layouts: list[Layout]) 
         if name in written:
             tag, place = written[name].sgt, ("groups", name, "sgt")
         yield Need(Key(owner.name, "sgt", name), str(tag) if tag else None, owner, place)
-    if owner.uses:
+    if owner.services:
         yield Need(Key(owner.name, "index", "vrf"), None, owner, ("uses",))
     for layout in layouts:
         spec, location = layout.spec, layout.location
@@ -35,12 +51,27 @@ def of(inventory: Inventory, stored: Lock, owner: Owner, layouts: list[Layout]) 
         for key in vlan_keys(owner, layout):
             yield Need(key, str(spec.vlan) if spec.vlan else None, owner, (*location, "vlan"))
         for family in FAMILIES:
-            key, asked = prefix_key(owner, layout, family), spec.subnet(family)
-            held = parse_prefix(stored.held[key]) if key in stored.held else None
-            if isinstance(asked, Prefix):
-                yield Need(key, str(asked), owner, location)
-            elif asked == schema.AUTOMATIC or (held and held.length == asked):
-                yield Need(key, None, owner, location)
+            yield from _prefix_needs(held, owner, layout, family)
+
+
+def _prefix_needs(held: Held, owner: Owner, layout: Layout, family: int) -> Iterator[Need]:
+    """A routed network keeps its prefixes, whatever size it asks for. Only another pin renumbers it."""
+    key, asked = prefix_key(owner, layout, family), layout.spec.subnet(family)
+    first = held.first.get(key)
+    if asked is None:
+        return
+    if isinstance(asked, Prefix):
+        yield Need(key, str(asked), owner, layout.location)
+    elif asked == schema.AUTOMATIC or (first and (first.length == asked or can_grow(owner, layout))):
+        yield Need(key, None, owner, layout.location)
+    gained = held.further.get((owner.name, layout.name), []) if can_grow(owner, layout) else []
+    if isinstance(asked, Prefix) and asked != first:
+        gained = []
+    pinned = layout.more_prefixes
+    for prefix in dict.fromkeys((*gained, *pinned)):
+        is_replaced = any(other != prefix and other.covers(prefix) for other in pinned)
+        if prefix.family == family and (prefix in pinned or not is_replaced):
+            yield Need(further_key(owner, layout, prefix), str(prefix), owner, layout.location)
 
 
 def _evpn_needs(owner: Owner, name: str, spec: schema.Identifiers, location: Location) -> Iterator[Need]:
@@ -52,7 +83,7 @@ def _evpn_needs(owner: Owner, name: str, spec: schema.Identifiers, location: Loc
 def vlan_keys(owner: Owner, layout: Layout) -> list[Key]:
     """Name the entries for a network's VLAN on each switch, or for a gateway's tag on each port."""
     if layout.kind == GATEWAY:
-        return [Key(owner.name, "tag", f"{GATEWAY} {port}") for port in layout.carriers]
+        return [Key(owner.name, "tag", f"{layout.name} {port}") for port in layout.carriers]
     return [] if layout.routed else [Key(owner.name, "vlan", f"{layout.name} {device}") for device in layout.devices]
 
 
@@ -61,57 +92,17 @@ def prefix_key(owner: Owner, layout: Layout, family: int) -> Key:
     return Key(owner.name, "prefix", f"{layout.name} ipv{family}")
 
 
-def filled_in(tenant: Tenant, inventory: Inventory, layouts: list[Layout], values: Mapping[Key, str]) -> Tenant:
-    """Return the tenant with its VRF, its networks and its policy."""
-    owner = inventory.owners[tenant.name]
-    index = values.get(Key(owner.name, "index", "vrf"))
-    tags = {name: int(values[Key(owner.name, "sgt", name)]) for name in groups.tag_names(inventory, owner, layouts)}
-    return replace(
-        tenant,
-        vrf=values[Key(owner.name, "vrf", "vrf")],
-        evpn=_evpn(values, owner, "vrf"),
-        networks=tuple(_network(values, owner, layout) for layout in layouts),
-        index=int(index) if index else None,
-        policy=groups.policy(inventory, owner, layouts, tags),
-        switches=owner.spec.switches,
-    )
+def further_key(owner: Owner, layout: Layout, prefix: Prefix) -> Key:
+    """Name the entry for a prefix that a network has beside its first."""
+    return Key(owner.name, "prefix", f"{layout.name} {prefix} ipv{prefix.family}")
 
 
-def _evpn(values: Mapping[Key, str], owner: Owner, name: str) -> design.Evpn:
-    key = Key(owner.name, "vni", name)
-    target, distinguisher = (values[key._replace(kind="route-target")], values[key._replace(kind="rd")])
-    return design.Evpn(int(values[key]), target, distinguisher)
+def address_key(owner: Owner, layout: Layout, holder: str, family: int) -> Key:
+    """Name the entry for the address of a NIC, by its label, or of a leaf."""
+    return Key(owner.name, "address", f"{layout.name} {holder} ipv{family}")
 
 
-def _network(values: Mapping[Key, str], owner: Owner, layout: Layout) -> design.Network:
-    prefixes = prefixes_of(values, owner, layout)
-    members = []
-    for nic in layout.nics:
-        addresses = {}
-        for family in prefixes:
-            key = Key(owner.name, "address", f"{layout.name} {nic.label} ipv{family}")
-            addresses[family] = parse_ip(values[key])
-        members.append(design.NetworkMember(nic, addresses))
-    return design.Network(
-        name=layout.name,
-        kind=layout.kind,
-        routed=layout.routed,
-        tagged=layout.tagged,
-        # All that a service routes, its users reach, so its management network is left unrouted.
-        has_gateway=layout.kind != "storage" and not (owner.is_service and layout.kind == "management"),
-        devices=layout.devices,
-        vlans={key.name.split(" ")[1]: int(values[key]) for key in vlan_keys(owner, layout)},
-        evpn=None if layout.routed else _evpn(values, owner, layout.name),
-        prefixes=prefixes,
-        members=tuple(members),
-        mtu=layout.spec.mtu if isinstance(layout.spec, schema.Network) else None,
-        tagged_on=layout.tagged_on,
-        first_hop=layout.first_hop,
-        access=layout.access,
-    )
-
-
-def prefixes_of(values: Mapping[Key, str], owner: Owner, layout: Layout) -> dict[int, Prefix]:
-    """Return the prefixes that a network was given, by family."""
-    keys = {family: prefix_key(owner, layout, family) for family in FAMILIES}
-    return {family: parse_prefix(values[key]) for family, key in keys.items() if key in values}
+def can_grow(owner: Owner, layout: Layout) -> bool:
+    """Whether a network is routed, so that hosts in two of its prefixes reach each other."""
+    # All that a service routes, its users reach, so its management network is left unrouted.
+    return layout.kind != "storage" and not (owner.is_service and layout.kind == "management")

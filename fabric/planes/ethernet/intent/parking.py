@@ -30,7 +30,7 @@ def _is_for_tenants(vlan: int, inventory: Inventory, lock: Lock) -> bool:
     if any(key.kind in ("vlan", "tag") and value == str(vlan) for key, value in lock.entries()):
         return True
     for owner in inventory.owners.values():
-        sections = [*owner.spec.networks.values(), getattr(owner.spec, "gateway", None)]
-        if any(section and section.vlan == vlan for section in sections):
+        sections = [*owner.spec.networks.values(), *owner.gateways.values()]
+        if any(section.vlan == vlan for section in sections):
             return True
     return False

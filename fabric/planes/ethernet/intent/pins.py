@@ -38,12 +38,12 @@ def check(inventory: Inventory, owner: Owner, layouts: list[Layout]) -> Iterator
         if layout.routed and access:
             cause = f"{layout.name}: {listed(access)} is an access switch, which does not route"
             yield problem(layout.location, cause, "cable it to a leaf")
-        if isinstance(layout.spec, schema.Network):
+        if not isinstance(layout.spec, schema.Gateway):
             for key, cause, remedy in _network(layout, layout.spec):
                 yield problem((*layout.location, key), f"{layout.name}: {cause}", remedy)
 
 
-def _network(layout: Layout, spec: schema.Network) -> Iterator[tuple[str, str, str]]:
+def _network(layout: Layout, spec: schema.Network | schema.NamedGateway) -> Iterator[tuple[str, str, str]]:
     if layout.even_hosts and not layout.routed:
         yield "host_side", "a bridged network has no host_side", "remove it, or pin the gateway with `first_hop`"
     if spec.first_hop and layout.kind == "storage":

@@ -7,14 +7,15 @@ from fabric import platforms
 from fabric.errors import Problem, suggest
 from fabric.intent import cabling, schema
 from fabric.intent.cabling import Nic
+from fabric.intent.design import GATEWAY
 from fabric.intent.endpoints import Switch
 from fabric.intent.inventory import Inventory, Owner
 from fabric.model.device import Port
 from fabric.model.text import listed
 from fabric.planes.ethernet.intent import groups, pins
-from fabric.planes.ethernet.intent.layout import GATEWAY, Layout
+from fabric.planes.ethernet.intent.layout import Layout
 
-_ONLY_BRIDGED = ("vlan", "vni", "route_target", "rd", "mtu", "tagged", "tagged_on", "switches")
+_ONLY_BRIDGED = ("vlan", "vni", "route_target", "rd", "tagged", "tagged_on", "switches")
 # With one of these keys refused, two networks may only seem to clash on a NIC.
 _DECIDE_SHARING = (("tagged",), ("kind",), ("attach",), ("nics",))
 
@@ -29,7 +30,7 @@ def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Pr
         yield from groups.check(inventory, owner, layouts[owner.name])
         yield from _platform_limits(inventory, owner, layouts[owner.name])
         if not any(location[-1:] in _DECIDE_SHARING for location in owner.document.refused):
-            yield from _sharing_a_nic(owner, layouts[owner.name])
+            yield from _sharing_a_nic(owner, [layout for layout in layouts[owner.name] if layout.kind != GATEWAY])
         for layout in layouts[owner.name]:
             for key, cause, remedy in _network(inventory, layout):
                 yield owner.document.problem((*layout.location, key), f"{layout.name}: {cause}", remedy)
@@ -132,14 +133,15 @@ def _platform_limits(inventory: Inventory, owner: Owner, layouts: list[Layout]) 
             continue
         for port in layout.carriers:
             if why := platforms.get(inventory.switches[port.device].platform).cannot("subinterface", port.name):
-                yield owner.document.problem((GATEWAY,), f"{port} cannot serve a gateway: {why}", "rename the port")
+                yield owner.document.problem(
+                    layout.location, f"{port} cannot serve a gateway: {why}", "rename the port"
+                )
     for name, device in examples.items():
         platform = platforms.get(name)
         if why := platform.cannot("vrf", vrf):
             yield owner.document.problem(("vrf",), f"{device} cannot have a VRF {vrf!r}: {why}", "set another `vrf:`")
-        if (owner.is_service or owner.uses) and (why := platform.cannot("service", owner.name)):
-            cause = f"{device} cannot carry a shared service: {why}"
-            yield owner.document.problem(("uses",), cause, "serve it through the tenant's gateway")
+        if (owner.is_service or owner.services) and (why := platform.cannot("service", owner.name)):
+            yield owner.document.problem(("uses",), f"{device} cannot carry a shared service: {why}", "rename the file")
 
 
 def _sharing_a_nic(owner: Owner, layouts: list[Layout]) -> Iterator[Problem]:
@@ -183,8 +185,11 @@ def _network(inventory: Inventory, layout: Layout) -> Iterator[tuple[str, str, s
                 yield key, f"a routed network has no {key}", f"remove {key}, or bridge the network"
         if layout.routed and layout.kind == "storage":
             yield "attach", "a storage network is never routed", "remove `attach: routed`"
-        if spec.mtu and layout.kind == "storage":
-            yield "mtu", "a storage network has no gateway to take an MTU", "remove mtu; it follows the ports"
+        for prefix in spec.more_prefixes:
+            if spec.subnet(prefix.family) is None:
+                yield "more_prefixes", f"{prefix} is pinned, and IPv{prefix.family} is off", "remove one of the two"
+        if spec.more_prefixes and (layout.kind == "storage" or (layout.routed and layout.first_hop)):
+            yield "more_prefixes", "hosts in two prefixes could not reach each other here", "pin one wider prefix"
     if layout.routed:
         yield from _routed_ports(inventory, layout)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from fabric.model import facts as f
 from fabric.model.device import Facts
 from fabric.model.packets import MULTICAST, Flow, everything
-from fabric.planes.ethernet.compile.services import PREFIX
+from fabric.planes.ethernet.compile.filters import PREFIX
 
 AclRules = list[f.AclRule]
 

@@ -10,10 +10,10 @@ from fabric.intent import lock as lockfile
 from fabric.model import facts as f
 from fabric.model.device import Device, Facts
 from fabric.model.text import listed
-from fabric.planes.ethernet.compile import services
+from fabric.planes.ethernet.compile import filters
 from fabric.planes.ethernet.plan.scope import SwitchScope
 
-_USERS_LIST = re.compile(rf"{services.PREFIX}\.[^.]+\.from\.(.+)")
+_USERS_LIST = re.compile(rf"{filters.PREFIX}\.[^.]+\.from\.(.+)")
 
 
 def taken_out(scope: SwitchScope, ports: LockedPorts, switch: Device, final: Facts) -> Iterator[LivePort]:
@@ -38,9 +38,12 @@ def services_of_strangers(
         lists = {fact.name for fact in gone if isinstance(fact, f.PrefixRule)}
         strangers = {found[1] for found in map(_USERS_LIST.fullmatch, lists) if found} - scope.design.lock.owners
         imports = {fact.value: fact for fact in gone if isinstance(fact, f.RouteTarget) and fact.direction == "in"}
-        if strangers and (live := imports.keys() & _exported_by_strangers(scope, devices)):
+        live = imports.keys() & _exported_by_strangers(scope, devices) if strangers else set()
+        taken: list[f.Fact] = [imports[target] for target in sorted(live)]
+        taken += (fact for fact in gone if isinstance(fact, f.LocalLeak) and f.Vrf(fact.source_vrf) in device.facts)
+        if strangers and taken:
             cause = f"This would take a service from {listed(strangers)}, which {lockfile.FILE} does not know."
-            lines = device_lines(device, (imports[target] for target in sorted(live)))
+            lines = device_lines(device, taken)
             yield Refusal(cause, "get that tenant's file, and run `fabctl relock`", quote(lines))
             return
 

@@ -20,13 +20,13 @@ def joining(design: Design, before: Connectivity, after: Connectivity, name: str
         renumbered = any(design.stored.held.get(key) != design.lock.held[key] for key in keys)
         nics = len(network.members) if renumbered else joining[network.name]
         if nics:
-            prefixes = ", ".join(map(str, network.prefixes.values()))
+            prefixes = ", ".join(map(str, network.subnets()))
             yield f"{name}: {counted(nics, 'NIC')} on {network.name} ({prefixes})"
 
 
 def readdressed(design: Design, key: Key, old: Prefix) -> Iterator[str]:
     """Yield what the hosts of a network must change when it gives up a prefix. One around it keeps their addresses."""
-    name, family = key.name.split(" ")
+    name, *_, family = key.name.split(" ")
     lead = f"{key.owner}: {old} of {name}"
     network = next((network for network in design.tenants[key.owner].networks if network.name == name), None)
     new = network.prefixes.get(old.family) if network else None

@@ -30,11 +30,31 @@ def find(scope: SwitchScope, device: Device, final: Facts) -> Iterator[Refusal]:
     for service in sorted({claim.inside for claim in scope.mine(device, scope.layers[name]).values() if claim.inside}):
         if f.Vrf(scope.design.tenants[service].vrf) not in final:
             yield Refusal(f"The service {service} is not on {name} yet.", f"add `--tenant {service}`")
+    yield from _lacking_partners(scope, device, final)
     yield from _ports(scope, device)
     yield from _parking(scope, device, final)
     yield from _taken_ids(scope, device, final)
     yield from _distinguishers(device, final)
     yield from acl_budget.refusals(scope.design.inventory, device, final)
+
+
+def _lacking_partners(scope: SwitchScope, device: Device, final: Facts) -> Iterator[Refusal]:
+    """A leak or a relay needs the other owner's VRF or VLAN on the same switch, and only that owner's push adds it."""
+    interfaces = {fact.interface for fact in final if isinstance(fact, f.Interface)}
+    pairs = set()
+    for fact in final:
+        if isinstance(fact, f.LocalLeak) and f.Vrf(fact.source_vrf) not in final:
+            needed = f.Subject("vrf", fact.source_vrf)
+        elif isinstance(fact, f.DhcpRelay) and fact.via and fact.via not in interfaces:
+            needed = f.Subject("interface", fact.via)
+        else:
+            continue
+        taker, giver = (scope.claims.owner_of(device.name, subject) for subject in (fact.subject, needed))
+        if taker and giver and (taker in scope.owners) != (giver in scope.owners):
+            pairs.add((taker, giver))
+    for taker, giver in sorted(pairs):
+        cause = f"On {device.name}, {taker} would rely on a VRF or VLAN of {giver} that is not there."
+        yield Refusal(cause, f"add `--tenant {giver if taker in scope.owners else taker}`")
 
 
 def foreign_users(scope: SwitchScope, devices: Iterable[Device], given: set[str]) -> Iterator[Refusal]:

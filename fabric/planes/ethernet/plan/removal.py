@@ -7,7 +7,7 @@ from fabric import platforms
 from fabric.deploy.scope import device_lines
 from fabric.model.device import Device, Source
 from fabric.planes.ethernet.compile.claims import Claims
-from fabric.planes.ethernet.compile.services import PREFIX
+from fabric.planes.ethernet.compile.filters import PREFIX
 
 
 def claimed(claims: Claims, owner: str, switch: Device) -> list[Source]:

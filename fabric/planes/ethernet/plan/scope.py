@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from fabric.compiler.claims import FABRIC, Claim
 from fabric.deploy.scope import Refusal, Scope, without
-from fabric.intent.design import Design
+from fabric.intent.design import GATEWAY, Design
 from fabric.model import facts as f
 from fabric.model.device import Device, Facts, Port
 from fabric.planes.ethernet.compile.claims import Claims
 from fabric.planes.ethernet.compile.layer import compile_layers, parked
-from fabric.planes.ethernet.intent.layout import GATEWAY
 from fabric.planes.ethernet.plan import trunks
 from fabric.planes.ethernet.plan.stages import is_guard
 
@@ -33,6 +32,22 @@ def _gateway_ports(design: Design, owners: set[str]) -> set[Port]:
                 for member in network.members:
                     ports.update(member.nic.carriers)
     return ports
+
+
+def _orphans(current: Facts, final: Facts) -> set[f.Fact]:
+    """What others have set on an interface, and goes with the interface or with its VRF."""
+    gone = [fact for fact in current if isinstance(fact, f.Interface | f.InVrf) and fact not in final]
+    if not gone:
+        return set()
+    removed = {fact.interface for fact in gone if isinstance(fact, f.Interface)}
+    unrouted = {fact.interface for fact in gone}
+    found: set[f.Fact] = set()
+    for fact in final:
+        if (isinstance(fact, f.PortMtu | f.PortQos) and fact.interface in removed) or (
+            isinstance(fact, f.DhcpRelay) and fact.interface in unrouted and fact in current
+        ):
+            found.add(fact)
+    return found
 
 
 class SwitchScope:
@@ -84,6 +99,7 @@ class SwitchScope:
             stated.append(f.Vlan(parking_vlan, "parked"))
         final = without(device.facts, present)
         final |= {fact: device.facts.get(fact, ()) for fact in stated}
+        final = without(final, _orphans(device.facts, final))
         if wanted:
             final = {fact: sources for fact, sources in final.items() if not isinstance(fact, f.Hole)}
         parking = {f.Switchport(fact.interface, parking_vlan) for fact in stated if isinstance(fact, f.Shutdown)}
@@ -116,7 +132,7 @@ class SwitchScope:
             for device in devices:
                 entries.update(self.claims.of(device.name, device.facts).values())
         for user, service in sorted(claim for claim in entries if claim.inside in losing):
-            if user not in self.owners and (user in pending or service not in design.tenants[user].uses):
+            if user not in self.owners and (user in pending or service not in design.tenants[user].services):
                 yield Refusal(
                     f"{user} uses {service}, which would lose something, and has changes that are not pushed.",
                     f"add `--tenant {user}`",

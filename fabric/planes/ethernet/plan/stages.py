@@ -11,7 +11,7 @@ from fabric.planes.ethernet.plan import acls
 from fabric.platforms.common.stepwise import Unfinished
 
 # These grant nothing by themselves, and are replaced in one go or handled on their own below.
-_NO_GRANT = (f.Mtu, f.RouteDistinguisher, f.FilterRule, f.Switchport, f.RoutedPort, f.Tagged, f.CarriesTags)
+_NO_GRANT = (f.Mtu, f.PortMtu, f.RouteDistinguisher, f.FilterRule, f.Switchport, f.RoutedPort, f.Tagged, f.CarriesTags)
 _ROUTE_FILTERS = (f.PrefixRule, f.CommunityRule, f.Clause)
 
 
@@ -33,6 +33,7 @@ def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
     policy = (fact for fact in gone if isinstance(fact, f.Selector | f.Contract))
     staying: set[f.Fact] = {fact for fact in policy if fact.subject in freed}
     staying |= {fact for fact in gone if is_guard(fact) or isinstance(fact, _NO_GRANT)}
+    staying |= _gateways_that_stay(gone, new)
     replace(fact for fact in gone if fact.subject in vanishing or fact not in staying)
     replace(*acls.narrowed(current, final))
     replace((), _narrower_contracts(gone, new))
@@ -42,7 +43,9 @@ def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
     bindings = [fact for fact in new if isinstance(fact, f.RouteTargetFilter) and fact.subject in vrfs]
     if bindings or any(isinstance(fact, _ROUTE_FILTERS) for fact in gone):
         slots = {binding.slot for binding in bindings}
-        old = (fact for fact in gone if isinstance(fact, _ROUTE_FILTERS) or fact.slot in slots)
+        in_use = _unbound_later(between, final, slots)
+        old = [fact for fact in gone if fact.slot in slots]
+        old += (fact for fact in gone if isinstance(fact, _ROUTE_FILTERS) and fact.name not in in_use)
         replace(old, [*bindings, *(fact for fact in new if isinstance(fact, _ROUTE_FILTERS))])
 
     changed = {fact.interface for fact in (*gone, *new) if isinstance(fact, f.InterfaceFact)}
@@ -51,6 +54,26 @@ def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
         replace(*_narrow_interface(name, now[name], then[name], parking_vlan))
     replace((), acls.early(current, between, final))
     return between
+
+
+def _gateways_that_stay(gone: list[f.Fact], new: list[f.Fact]) -> set[f.Fact]:
+    """The addresses of each SVI whose gateway only takes another form, as when hosts begin or cease to speak BGP."""
+    old = [fact for fact in gone if isinstance(fact, f.Address)]
+    kinds = {(fact.interface, fact.address): fact.kind for fact in new if isinstance(fact, f.Address)}
+    changing = {fact.interface for fact in old if kinds.get((fact.interface, fact.address), fact.kind) != fact.kind}
+    return {fact for fact in old if fact.interface in changing}
+
+
+def _unbound_later(between: Facts, final: Facts, rebound: set[object]) -> set[str]:
+    """The route maps that the second stage unbinds and removes, with their lists. Until then they must be defined."""
+    staying = {fact.name for fact in final if isinstance(fact, _ROUTE_FILTERS)}
+    bindings = (fact for fact in between if isinstance(fact, f.RouteTargetFilter) and fact.slot not in rebound)
+    names = {binding.route_map for binding in bindings if binding not in final} - staying
+    for fact in between:
+        if isinstance(fact, f.Clause) and fact.name in names:
+            for match in fact.matches:
+                names.update(match.names)
+    return names - staying
 
 
 def _narrower_contracts(gone: list[f.Fact], new: list[f.Fact]) -> list[f.Contract]:

@@ -36,7 +36,7 @@ class ByIntent:
         for name, tenant in design.tenants.items():
             for network in tenant.networks:
                 self._add_network(name, network)
-        self._services = {name: tenant.uses for name, tenant in design.tenants.items()}
+        self._services = {name: tuple(tenant.services) for name, tenant in design.tenants.items()}
         self._quarantined = design.lock.quarantined
         holders = custody.Custody(design.written, design.stored).holders if self._quarantined else {}
         self._had = dict(design.written.whole)
@@ -47,14 +47,14 @@ class ByIntent:
     def _add_network(self, tenant: str, network: Network) -> None:
         for vlan in network.vlans.values():
             self._vlans[vlan].add(tenant)
-        self._prefixes[tenant] += network.prefixes.values()
+        self._prefixes[tenant] += network.subnets()
         whole = self._directory.design.inventory.whole
         on_shared_hosts = [member.nic for member in network.members if member.nic.host not in whole]
         for nic in on_shared_hosts:
             for cable in nic.cables:
                 self._on_host[cable.host].add((network.vlans.get(cable.device, 0), tenant))
         for host in {nic.host for nic in on_shared_hosts}:
-            self._networks_of_host[host].append((tenant, network.prefixes.values()))
+            self._networks_of_host[host].append((tenant, network.subnets()))
 
     def _party(self, owner: str) -> str:
         return owner if owner in self._directory.design.tenants else UNASSIGNED

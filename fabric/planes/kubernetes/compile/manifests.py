@@ -123,7 +123,7 @@ def _own_traffic(design: Design, cluster_tenant: ClusterTenant) -> dict[str, Any
     blocks: list[dict[str, Any]] = []
     if cluster_tenant.grain == "pool":
         for network in design.tenants[cluster_tenant.tenant].networks:
-            blocks += ({"ipBlock": {"cidr": str(prefix)}} for prefix in network.prefixes.values())
+            blocks += ({"ipBlock": {"cidr": str(prefix)}} for prefix in network.subnets())
     dns = {"namespaceSelector": {"matchLabels": {k.NAME: "kube-system"}}}
     dns["podSelector"] = {"matchLabels": {"k8s-app": "kube-dns"}}
     lookups = {"to": [dns], "ports": [{"port": 53, "protocol": protocol} for protocol in ("UDP", "TCP")]}
@@ -145,6 +145,7 @@ def _pod_ranges(network: Network) -> Iterator[dict[str, Any]]:
     for family, prefix in network.prefixes.items():
         start = Ip(family, (prefix.first + prefix.last + 1) // 2)
         used = {*network.first_hop, *(member.addresses[family] for member in network.members)}
+        used.update(*network.leaf_addresses.values())
         taken = [address for address in sorted(used) if address.family == family and address >= start]
         pod_range: dict[str, Any] = {"range": str(prefix), "range_start": str(start)}
         if taken:

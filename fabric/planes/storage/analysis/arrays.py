@@ -135,7 +135,7 @@ def add_array(
         agreed = (
             boot and lif_port.lif.svm == boot.svm and (lif_port.array_port.nic, lif_port.array_port.tag) in boot.tags
         )
-        for party, label, _ in occupants(lif_port.array_port):
+        for party, label, *_ in occupants(lif_port.array_port):
             found = booting if agreed and not lif_port.lif.manages else users[lif_port.lif.svm]
             found.setdefault(party, through(device, lif_port, label))
     svms = {fact.svm: lines for fact, lines in device.facts.items() if isinstance(fact, s.Svm)}

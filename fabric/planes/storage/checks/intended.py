@@ -139,8 +139,8 @@ class IntendedArray:
                 home = array_ports[lif.home]
                 listening.add((lif.address, lif.length, home.nic, home.tag))
         for member in storage_net.members:
-            for family, address in member.addresses.items():
-                length = storage_net.network.subnet_length(family)
+            for address in member.addresses.values():
+                length = storage_net.network.subnet_length(address)
                 if (address, length, member.nic.name, storage_net.tag(member.nic)) not in listening:
                     yield f"{name} does not listen at {address} on {storage_net.network.name}"
         # The exports of the SVM that all boot from are the operator's.

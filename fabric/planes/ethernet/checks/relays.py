@@ -1,0 +1,59 @@
+"""Whether each network relays DHCP to its servers, from the VLAN that the servers' owner has for that."""
+
+from collections.abc import Iterator
+
+from fabric.findings.faults import Detail, Faults, within
+from fabric.intent.design import RELAY, Design, Network, Tenant
+from fabric.model import facts as f
+from fabric.model.device import Source
+from fabric.planes.ethernet.analysis.network import EthernetFabric
+from fabric.planes.ethernet.analysis.switch import L3Interface, SwitchIndex
+from fabric.planes.ethernet.checks.attachment import NicPort
+
+
+def _declared(design: Design, network: Network, switch: SwitchIndex) -> Iterator[f.DhcpRelay]:
+    """The relays of a switch that go to a network's servers, from the leaf's own address in the relay VLAN."""
+    assert network.relay
+    vlan = next(own for own in design.tenants[network.relay.owner].networks if own.kind == RELAY)
+    addresses = vlan.leaf_addresses.get(switch.name, ())
+    for relay in switch.all(f.DhcpRelay):
+        via = switch.l3_interfaces.get(relay.via or "")
+        if relay.server not in network.relay.servers or not (via and via.active and via.vrf == relay.server_vrf):
+            continue
+        has_address = any(
+            own.address in addresses and own.address.family == relay.server.family for own in via.addresses
+        )
+        if has_address and via.interface.vlan == vlan.vlans[switch.name]:
+            yield relay
+
+
+def faults(design: Design, tenant: Tenant, nic_ports: list[NicPort]) -> Faults:
+    """Finds the gateway interfaces that do not relay to each of their network's servers."""
+    found: Faults = {}
+    gateways: dict[L3Interface, Network] = {}
+    for nic_port in nic_ports:
+        if nic_port.network.relay:
+            gateways |= dict.fromkeys(nic_port.l3_interfaces.values(), nic_port.network)
+    for l3_interface, network in gateways.items():
+        assert network.relay
+        switch = l3_interface.switch
+        served = {relay.server for relay in _declared(design, network, switch) if relay.interface == l3_interface.name}
+        for server in network.relay.servers:
+            if server not in served:
+                what = f"{switch.name} does not relay DHCP from {network.name} to {server}"
+                found[within(tenant.name, f"ipv{server.family}", what)] = Detail(l3_interface.sources)
+    return found
+
+
+def declared_lines(design: Design, fabric: EthernetFabric) -> set[Source]:
+    """Returns the lines of the relays that the intent declares. They cross VRFs on purpose."""
+    lines: set[Source] = set()
+    for tenant in design.tenants.values():
+        for network in (own for own in tenant.networks if own.relay):
+            for switch in (fabric.switches[name] for name in network.leaves if name in fabric.switches):
+                for relay in _declared(design, network, switch):
+                    client = switch.l3_interfaces.get(relay.interface)
+                    subnets = [subnet for subnet, _ in client.subnets()] if client and client.vrf == tenant.vrf else []
+                    if any(own.covers(subnet) for own in network.subnets() for subnet in subnets):
+                        lines.update(switch.cite(relay))
+    return lines
