@@ -42,7 +42,7 @@ def _sessions(bgp, settings):
     return rows
 
 
-def frr_config(settings):
+def frr_config(settings, sessions=True):
     asn = next(iter(_all(r"router bgp autonomous-system (\d+)", settings)))
     rows = ["Building configuration...", "", "frr defaults datacenter", "!"]
     vrfs = dict(_all(r"vrf (\S+) evpn vni (\d+)", settings))
@@ -62,7 +62,7 @@ def frr_config(settings):
             rf"{bgp} address-family (ipv\d)-unicast route-import from-vrf route-map (\S+)", settings
         ):
             rows += [f" address-family {family} unicast", f"  import vrf route-map {name}", " exit-address-family"]
-        rows += _sessions(bgp, settings)
+        rows += _sessions(bgp, settings) if sessions else []
         rows.append(" address-family l2vpn evpn")
         maps = dict(_all(rf"{bgp} address-family (ipv\d)-unicast route-export to-evpn( route-map \S+)", settings))
         exported = _all(rf"{bgp} address-family (ipv\d)-unicast route-export to-evpn \w+ (?:on|enabled)", settings)

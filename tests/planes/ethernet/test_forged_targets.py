@@ -200,8 +200,10 @@ def test_no_list_covers_an_import_under_any_as():
 
 
 def frr_differences(config, session):
+    """FRR runs `session` in place of the config's own."""
     show = cumulus_state.show(config)
-    show["frr.conf"] = show["frr.conf"].replace("router bgp 65001 vrf red\n", f"router bgp 65001 vrf red\n{session}")
+    others = cumulus_state.frr_config(config, sessions=False)
+    show["frr.conf"] = others.replace("router bgp 65001 vrf red\n", f"router bgp 65001 vrf red\n{session}")
     show = live.without_free_text(show)
     assert "S3CRET" not in str(show)
     return [line.text for line in cumulus.parse(config, **show).unparsed]

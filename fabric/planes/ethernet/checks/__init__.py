@@ -14,7 +14,7 @@ from fabric.planes.ethernet.analysis.attachments import by_vrf_names
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.own_vni import foreign_mac_routes
 from fabric.planes.ethernet.analysis.reach import ETHERNET, EthernetReach
-from fabric.planes.ethernet.checks import assumptions, blindspots, double_tags, expect, relays, services, wording
+from fabric.planes.ethernet.checks import assumptions, blindspots, double_tags, expect, rails, relays, services, wording
 from fabric.planes.ethernet.checks.connectivity import Connectivity
 from fabric.verifier.checks import Checks, Declared, Judgement
 from fabric.verifier.paths import Paths
@@ -65,6 +65,10 @@ class EthernetChecks(Checks):
 
     def outages(self, design: Design) -> Iterator[Finding]:
         return self.connectivity.outages()
+
+    def findings(self) -> Iterator[Finding]:
+        if self.design:
+            yield from rails.findings(self.design, self.network)
 
     def common_findings(self) -> Iterator[Finding]:
         reach = self.reach
