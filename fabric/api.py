@@ -36,7 +36,9 @@ def _names(tenants: Collection[str]) -> list[str]:
 def _read(design: Design, snapshot: Folders | None, progress: Progress) -> Snapshot:
     if snapshot is None:
         return Snapshot(Connector(design.inventory).collect(progress))
-    return snapshots.load(snapshot, {name: device.platform for name, device in design.inventory.devices.items()})
+    devices = design.inventory.devices
+    expected = {name: device.platform for name, device in devices.items()}
+    return snapshots.load(snapshot, expected, {name: device.address for name, device in devices.items()})
 
 
 def load(folder: Folder | None = None) -> Design:

@@ -79,7 +79,7 @@ def plan(
         fabric.load(inventory), tenants or None, remove=remove, snapshot=snapshot or None, progress=progress
     )
     if snapshot:
-        name_skipped(snapshot, made.design.inventory.devices)
+        name_skipped(snapshot, {name: device.address for name, device in made.design.inventory.devices.items()})
     if as_json:
         click.echo(saved.of(made).text(), nl=False)
     else:

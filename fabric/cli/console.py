@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -92,15 +92,16 @@ def progress(label: str, count: int) -> Iterator[Callable[[], None]]:
         yield lambda: bar.update(1)
 
 
-def name_skipped(folders: Sequence[Path], devices: Collection[str] = ()) -> None:
+def name_skipped(folders: Sequence[Path], addresses: Mapping[str, str] | None = None) -> None:
     """Name on stderr the files of a snapshot that were skipped, for a command that has no report to name them in.
 
-    With `devices`, the command reads only those.
+    With `addresses`, the command reads only the devices that it has.
     """
     from fabric.collect import parts
     from fabric.report.style import plain
 
-    found = parts.find(folders, devices)
+    devices = addresses or {}
+    found = parts.find(folders, devices, addresses)
     others = [
         (name, "not a device of the inventory") for name in parts.holders(found) if devices and name not in devices
     ]

@@ -5,8 +5,8 @@ Each entry ends up as a device's file, as a flaw that makes the verdict unproven
 
 import os
 import re
-from collections import defaultdict, deque
-from collections.abc import Collection
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from fabric.collect.filetypes import CAPTURE_SUFFIXES, CONFIG_SUFFIXES, FilePlac
 from fabric.errors import InputError
 from fabric.files import is_report, read_text
 from fabric.findings.grounds import Skipped
+from fabric.platforms.common import bundle
 
 _VERSION_CONTROL = ("CVS", "CVSROOT", "RCS")
 _RANCID_STATE = re.compile(r"routers?\.db|routers\.(?:all|up|down|single)(?:\.new)?|runcount|rancid\.conf")
@@ -25,6 +26,8 @@ _UNFINISHED = (".new", ".raw")
 _COMMON_NAME = re.compile(
     r"show.*|(?:running|startup)[-_]config.*|config(?:\.\w+)?|(?:frr|partitions)\.conf|startup\.yaml"
 )
+# A folder that has one of these is a Linux device's, with its config in several files.
+_INTERFACES = ("interfaces", "network/interfaces", "etc/network/interfaces")
 _IMEX_PEERS = "nodes_config.cfg"
 _ROUTER_DB = re.compile(r"^([\w.:-]+);[^;\n]*;([^;\s]*)", re.MULTILINE)
 
@@ -44,6 +47,8 @@ class Contents:
     configs: dict[str, Path] = field(default_factory=dict)
     # Further files that are called after the same device.
     copies: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    # Where a config is a device's folder: the files in it that are read, and the folder interfaces.d.
+    bundles: dict[Path, list[Path]] = field(default_factory=dict)
     shown: dict[str, Path] = field(default_factory=dict)
     flaws: dict[str, list[UnreadableFile]] = field(default_factory=lambda: defaultdict(list))
     skipped: list[Skipped] = field(default_factory=list)
@@ -51,24 +56,29 @@ class Contents:
     snapshots: list[Path] = field(default_factory=list)
 
 
-def search(folder: Path, devices: Collection[str] = ()) -> Contents:
+def search(folder: Path, devices: Collection[str] = (), addresses: Mapping[str, str] | None = None) -> Contents:
     """Find the devices' files in and below a folder.
 
     `devices` are those of an inventory. A file may add a domain to such a name, or have other letter case.
+    It may also be called after the address that `addresses` has for a device, if no other device has that.
     """
-    return _Search(folder, devices).run()
+    return _Search(folder, devices, addresses or {}).run()
 
 
 class _Search:
-    def __init__(self, root: Path, devices: Collection[str]) -> None:
+    def __init__(self, root: Path, devices: Collection[str], addresses: Mapping[str, str]) -> None:
         self._root, self._found = root, Contents()
         self._has_manifest = os.path.lexists(root / manifest.FILE)
-        self._spellings = {name.lower(): name for name in devices} | {name: name for name in devices}
+        uses = Counter(address.lower() for address in addresses.values())
+        self._spellings = {address.lower(): name for name, address in addresses.items() if uses[address.lower()] == 1}
+        self._spellings |= {name.lower(): name for name in devices} | {name: name for name in devices}
         self._waiting = deque([(root, FilePlace.FLAT)])
         # A link to a folder above would bring in all that lies beside this one.
         self._seen = set(root.resolve().parents)
         self._shows: list[Path] = []
         self._lists: list[Path] = []
+        # The device's folder that each folder is or lies in, if any.
+        self._homes: dict[Path, Path] = {}
 
     def run(self) -> Contents:
         while self._waiting:
@@ -80,8 +90,11 @@ class _Search:
         self._found.skipped.sort()
         return self._found
 
+    def _parts(self, path: Path) -> tuple[str, ...]:
+        return path.parts[len(self._root.parts) :]
+
     def _relative(self, path: Path) -> str:
-        return "/".join(path.parts[len(self._root.parts) :])
+        return "/".join(self._parts(path))
 
     def _skip(self, path: Path, reason: str) -> None:
         slash = "/" if os.path.isdir(path) else ""
@@ -110,6 +123,9 @@ class _Search:
             return
         self._seen.add(folder.resolve())
         entries = self._entries(folder)
+        if home := self._home_of(folder):
+            entries = self._add_to_bundle(home, folder, entries)
+            place = FilePlace.ETC if folder.is_relative_to(home / "etc") else FilePlace.DEVICE
         folders = [path for path in entries if os.path.isdir(path)]
         files = [path for path in entries if not os.path.isdir(path)]
         beside_configs = place is not FilePlace.CONFIGS and folder / "configs" in folders
@@ -117,6 +133,31 @@ class _Search:
         for path in sorted(folders, key=lambda path: (path.name != "configs", path), reverse=True):
             self._add_folder(path, FilePlace.GROUP if beside_configs and place is FilePlace.FLAT else place)
         self._add_files(files, FilePlace.NOTES if beside_configs else place)
+
+    def _home_of(self, folder: Path) -> Path | None:
+        """The folder of the Linux device that this one is or lies in. One with its own `interfaces` is another."""
+        home = self._homes.get(folder.parent)
+        is_inner = home is not None and folder.name in ("etc", "network")
+        is_kept = self._has_manifest or any(part.lower() in filetypes.NOTE_FOLDERS for part in self._parts(folder))
+        if not (is_inner or is_kept) and any(filetypes.is_file(folder / name) for name in _INTERFACES):
+            home = folder
+            self._found.bundles[home] = []
+            self._add_config(home)
+        if home:
+            self._homes[folder] = home
+        return home
+
+    def _add_to_bundle(self, home: Path, folder: Path, entries: list[Path]) -> list[Path]:
+        """Take the entries that are part of the device's config, and return the others."""
+        if folder.name == "interfaces.d":
+            self._found.bundles[home].append(folder)
+        others = []
+        for path in entries:
+            if not os.path.isdir(path) and bundle.role(path.relative_to(home).as_posix()):
+                self._found.bundles[home].append(path)
+            else:
+                others.append(path)
+        return others
 
     def _add_folder(self, folder: Path, parent: FilePlace) -> None:
         outside = parent is not FilePlace.CONFIGS
@@ -154,6 +195,8 @@ class _Search:
                 self._skip(path, "left by a collector that did not finish")
             elif path.name == _IMEX_PEERS:
                 self._skip(path, "a list of IMEX peers, as `render` writes it")
+            elif path.name == "daemons" and path.parent.name != "configs":
+                self._skip(path, "FRR's list of daemons")
             elif is_report(path):
                 self._skip(path, "a report of fabctl")
             else:
@@ -179,7 +222,9 @@ class _Search:
             self._found.copies[name].append(path)
 
     def _device_of(self, path: Path) -> str:
-        *folders, name = path.parts[len(self._root.parts) :]
+        if path in self._found.bundles:
+            return self._spelt(path.resolve().name if path == self._root else path.name)
+        *folders, name = self._parts(path)
         # As in leaf1/etc/frr/frr.conf.
         folders = folders[: folders.index("etc")] if "etc" in folders else folders
         if folders and folders[-1] != "configs" and _COMMON_NAME.fullmatch(name):

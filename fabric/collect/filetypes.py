@@ -1,5 +1,6 @@
 """Which files of a folder are configs. In doubt a file is one, so that it is read or makes the verdict unproven."""
 
+import os
 import re
 from enum import Enum, auto
 from pathlib import Path
@@ -16,8 +17,13 @@ _NEVER_CONFIG = re.compile(
     r"\.(?:md|rst|html?|pdf|docx?|xlsx?|pptx?|vsdx?|drawio|png|jpe?g|gif|svg|pcap(?:ng)?|j2|pyc)"
 )
 _SELDOM_CONFIG = re.compile(r"\.(?:txt|log|json|ya?ml|xml|csv|tsv|toml|ini|lock|prom|sh|py|rb|pl|dot|iptables)")
+_SCRIPTS = (".sh", ".py", ".rb", ".pl")
 _NOTE = re.compile(r"(?:readme|licen[cs]e|copying|changelog|todo|notes?|makefile|dockerfile)(?:[-_.].*)?")
-_NOTE_FOLDERS = ("doc", "docs", "documentation", "notes", "logs")
+NOTE_FOLDERS = ("doc", "docs", "documentation", "notes", "logs")
+_OF_A_SERVICE = re.compile(
+    r"(?:daemons|hostname|hosts|motd|vtysh|ports|resolv|ntp|chrony|snmpd|lldpd?|hsflowd|rsyslog|sshd_config|switchd|traffic)"
+    r"(?:\..*)?"
+)
 _HOSTNAME = re.compile(
     r"^[ \t]*+(?:(?:nv )?set (?:system )?)?(?:host-?name|switchname|sysname):? +\"?([\w.-]+)|^.RANCID-CONTENT-TYPE: ",
     re.MULTILINE,
@@ -33,6 +39,10 @@ class FilePlace(Enum):
     FLAT = auto()
     # A folder beside configs/, where Oxidized keeps a group.
     GROUP = auto()
+    # In a Linux device's folder.
+    DEVICE = auto()
+    # In its copy of /etc, where most files are of other services.
+    ETC = auto()
     # Loose beside configs/, or in a folder of notes.
     NOTES = auto()
 
@@ -41,7 +51,7 @@ def place_of(folder: Path, parent: FilePlace) -> FilePlace:
     """The place of a subfolder's files. `parent` is that of the files beside it."""
     if parent is FilePlace.CONFIGS or folder.name == "configs":
         return FilePlace.CONFIGS
-    return FilePlace.NOTES if folder.name.lower() in _NOTE_FOLDERS else parent
+    return FilePlace.NOTES if folder.name.lower() in NOTE_FOLDERS else parent
 
 
 def configs_among(files: list[Path], place: FilePlace) -> set[Path]:
@@ -50,7 +60,7 @@ def configs_among(files: list[Path], place: FilePlace) -> set[Path]:
     Where leaf1.txt is a config, so is border1.txt, whether or not it can be read.
     """
     found = {path for path in files if _is_config(path, place)}
-    if place is not FilePlace.NOTES:
+    if place not in (FilePlace.NOTES, FilePlace.DEVICE, FilePlace.ETC):
         suffixes = {path.suffix.lower() for path in found}
         found.update(path for path in files if path.suffix.lower() in suffixes and not _is_note(path))
     return found
@@ -61,6 +71,11 @@ def hostname(config: str) -> str | None:
     return next((found[1] for found in _HOSTNAME.finditer(config) if found[1]), None)
 
 
+def is_file(path: Path) -> bool:
+    """Say whether there is an entry that is no folder. A broken link is one, so that it is reported."""
+    return os.path.lexists(path) and not os.path.isdir(path)
+
+
 def _is_note(path: Path) -> bool:
     return bool(_NOTE.fullmatch(path.name.lower()))
 
@@ -69,13 +84,22 @@ def _is_config(path: Path, place: FilePlace) -> bool:
     suffix = path.suffix.lower()
     if place is FilePlace.CONFIGS:
         return True
+    if place is FilePlace.ETC:
+        return _is_switch_config(path)
     if place is FilePlace.NOTES:
         return suffix in CONFIG_SUFFIXES and not _is_note(path) and _reads_as_config(path, place)
     if _NEVER_CONFIG.fullmatch(suffix):
         return False
+    if place is FilePlace.DEVICE and _OF_A_SERVICE.fullmatch(path.name):
+        return _reads_as_config(path, place)
     if suffix in CONFIG_SUFFIXES or not (_is_note(path) or _SELDOM_CONFIG.fullmatch(suffix)):
         return True
     return _reads_as_config(path, place)
+
+
+def _is_switch_config(path: Path) -> bool:
+    """NVUE's startup.yaml has ACLs and mirror sessions, which the files that it writes for ifupdown2 and FRR lack."""
+    return path.name == "startup.yaml" and _reads_as_config(path, FilePlace.ETC)
 
 
 def _reads_as_config(path: Path, place: FilePlace) -> bool:
@@ -89,4 +113,6 @@ def _reads_as_config(path: Path, place: FilePlace) -> bool:
     # Notes quote config lines too.
     if place is FilePlace.GROUP and (is_capture or _is_note(path)):
         return False
-    return platforms.detect(text) is not None
+    platform = platforms.detect(text)
+    # Any `name = 0x10:` reads as a partition.
+    return platform is not None and not (path.suffix.lower() in _SCRIPTS and platforms.parser(platform).verbatim)

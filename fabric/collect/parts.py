@@ -40,12 +40,25 @@ class Part:
         return self.manifest.devices.get(name) if self.manifest else None
 
     def files(self, name: str) -> dict[str, bytes]:
-        """A device's files by their path in the folder, with its config first."""
+        """A device's files by their path in the folder, with its config first. A folder is as an empty file."""
         config, show = self.configs.get(name), self.contents.shown.get(name)
-        paths = [config] if config else []
+        paths = self.contents.bundles.get(config, [config]) if config else []
         if show:
-            paths += sorted(path for path in show.glob("[!.]*") if not os.path.isdir(path))
-        return {self.relative(path): read_bytes(path, self.relative(path)) for path in paths}
+            paths = paths + sorted(path for path in show.glob("[!.]*") if not os.path.isdir(path))
+        files = {}
+        for path in paths:
+            if path.name == "interfaces.d" and os.path.isdir(path):
+                files[f"{self.relative(path)}/"] = b""
+            else:
+                files[self.relative(path)] = read_bytes(path, self.relative(path))
+        return files
+
+    def bundle(self, name: str) -> tuple[str, int] | None:
+        """Where a device's config is a folder, return its path with a slash, and how many of the files are its."""
+        config = self.configs[name]
+        if config not in self.contents.bundles:
+            return None
+        return f"{self.relative(config) or '.'}/", len(self.contents.bundles[config])
 
     def relative(self, path: Path) -> str:
         """A file's path as evidence gives it."""
@@ -53,8 +66,8 @@ class Part:
 
     def copies(self, name: str) -> list["Part"]:
         """Return this part, and for each further file of the device a part with that file as its only config."""
-        others = self.contents.copies.get(name, ())
-        return [self, *(replace(self, contents=Contents({name: path})) for path in others)]
+        others, bundles = self.contents.copies.get(name, ()), self.contents.bundles
+        return [self, *(replace(self, contents=Contents({name: path}, bundles=bundles)) for path in others)]
 
     def rank(self, name: str) -> tuple[bool, bool, datetime, str]:
         """Return a sort key: the part that has the device's config ranks highest, and of several such the latest."""
@@ -63,10 +76,13 @@ class Part:
         return name in self.configs, True, _NEVER, ""
 
 
-def find(folders: Sequence[Path], devices: Collection[str] = ()) -> list[Part]:
+def find(
+    folders: Sequence[Path], devices: Collection[str] = (), addresses: Mapping[str, str] | None = None
+) -> list[Part]:
     """Return the parts that these folders hold.
 
-    A folder stands for its own configs, and for each snapshot in it. `devices` are those of an inventory.
+    A folder stands for its own configs, and for each snapshot in it. `devices` are those of an inventory,
+    and `addresses` has what each is reached by.
     """
     if not folders:
         raise InputError(Problem("snapshot", None, "no folder is named", "name a snapshot, or its parts"))
@@ -75,8 +91,8 @@ def find(folders: Sequence[Path], devices: Collection[str] = ()) -> list[Part]:
         if not folder.is_dir():
             remedy = "name a snapshot or a folder of configs"
             raise InputError(Problem(str(folder), None, "there is no such folder", remedy))
-        own = _open(folder, devices)
-        inner = [_open(path, devices) for path in sorted(own.contents.snapshots)]
+        own = _open(folder, devices, addresses)
+        inner = [_open(path, devices, addresses) for path in sorted(own.contents.snapshots)]
         for part in inner or [own]:
             if not part.names:
                 remedy = "put one config for each device in configs/<device>.cfg, or use `fabctl collect --out DIR`"
@@ -86,8 +102,8 @@ def find(folders: Sequence[Path], devices: Collection[str] = ()) -> list[Part]:
     return list(found.values())
 
 
-def _open(folder: Path, devices: Collection[str]) -> Part:
-    return Part(folder, manifest.read(folder), discovery.search(folder, devices))
+def _open(folder: Path, devices: Collection[str], addresses: Mapping[str, str] | None) -> Part:
+    return Part(folder, manifest.read(folder), discovery.search(folder, devices, addresses))
 
 
 def skipped(parts: Sequence[Part]) -> tuple[Skipped, ...]:

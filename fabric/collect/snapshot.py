@@ -20,7 +20,7 @@ from fabric.findings.grounds import Skipped
 from fabric.model.device import Capture, Device, DeviceKind, Gap, Source
 from fabric.model.text import listed as listing
 from fabric.model.text import natural
-from fabric.platforms.common import secrets, size_limits, terminal
+from fabric.platforms.common import bundle, secrets, size_limits, terminal
 
 log = logging.getLogger(__name__)
 
@@ -179,15 +179,17 @@ def read(folder: Folders, expected: Mapping[str, str] | None = None) -> list[Rea
     return load(folder, expected).readings
 
 
-def load(folder: Folders, expected: Mapping[str, str] | None = None) -> Snapshot:
+def load(
+    folder: Folders, expected: Mapping[str, str] | None = None, addresses: Mapping[str, str] | None = None
+) -> Snapshot:
     """Read a snapshot, its parts, or any folder of configs.
 
-    `expected` are the devices of an inventory, with their platforms.
+    `expected` are the devices of an inventory, with their platforms. A file may be called after one of `addresses`.
     """
     folders = [folder] if isinstance(folder, str | PathLike) else folder
     expected = expected or {}
 
-    found = parts.find(list(map(Path, folders)), expected)
+    found = parts.find(list(map(Path, folders)), expected, addresses)
     held = parts.holders(found)
     log.info("Reading the configs in %s", ", ".join(str(part.folder) for part in found))
     stale = dict(parts.stale(parts.speakers(held), parts.window(found)))
@@ -286,6 +288,11 @@ def _read_device(part: Part, name: str, platform: str | None) -> Reading:
             gaps.append(Gap(cause, Source(name, file, line if quoted else None, quoted or f"at line {line}")))
         return cleaned.text
 
+    if folder := part.bundle(name):
+        file, own = folder[0], list(data)[: folder[1]]
+        config = bundle.join((path.removeprefix(file), text(path, True)) for path in own)
+        show = {path.rpartition("/")[2]: text(path, False) for path in data if path not in own}
+        return Reading(name, platforms.OF_BUNDLES, Capture(config, show), tuple(gaps), twin, time, file)
     file, *shown = data
     known = len(gaps)
     config = text(file, True)
@@ -302,6 +309,11 @@ def _read_device(part: Part, name: str, platform: str | None) -> Reading:
     if platforms.parser(platform).verbatim:
         del gaps[known:]
         config = decode_verbatim(data[file])
+        # Read byte for byte, a prompt would be an error in the file, and a fault of the fabric.
+        if (not part.manifest or file in changed) and (line := terminal.first_prompt(characters(data[file]))):
+            detail = f"line {line} is of the terminal; copy the file itself, as it is read byte for byte"
+            gaps.append(gap(name, "its file is a terminal log", detail, file))
+            return Reading(name, platform, None, tuple(gaps), twin, time, file)
     capture = Capture(config, {path.rpartition("/")[2]: text(path, False) for path in shown})
     return Reading(name, platform, capture, tuple(gaps), twin, time, file)
 

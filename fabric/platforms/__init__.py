@@ -8,6 +8,8 @@ from fabric.platforms import discovery
 from fabric.platforms.base import Commanded, Configurable, Controller, ControlPlane, Host, Manager, Parser, Platform
 
 DEFAULT, DEFAULT_MANAGER, DEFAULT_CONTROLLER = "eos", "opensm", "nvos"
+# The platform of a device whose config is a folder of files.
+OF_BUNDLES = "ifupdown"
 
 
 def readable() -> tuple[str, ...]:

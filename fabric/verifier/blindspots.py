@@ -1,12 +1,12 @@
 """What keeps a clean result from being a proof on any plane: devices not read, and lines not understood."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from fabric.findings.finding import Finding, quote
 from fabric.findings.report import Vouched
 from fabric.findings.rules import Rule
 from fabric.model.device import Device, Source
+from fabric.model.patterns import matches
 from fabric.model.text import counted
 
 
@@ -25,7 +25,7 @@ def unreadable(devices: Iterable[Device]) -> Iterator[Finding]:
 
 def is_vouched(line: Source, patterns: Iterable[str]) -> bool:
     """Whether one of the operator's `vouch` patterns matches the whole line."""
-    return any(re.fullmatch(pattern, line.for_vouching) for pattern in patterns)
+    return any(matches(pattern, line.for_vouching) for pattern in patterns)
 
 
 def not_vouched(device: Device, patterns: Iterable[str]) -> list[Source]:
@@ -42,7 +42,7 @@ def vouched(devices: list[Device], vouches: Mapping[str, str], more: Iterable[So
         lines += device.unparsed
     lines += more
     return [
-        Vouched(pattern, reason, quote(line for line in lines if re.fullmatch(pattern, line.for_vouching)))
+        Vouched(pattern, reason, quote(line for line in lines if matches(pattern, line.for_vouching)))
         for pattern, reason in vouches.items()
     ]
 

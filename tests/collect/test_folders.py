@@ -9,6 +9,7 @@ import pytest
 
 import fabric
 from fabric import files
+from fabric.collect import snapshot
 from tests.support import fabrics
 from tests.support.reports import LEAK, texts, to_files
 from tests.support.site import ROOT, Site, rules, run
@@ -235,3 +236,18 @@ def test_a_snapshot_deep_in_a_folder_is_held_against_its_manifest(tmp_path):
     assert "spine1: its config is not in the snapshot" in " ".join(
         x.message for x in fabric.audit(tmp_path / "all").findings
     )
+
+
+def test_a_file_may_be_called_after_the_address_of_one_device(tmp_path):
+    lay_out(tmp_path, dict.fromkeys(("192.0.2.1", "SW-7.example.net.cfg", "127.0.0.1"), SWITCHES["leaf1"]))
+    addresses = {"leaf1": "192.0.2.1", "leaf2": "sw-7.example.net", "spine1": "127.0.0.1", "spine2": "127.0.0.1"}
+    readings = snapshot.load(tmp_path, dict.fromkeys(addresses, "eos"), addresses).readings
+
+    assert {reading.name for reading in readings if reading.capture} == {"leaf1", "leaf2", "127.0.0.1"}
+
+
+def test_a_script_is_not_taken_for_a_broken_partitions_conf(tmp_path):
+    script = "import os\n" + (GOLDEN / "sm1.cfg").read_text()
+    report = fabric.audit(lay_out(tmp_path, switches("{}.cfg") | {"make.py": script}))
+
+    assert (report.verdict, skipped(report)) == ("pass", {"make.py"})

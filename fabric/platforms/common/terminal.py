@@ -22,6 +22,10 @@ _SESSION_LINE = re.compile(_SESSION_LINES)
 # These two start with a literal, which makes them quick on a clean file.
 _ANY_SESSION_LINE = re.compile(rf"\n(?=[L=SCWP\[l`])(?:{_SESSION_LINES})", re.MULTILINE)
 _ANY_PROMPT = re.compile(r"\n(?:[\w.:/@~-]*+(?:[>$(]| \$)|[\w.:/@~-]++ ?#|\[[\w.-]++@|# (?:sudo|ip|bridge|sysctl|vty))")
+# A terminal that logs from the middle of a line, or a person who copies, leaves the prompt out.
+_BARE_COMMAND = re.compile(r"\s*+sh(?:ow?)? (?:ru|start)[a-z-]*+(?: [^\n]{0,200})?$", re.MULTILINE)
+# EVE-NG has the device add a last line, by which it knows that the config is whole.
+_END_MARK = re.compile(r"sed \$a ?(![\w-]+)")
 _HEAD = re.compile(r"! ?Command: show |Building configuration\.\.\.")
 
 _WRAPPER = re.compile(r"(?:(?:sudo|do|ssh \S+|docker exec(?: -\w+)? \S+|vtysh -c) )*+")
@@ -29,11 +33,13 @@ _CONFIG = re.compile(
     r"(?:sh(?:ow?)? (?:ru|start)[a-z-]*+|wr[ite]* t[erminal]*+)(?: (?:all|san[a-z]*|expand-port-profile))*+"
     r"(?P<part> .+)?|nv config show(?: (?:-o|--output|-r|--rev|--color)[ =]\w+| --all| --expand)*+"
 )
-_FILE = re.compile(r"(?:cat|less|more) [\w./* -]+")
+_FILE = re.compile(r"(?:cat|less|more|tail(?: -v)? -n ?\+1) [\w./* -]+(?: 2>/dev/null)?")
 _STATE = re.compile(
     r"(?:sh(?:ow?)?|ip|bridge|sysctl|nft|tc|nv|net|curl|ibnetdiscover|smpquery|saquery|nvidia-smi|mlxprivhost)(?: .*)?"
 )
 _LOSSLESS = re.compile(r"no-?more|json(?:[ -]\w+)?|cat|more|less(?: -\w+)*|tee \S+|jq(?: \.)?|python3? -m json\.tool")
+_SHELL = re.compile(r"\[?[\w.-]+@")
+_BARE_CAT = re.compile(r"(?:sudo )?(?:cat|less|more) [\w./-]+")
 _LEAVING = ("exit", "logout", "quit")
 _ASIDE = re.compile(
     r"en(?:able)?|term[inal]* .*|vtysh|sudo -[is]|su(?: -)?|ssh \S+|bash|clear|date|hostname|uname.*|export \w+=\S*"
@@ -75,6 +81,8 @@ class _Turn(NamedTuple):
 
     row: int
     kind: Literal["config", "output", "part", "aside", "last", "nothing", "unknown"]
+    # The line that the command adds to the end of its output.
+    end_mark: str | None = None
 
 
 def clean(text: str, is_config: bool = True) -> Cleaned:
@@ -103,6 +111,8 @@ def clean(text: str, is_config: bool = True) -> Cleaned:
             rows[body.start : end] = [""] * len(body)
         else:
             flaws += _read_output(shown, body)
+        if turn.end_mark and turn.end_mark not in (rows[index].strip().lower() for index in body):
+            flaws.append(CaptureFlaw("it is cut short before the export's last line", end, ""))
         if turn.kind == "config" and any(rows[body.start : end]):
             configs.append(CaptureFlaw(_SECOND_CONFIG, turn.row + 1, _quotable(rows[turn.row])))
         if turn.kind != "unknown" and turn.row >= 0:
@@ -123,6 +133,17 @@ def clean(text: str, is_config: bool = True) -> Cleaned:
     return Cleaned(text, tuple(flaws))
 
 
+def first_prompt(text: str) -> int | None:
+    """Return the number of the first line that shows the text to be a terminal's log, if there is one."""
+    shown = screen.read(text)
+    lines = [
+        turn.row for turn in _turns(shown.rows, True) if turn.kind != "unknown" or _SHELL.match(shown.rows[turn.row])
+    ]
+    lines += (index for index, row in enumerate(shown.rows) if _SESSION_LINE.match(row) or _BARE_CAT.fullmatch(row))
+    lines += shown.pauses
+    return min(lines) + 1 if lines else None
+
+
 def _second_config(text: str) -> tuple[CaptureFlaw, ...]:
     """Find a second config with no prompt before it. It would overwrite the settings of the first."""
     lines = "\n" + text
@@ -137,7 +158,7 @@ def _is_clean(text: str) -> bool:
         return False
     headed = "Command: show " in text or "Building configuration" in text
     head, lines = _HEAD.search(text) if headed else None, "\n" + text
-    if (head and head.start()) or _ANY_SESSION_LINE.search(lines):
+    if (head and head.start()) or _ANY_SESSION_LINE.search(lines) or _BARE_COMMAND.match(text):
         return False
     return not (("#" in text or ">" in text or "$" in text) and _ANY_PROMPT.search(lines))
 
@@ -151,8 +172,11 @@ def _turns(rows: list[str], is_config: bool) -> list[_Turn]:
     """Find the prompts. Banners are skipped, as their text may look like a prompt and their closing mark must stay."""
     turns: list[_Turn] = []
     closing = None
+    first = next((index for index, row in enumerate(rows) if row and not _SESSION_LINE.match(row)), None)
     for index, row in enumerate(rows):
-        if closing:
+        if index == first and _BARE_COMMAND.match(row):
+            turns.append(_turn(index, row, is_config))
+        elif closing:
             if closing in row:
                 closing = None
         elif banner := _BANNER.fullmatch(row):
@@ -175,9 +199,12 @@ def _turn(row: int, typed: str, is_config: bool) -> _Turn:
     config = _CONFIG.fullmatch(bare)
     if not (config or _FILE.fullmatch(bare) or (not is_config and _STATE.fullmatch(bare))):
         return _Turn(row, "unknown")
+    end_mark = _END_MARK.fullmatch(filters[-1]) if filters else None
+    if end_mark:
+        filters.pop()
     if (config and config["part"]) or not all(map(_LOSSLESS.fullmatch, filters)):
         return _Turn(row, "part")
-    return _Turn(row, "config" if config else "output")
+    return _Turn(row, "config" if config else "output", end_mark[1] if end_mark else None)
 
 
 def _read_output(shown: screen.Screen, body: range) -> list[CaptureFlaw]:

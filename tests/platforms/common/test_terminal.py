@@ -163,10 +163,54 @@ def test_a_clean_file_is_not_copied():
     assert clean(text).text is text
 
 
-def test_partitions_conf_is_read_as_opensm_reads_it(tmp_path):
-    (tmp_path / "sm.conf").write_text("root@sm:~# cat partitions.conf\n" + (ROOT / "golden/demo/sm1.cfg").read_text())
+@pytest.mark.parametrize(
+    ("above", "below", "rule"),
+    [
+        ("root@sm:~# cat partitions.conf\n", "", "unreadable"),
+        ("", "[root@sm opensm]# ", "unreadable"),
+        ("", "root@sm:~# systemctl restart opensm\n", "unreadable"),
+        ("$ sudo cat /etc/opensm/partitions.conf\r\n", "", "unreadable"),
+        ("cat partitions.conf\n", "", "unreadable"),
+        ("Script started on 2026-01-01\n", "", "unreadable"),
+        ("", "--More--", "unreadable"),
+        ("a slip of the pen\n", "", "fail-open"),
+    ],
+)
+def test_a_log_of_partitions_conf_is_unreadable_and_a_broken_file_is_a_fault(tmp_path, above, below, rule):
+    (tmp_path / "sm.conf").write_text(above + (ROOT / "golden/demo/sm1.cfg").read_text() + below)
+    report = fabric.audit(tmp_path)
 
-    assert "fail-open" in rules(fabric.audit(tmp_path))
+    assert rule in rules(report)
+    assert report.verdict == ("fail" if rule == "fail-open" else "unproven")
+
+
+@pytest.mark.parametrize("platform", ["eos", "nxos"])
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ("show run\n", ""),
+        (" sh running-config | no-more\n", "a# "),
+        ("a# show running-config | sed $a!eve-ng-export-end\n", "!eve-ng-export-end\n"),
+    ],
+)
+def test_a_bare_command_or_an_export_reads_as_the_clean_file(tmp_path, platform, above, below):
+    expected = device(tmp_path, golden(platform))
+    found = device(tmp_path, above + golden(platform) + below)
+
+    assert (lines(found, 1), found.unparsed, found.gaps) == (lines(expected), [], [])
+
+
+@pytest.mark.parametrize(
+    ("above", "cause"),
+    [
+        ("show run | include vrf\n", "the command shows only a part"),
+        ("show run interface Ethernet1\n", "the command shows only a part"),
+        ("a# show run | sed /route/d | sed $a!end-mark\n", "the command shows only a part"),
+        ("a# show run | sed $a!eve-ng-export-end\n", "it is cut short before the export's last line"),
+    ],
+)
+def test_a_bare_command_or_an_export_may_show_that_the_config_is_not_whole(above, cause):
+    assert kept(above + CONFIG)[1] == [cause]
 
 
 @pytest.mark.parametrize(

@@ -44,10 +44,10 @@ def of_switches(switches: list[Device]) -> Iterator[Assumption]:
     concerned = {
         Trust.HOOKS: [switch for switch in switches if f.HooksUnread() in switch.facts],
         # NVUE shows only what was set through it, and the same switch has a shell too.
-        Trust.KERNEL: [switch for switch in real if switch.platform == "nvue"],
+        Trust.KERNEL: [switch for switch in real if switch.platform in ("nvue", "ifupdown")],
         Trust.ACLS: list(filter(_has_unread_filters, switches)),
         Trust.PREFIX_LISTS: list(filter(_filters_by_family, switches)),
-        Trust.PROGRAMS: [switch for switch in real if switch.platform in ("linux", "nvue")],
+        Trust.PROGRAMS: [switch for switch in real if switch.platform in ("linux", "nvue", "ifupdown")],
     }
     for kind, found in concerned.items():
         if found:
