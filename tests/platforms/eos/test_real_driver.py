@@ -14,6 +14,9 @@ import pytest
 
 import fabric
 from fabric.collect.connect import Connector
+from fabric.collect.parallel import silent
+from fabric.deploy.sessions import Sessions
+from fabric.model.device import Capture
 from tests.support import sweeps, switches
 from tests.support.site import EOS, rules, summary
 from tests.support.switches import PASSWORD, USERNAME, Dropped, Refused, Switch, on
@@ -363,3 +366,34 @@ def test_an_ssh_agent_replaces_the_password(ssh, monkeypatch, need, tmp_path_fac
                 assert "hostname leaf1" in driver.get_config("running")["running"]
         finally:
             agent.terminate()
+
+
+def test_a_bgp_password_goes_to_the_switch_and_into_no_trace_or_error(lab, monkeypatch, caplog):
+    monkeypatch.setenv("ACME_BGP", "xyzzy-42")
+    caplog.set_level("DEBUG", "fabric")
+    work, switch = Sessions(fabric.load(lab.site.root).inventory, silent), lab.devices["leaf1"]
+    router = next(row for row in switch.running.splitlines() if row.startswith("router bgp"))
+    lines = ("remote-as 9", "description fabctl.password.ACME_BGP", "password 0 ${ACME_BGP}")
+    commands = [router, *(f"neighbor 192.0.2.9 {line}" for line in lines)]
+    goal = EOS.parse("leaf1", "leaf1", Capture(EOS.apply(switch.running, commands)))
+
+    def push(name):
+        work.open(name)
+        work.load(name, commands, goal, "t", lambda: commands)
+        work.commit(name, goal, live=False)
+        work.confirm(name, goal)
+
+    def echo(command):
+        if "xyzzy" in command:
+            raise Refused("xyzzy-42 is too weak")
+
+    switch.before = echo
+    _, failures = work.attempt(["leaf1"], push, "", "loading")
+    switch.before = lambda command: None
+    work.each(["leaf1"], push, "", "loading")
+    work.hang_up()
+
+    assert "neighbor 192.0.2.9 password 0 xyzzy-42" in switch.running
+    assert "<removed>" in failures["leaf1"].cause
+    assert "get_config" in caplog.text
+    assert "xyzzy" not in failures["leaf1"].cause + caplog.text
