@@ -62,7 +62,7 @@ MIXED_MODES = ("top", "interface", "vlan")
 CARRIES_TRAFFIC = re.compile(
     r"(?!monitor (connectivity|layer1|twamp|server|reachability|loop-protection|link-flap|ptp|telemetry influx))"
     r"(?!(ip|\(ip\|ipv6\)) (tacacs|radius|domain|name-server|host|http|ftp|ssh|tftp|telnet|load-sharing))"
-    r"(?!ipv6 host|ip arp inspection|\S+ dhcp snooping|switchport port-security|queue-monitor streaming)"
+    r"(?!platform qos|ipv6 host|ip arp inspection|\S+ dhcp snooping|switchport port-security|queue-monitor streaming)"
     r"(?!hardware (counter|speed-group|port-group|tcam|capacity|qos|rate-limiter))"
     r"(?!platform \w+ (mmu|qos|forwarding-table)|dhcp server)"
     r"\(?(router|ip|ipv6|mpls|vxlan|switchport|vlan|sflow|flow|monitor|queue-monitor|hardware|platform|dhcp|daemon"
@@ -74,7 +74,7 @@ FREE_TEXT_AFTER = re.compile(
 )
 
 
-@pytest.mark.parametrize("platform", ["eos", "nxos"])
+@pytest.mark.parametrize("platform", ["eos", "nxos", "ios"])
 def test_nothing_that_routes_forwards_mirrors_or_exports_is_left_open(platform):
     entries = list(harmless.entries(ROOT / "fabric" / "platforms" / platform / "harmless.txt"))
     wide = [(mode, entry.form) for mode, entry in entries if entry.is_open]

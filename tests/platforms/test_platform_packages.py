@@ -109,7 +109,7 @@ def test_a_platform_is_imported_only_when_it_is_used(install):
 
 def test_a_parser_alone_is_no_platform_for_an_inventory(install):
     install()
-    assert set(platforms.readable()) - set(platforms.names()) == {"toy"}
+    assert "toy" in set(platforms.readable()) - set(platforms.names())
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from fabric.compiler import configs
 from fabric.errors import InputError
 from fabric.report import terminal
 from fabric.verifier import verdict
+from tests.platforms.ios import routers
 from tests.support import kubernetes, storage, terminals
 from tests.support.site import ROOT, Site
 
@@ -167,7 +168,8 @@ def own_samples(scratch):
     campus.push()
     campus.run("collect", "--out", scratch / "cluster")
     clusters = (x for x in samples(scratch / "cluster") if x.platform == "kubernetes")
-    return [*(x._replace(twin=True) for x in found), *samples(scratch / "twins"), *arrays, *clusters]
+    audited = [Sample("edge", "ios", False, {"configs/edge.cfg": routers.router().encode()}, [])]
+    return [*(x._replace(twin=True) for x in found), *samples(scratch / "twins"), *arrays, *clusters, *audited]
 
 
 def shared_samples(shared):
@@ -266,12 +268,13 @@ def changed(chance, folder, among):
     said = _audit(readings, sample.others if chance.random() < 0.25 else ())
     assert said != "pass" or not listed or files == sample.files, "a changed file passes"
     if readings[0].capture and chance.random() < 0.25:
-        platforms.any_kind(readings[0].platform).scrub(readings[0].capture.config)
+        platforms.parser(readings[0].platform).scrub(readings[0].capture.config)
 
 
 # With no manifest, a cut before the last of these shows.
 _ENDS = {
     "eos": rb"\nend\b",
+    "ios": rb"\nend\b",
     "linux": rb"\nend\b",
     "nxos": rb"(?s)(?<=\nfeature bgp\n).*\nrouter bgp ",
     "nvos": rb"\}",
