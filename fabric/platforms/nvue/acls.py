@@ -24,9 +24,9 @@ _TYPES = {
     },
 }
 _MATCHES = ("source", "destination", "protocol")
-_OURS = re.compile(
-    rf"fabctl_(.+?)_([0-9]+)_({names.SWITCH_PORT.pattern}|{names.DPU_PORT.pattern}|bond\w+)_((?:in|out)[46])"
-)
+# A subinterface has its tag after an underscore.
+_INTERFACE = rf"(?:{names.SWITCH_PORT.pattern}|{names.DPU_PORT.pattern})(?:_[0-9]+)?|bond\w+"
+_OURS = re.compile(rf"fabctl_(.+?)_([0-9]+)_({_INTERFACE})_((?:in|out)[46])")
 
 
 def spelled(name: str) -> str:
