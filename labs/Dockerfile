@@ -3,6 +3,7 @@
 FROM debian:12-slim
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      busybox dnsmasq-base frr ifupdown2 iproute2 isc-dhcp-relay kmod nftables openssh-server procps python3 sudo \
+      dnsmasq-base frr ifupdown2 iproute2 isc-dhcp-client isc-dhcp-relay kmod nftables \
+      openssh-server procps python3 sudo \
  && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 CMD ["sleep", "infinity"]

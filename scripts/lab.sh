@@ -5,6 +5,9 @@ cd "$(dirname "$0")/.."
 name=${1:-evpn}
 work=build/lab-$name
 unset "${!FABCTL_@}"
+# labs/cloud has a BGP session with a password, which only this run needs to know.
+LAB_BGP_PASSWORD=lab$RANDOM$RANDOM$RANDOM
+export LAB_BGP_PASSWORD
 mkdir -p "$work"
 cp -R "labs/$name"/* "$work"
 cd "$work"

@@ -53,6 +53,30 @@ def configure(host: Job) -> None:
         subprocess.run(["ip", "-batch", "-"], input="\n".join(rows) + "\n", text=True, check=True)
 
 
+def launch(pid: int, script: str) -> "subprocess.Popen[bytes]":
+    """Start a script on a host's network, with mounts of its own. A daemon that it starts holds nothing of ours."""
+    command = ["nsenter", "-t", str(pid), "-n", "unshare", "-m", "sh", "-ec", script]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def start_programs(hosts: dict[str, Job]) -> None:
+    """Start the routers and DHCP servers of the hosts that have any."""
+    started = {name: launch(host["pid"], host["programs"]) for name, host in hosts.items() if host["programs"]}
+    if failed := [name for name, process in started.items() if process.wait()]:
+        raise SystemExit(f"FRR or dnsmasq does not start on {failed[0]}")
+
+
+def failed_trials(job: Job) -> list[int]:
+    """Repeat each trial until it succeeds or the time is up, and return the numbers of those that never did."""
+    left, deadline = dict(enumerate(job["host_trials"])), time.monotonic() + job["wait"]
+    while left:
+        running = {number: launch(job["hosts"][host]["pid"], script) for number, (host, script) in left.items()}
+        left = {number: left[number] for number, process in running.items() if process.wait()}
+        if time.monotonic() > deadline:
+            break
+    return list(left)
+
+
 def udp_socket(family: str, device: str, port: int = PORT) -> socket.socket:
     """Open a UDP socket that sends and receives on one interface only."""
     made = _roomy(socket.socket(FAMILIES[family], socket.SOCK_DGRAM))
@@ -185,6 +209,8 @@ def main(job: Job) -> None:
     if job["configure"]:
         for host in job["hosts"].values():
             configure(host)
+        start_programs(job["hosts"])
+    failed = failed_trials(job)
     probe, expected = Probe(job), set(map(tuple, job["expected"]))
     deadline, rounds, whole = time.monotonic() + job["wait"], 0, False
     # A last round follows the one in which the fabric was whole, so that every packet was sent into that state.
@@ -194,4 +220,4 @@ def main(job: Job) -> None:
             probe.send(number, end)
         probe.listen(_ROUND_SECONDS)
         rounds += 1
-    print(json.dumps({"received": sorted(probe.received), "heard": sorted(probe.heard)}))
+    print(json.dumps({"received": sorted(probe.received), "heard": sorted(probe.heard), "failed": failed}))

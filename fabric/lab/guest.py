@@ -1,7 +1,7 @@
 """The QEMU guest's kernel and initrd. Its other programs are this machine's own, shared read-only.
 
-Debian's kernel, ifupdown2 and DHCP relay are downloaded and unpacked, not installed: they would change how this
-machine boots, brings its network up and answers on it.
+Debian's kernel, ifupdown2, DHCP relay and DHCP client are downloaded and unpacked, not installed: they would change
+how this machine boots, brings its network up and answers on it.
 """
 
 import hashlib
@@ -30,7 +30,7 @@ NEEDS = {
     "sudo": "/usr/bin/sudo",
     "dnsmasq-base": "/usr/sbin/dnsmasq",
 }
-_UNPACKED = ("ifupdown2", "isc-dhcp-relay")
+_UNPACKED = ("ifupdown2", "isc-dhcp-relay", "isc-dhcp-client")
 _MODULES = (
     *("virtio_pci", "virtio_net", "9pnet_virtio", "9p", "overlay"),
     *("vrf", "vxlan", "bridge", "8021q", "veth", "dummy", "macvlan", "bonding"),
@@ -69,7 +69,7 @@ def prepare(say: Say) -> Path:
     recipe = hashlib.sha256(repr((_INIT, _MODULES, _OPTIONS, _UNPACKED)).encode()).hexdigest()[:12]
     ready = cache / f"guest-{recipe}"
     if not ready.is_dir():
-        say(f"Downloading Debian's kernel, ifupdown2 and dhcrelay, about 70 MB, into {ready}. Nothing is installed.")
+        say(f"Downloading Debian's kernel and network tools, about 70 MB, into {ready}. Nothing is installed.")
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             built = _build(Path(scratch))
@@ -110,7 +110,8 @@ def _build(work: Path) -> Path:
     (tree / "init").chmod(0o755)
     _add_modules(unpacked if (unpacked / "lib/modules").is_dir() else unpacked / "usr", package[2], tree / "modules")
     _add_ifupdown2(unpacked, tree / "base")
-    shutil.copy(unpacked / "usr/sbin/dhcrelay", tree / "base/usr/sbin")
+    for program in ("usr/sbin/dhcrelay", "sbin/dhclient"):
+        shutil.copy(unpacked / program, tree / "base/usr/sbin")
     listing = "".join(f"{path.relative_to(tree)}\n" for path in sorted(tree.rglob("*")))
     call(["cpio", "-o", "-H", "newc", "-R", "0:0", "-O", built / "initrd"], "check the free space", str(tree), listing)
     return built

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -16,6 +16,7 @@ from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
 from fabric.intent.design import Design
 from fabric.lab import ibsim
 from fabric.lab.hosts import LINK_LOCAL, SYSCTLS, Hosts, LabNic
+from fabric.lab.programs import Programs, Trial
 from fabric.lab.runner import LabError, Runner
 from fabric.model import facts as f
 from fabric.model.device import Device, of_kind
@@ -42,6 +43,8 @@ class Deliveries:
 
     delivered: dict[Way, set[tuple[str, str]]]
     wanted: dict[Way, set[tuple[str, str]]]
+    # Whether each BGP session came up, and each lease was given.
+    trials: dict[Trial, bool] = field(default_factory=dict)
 
 
 class ProbeRow(NamedTuple):
@@ -77,11 +80,13 @@ class ProbeResult:
 
     rows: list[ProbeRow]
     report: Report
+    trials: dict[Trial, bool] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
-        """Whether `verify` passed, and the packets did as the intent asks."""
-        return self.report.verdict == "pass" and all(row.as_intended for row in self.rows)
+        """Whether `verify` passed, the packets did as the intent asks, and the hosts got their sessions and leases."""
+        as_intended = all(row.as_intended for row in self.rows) and all(self.trials.values())
+        return self.report.verdict == "pass" and as_intended
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as `fabctl lab probe` prints it in JSON."""
@@ -90,7 +95,8 @@ class ProbeResult:
             {renamed.get(key, key): value for key, value in row._asdict().items()} | {"agrees": not row.disagrees}
             for row in self.rows
         ]
-        return {"format": FORMAT, "ok": self.ok, "verdict": self.report.verdict, "paths": paths}
+        trials = [{"nic": trial.nic, "what": trial.what, "ok": ok} for trial, ok in self.trials.items()]
+        return {"format": FORMAT, "ok": self.ok, "verdict": self.report.verdict, "paths": paths, "trials": trials}
 
 
 def run_agent(runner: Runner, job: dict[str, Any], more: str = "main(job)") -> Any:
@@ -148,8 +154,14 @@ def send(runner: Runner, design: Design, devices: Iterable[Device], wait: float,
     """Send packets between all hosts, until all that the intent asks for has arrived or for `wait` seconds."""
     hosts = Hosts(design)
     job = job_for(design, hosts, runner.pids(), devices)
+    programs = Programs(design, hosts.ends)
+    trials = programs.trials() if configure else []
+    for name, host in job["hosts"].items():
+        host["programs"] = programs.start(name)
+    job["host_trials"] = [(trial.host, trial.script) for trial in trials]
     seen = run_agent(runner, job | {"wait": wait, "configure": configure})
-    packets = Deliveries(defaultdict(set), defaultdict(set))
+    outcomes = {trial: number not in seen["failed"] for number, trial in enumerate(trials)}
+    packets = Deliveries(defaultdict(set), defaultdict(set), outcomes)
     ends, listeners = hosts.ends, hosts.listeners()
 
     def note(found: dict[Way, set[tuple[str, str]]], sender: LabNic, plane: str, receiver: LabNic) -> None:
@@ -200,7 +212,7 @@ def compare(packets: Deliveries, report: Report) -> ProbeResult:
     for path in sorted(paths, key=lambda path: (natural(path[0]), natural(path[1]), PLANES.index(path[2]))):
         delivered, wanted = packets.delivered.get(path, set()), packets.wanted.get(path, set())
         rows.append(ProbeRow(*path, sorted(delivered), len(wanted), sorted(wanted - delivered), _predict(report, path)))
-    return ProbeResult(rows, report)
+    return ProbeResult(rows, report, packets.trials)
 
 
 def _leaks(report: Report) -> Iterator[Way]:

@@ -20,6 +20,8 @@ def lines(result: ProbeResult) -> Iterator[str]:
         yield f"{paint('MISMATCH', 'fail')}  Packets contradict verify on {counted(disagreeing, 'path')}."
     elif result.ok:
         yield f"{paint('PASS', 'pass')}  By packets, every tenant is connected and apart, as verify says."
+    elif result.report.verdict == "pass" and not all(result.trials.values()):
+        yield f"{paint('FAIL', 'fail')}  verify passes, but a host did not get its BGP session or its lease."
     else:
         yield f"{paint('FAIL', 'fail')}  Packets do not contradict verify, whose verdict is {result.report.verdict}."
     cells = [("from", "to", "plane", "delivered", "verify says", "")]
@@ -30,6 +32,10 @@ def lines(result: ProbeResult) -> Iterator[str]:
     yield ""
     yield "Counts are pairs of NICs. On every other path, and to every other tunnel endpoint,"
     yield "nothing was delivered, and verify says `apart`."
+    if result.trials:
+        outcomes = [(trial.nic, trial.what, "yes" if ok else "NO") for trial, ok in result.trials.items()]
+        yield ""
+        yield from table([("NIC", "asked for", "got it"), *outcomes])
     if INFINIBAND in result.report.matrices:
         yield "On InfiniBand, a path counts as delivered if OpenSM grants it."
 
