@@ -132,6 +132,10 @@ class Frr:
 
     def finish(self, links: Links) -> None:
         """Add the facts that need the whole config and the kernel's devices: leaks, L3 VNIs and route targets."""
+        # A session has an AS of its own only where that is not the switch's.
+        asns = self._neighbors.local_as
+        for vrf in [vrf for vrf, asn in asns.items() if vrf != f.DEFAULT_VRF and asn == asns.get(f.DEFAULT_VRF)]:
+            del asns[vrf]
         self._neighbors.finish()
         self._add_export_maps()
         for (vrf, family), imports in self._imports.items():

@@ -62,7 +62,10 @@ def _pid_file(relay: RelayProcess) -> str:
 def _arguments(relay: RelayProcess) -> list[str]:
     if relay.family == 6:
         relaying = (f"--dhcp-relay={relay.link_address},{server}" for server in relay.servers)
-        return ["--conf-file=/dev/null", "--port=0", f"--pid-file={_pid_file(relay)}", *relaying]
+        # It sends from the gateway's address, and any leaf that has the link passes the answer on. It is told of
+        # the relay VLAN only so as to leave it alone.
+        unheard = f"--except-interface={relay.via or 'lo'}"
+        return ["--conf-file=/dev/null", "--port=0", f"--pid-file={_pid_file(relay)}", unheard, *relaying]
     # A reply may come in on any interface of the VRF, and the VRF's own device hears them all.
     upstream = ["-U", relay.via] if relay.via else ["-a"]
     interfaces = ["-id", relay.interface, *upstream, "-iu", relay.vrf]
@@ -146,9 +149,10 @@ def recognise(vrf: str, arguments: list[str]) -> RelayProcess | None:
     found = _PID_FILE.search(" ".join(arguments))
     try:
         if found and found[1] == "6":
-            pairs = [word.partition("=")[2].split(",") for word in arguments[3:]]
+            pairs = [word.partition("=")[2].split(",") for word in arguments[4:]]
             servers = tuple(parse_ip(server) for _, server in pairs)
-            relay = RelayProcess(found[2], vrf, servers, None, parse_ip(pairs[0][0]))
+            via = arguments[3].partition("=")[2]
+            relay = RelayProcess(found[2], vrf, servers, None if via == "lo" else via, parse_ip(pairs[0][0]))
         elif found:
             servers = tuple(map(parse_ip, arguments[arguments.index("-iu") + 2 :]))
             relay = RelayProcess(found[2], vrf, servers, arguments[7] if arguments[6] == "-U" else None)

@@ -1,7 +1,5 @@
 """A VRF's BGP sessions and its leaks from other VRFs, as FRR's lines."""
 
-from dataclasses import replace
-
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.platforms.common import passwords
@@ -18,14 +16,6 @@ def name_of(neighbor: f.Neighbor) -> str:
         return str(neighbor.address or neighbor.interface)
     inbound = [binding.name for binding in neighbor.filters if binding.direction == "in"]
     return inbound[0] if inbound else f"fabctl.hosts{neighbor.listen.family}"
-
-
-def settled(neighbor: f.Neighbor, asn: int | None) -> f.Neighbor:
-    """Return a compiled session as the parser reads it, which never relies on what a unicast session leaves out."""
-    filters = tuple(sorted(neighbor.filters))
-    return replace(
-        neighbor, local_as=neighbor.local_as or asn, filters=filters, sends_targets=True, sends_communities=True
-    )
 
 
 def statements(neighbor: f.Neighbor, instance: str) -> list[Statement]:

@@ -101,7 +101,7 @@ class RelayProcess(NamedTuple):
     interface: str
     vrf: str
     servers: tuple[Ip, ...]
-    # The interface whose address the servers answer to, in IPv4.
+    # The relay VLAN's interface. In IPv4 the servers answer to its address.
     via: str | None = None
     # The interface's address that names its link, in IPv6.
     link_address: Ip | None = None

@@ -29,23 +29,17 @@ def settle(facts: Facts) -> Facts:
         if isinstance(fact, f.Switchport):
             vlans.update(filter(None, (fact.untagged, *fact.tagged)))
     svis = {fact.interface for fact in facts if isinstance(fact, f.Interface) and fact.kind == "svi"}
-    asn = syntax.asn_of(facts) or None
     settled: Facts = {}
     for fact, sources in facts.items():
         match fact:
-            # A fact with lines behind it was read from a switch, and is settled already.
-            case f.Neighbor() if not sources:
-                settled[sessions.settled(fact, asn)] = sources
             case f.LocalLeak(family=None):
                 settled |= {replace(fact, family=family, announced=True, final=True): sources for family in FAMILIES}
             case f.LocalLeak():
                 settled[replace(fact, announced=True, final=True)] = sources
             # As a host address it is announced by itself, so answers come to this leaf and to no other.
+            # One with lines behind it was read from a switch, and stays as it is.
             case f.Address(kind="own") if fact.interface in svis and not sources:
                 settled[replace(fact, length=BITS[fact.address.family])] = sources
-            # An answer to the gateway's address gets to a leaf that has the link, and any of those passes it on.
-            case f.DhcpRelay() if fact.server.family == 6:
-                settled[replace(fact, via=None)] = sources
             case f.Redistribute(family=None) if fact.protocol != "macs":
                 settled |= {f.Redistribute(fact.instance, fact.protocol, family): sources for family in FAMILIES}
             case f.IpEnabled() | f.Redistribute(protocol="macs"):

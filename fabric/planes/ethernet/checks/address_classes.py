@@ -60,7 +60,8 @@ def outside_classes(design: Design, tenant: Tenant, family: int) -> Iterator[Add
                 if family in member.addresses:
                     address = member.addresses[family].value
                     ranges.append(AddressRange((address, address), member.nic.label, None))
-        yield AddressClass(partner.name, None, False, admits, sorted(ranges))
+        if ranges:
+            yield AddressClass(partner.name, None, False, admits, sorted(ranges))
     for gateway in tenant.gateways:
         label = "the gateway" if gateway.announce is None else gateway.name
         ranges = [AddressRange((value, value), label, None) for value in behind(tenant, gateway, family)]
