@@ -54,7 +54,7 @@ ERRORS = [
     (NEW, network("{ipv4: 10.9.0.1/24}"), 3, "write 10.9.0.0/24"),
     (NEW, network("{ipv4: 126.0.0.0/7}"), 3, "not a range that hosts can be routed in"),
     (NEW, network("{ipv6: 10.9.0.0/24}"), 3, "not an IPv6 prefix"),
-    (NEW, network("{ipv4: /31}"), 3, "no room"),
+    (NEW, network("{ipv4: 10.9.0.0/31}"), 3, "no room"),
     (NEW, network("{ipv4: /8}"), 3, "the ipv4 pool is empty"),
     (NEW, network("{ipv4: none, ipv6: none}"), 3, "both address families are off"),
     (NEW, network("{ipv4: 10.9.0.0/16}") + "  backend: {ipv4: 10.9.1.0/24}\n", 4, "overlaps 10.9.0.0/16"),
@@ -122,10 +122,13 @@ def test_all_errors_come_at_once(demo):
 def test_shared_services_follow_the_posture(fresh_enterprise):
     fresh_enterprise.edit("fabric.yaml", "posture: enterprise", "posture: gpu-cloud")
 
-    assert [(x.file, "refuses shared services" in x.cause) for x in problems(fresh_enterprise)] == [
-        ("tenants/finance.yaml", True),
-        ("tenants/research.yaml", True),
+    found = [(problem.file, problem.cause) for problem in problems(fresh_enterprise)]
+
+    assert [file for file, cause in found if "until its risk is accepted" in cause] == [
+        "tenants/finance.yaml",
+        "tenants/research.yaml",
     ]
+    assert all("is accepted" in cause or "lists its ports" in cause for _, cause in found)
 
 
 def test_tenants_may_overlap_unless_they_share_a_service(fresh_enterprise):

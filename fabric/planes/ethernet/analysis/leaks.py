@@ -61,7 +61,8 @@ class Leaks:
                 yield from self._leak(rib, taker, rule, route)
 
     def _leak(self, rib: VrfRib, taker: VrfRib, leak: f.LocalLeak | f.LocalImport, route: RibRoute) -> Leaked:
-        hop, route = Hop("leaked", rib.switch.cite(leak)), _leaving(route)
+        hop = Hop("leaked", rib.switch.cite(leak))
+        route = _leaving(route)._replace(sure=_is_surely_leaked(rib, leak, route))
         # A route with no next hop points at the source VRF, which looks the packet up again.
         if all(isinstance(step, L3Interface) for step in route.via):
             route = route._replace(via=(*route.via, rib))
@@ -73,6 +74,21 @@ class Leaks:
             for exported in rewritten(route._replace(targets=targets), exporting):
                 for leaked in through(exported, rib.filters.route_map(leak.route_map)):
                     yield taker, leaked, hop
+
+
+def _is_surely_leaked(rib: VrfRib, leak: f.LocalLeak | f.LocalImport, route: RibRoute) -> bool:
+    """FRR's `import vrf` takes the source VRF's subnets: its own, and those that it tunnels to with its own VNI."""
+    if not (isinstance(leak, f.LocalLeak) and leak.final and route.sure and isinstance(route.origin, L3Interface)):
+        return False
+    # FRR takes nothing through a map that is not defined.
+    if leak.route_map and rib.filters.route_map(leak.route_map) is None:
+        return False
+    for step in route.via:
+        if not isinstance(step, VrfRib) or step is rib:
+            continue
+        if not (rib.tunnels and rib.vni and step.vni and rib.vni.vni == step.vni.vni):
+            return False
+    return True
 
 
 def _leaving(route: RibRoute) -> RibRoute:

@@ -231,7 +231,8 @@ class Propagation:
 
     def _take_into_bgp(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
         self._install(rib, route, path)
-        self._announce(rib, route, path)
+        # FRR exports no leaked EVPN route again, so nothing may rely on the copy.
+        self._announce(rib, route._replace(sure=False), path)
 
     def _aggregate(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
         """With `as-set`, an aggregate has the communities and targets of all the routes in it."""
