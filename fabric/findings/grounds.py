@@ -69,6 +69,7 @@ class Trust(StrEnum):
     KERNEL = "kernel"
     ACLS = "acls"
     PREFIX_LISTS = "prefix-lists"
+    TARGET_LISTS = "route-target-lists"
     PROGRAMS = "programs"
     UNDERLAY = "underlay"
     MOMENT = "moment"
@@ -146,6 +147,7 @@ _SENTENCES = {
     Trust.KERNEL: "Nothing was added by hand to the kernel of {subjects}. Its rules, sysctls, filters and forwarding "
     "entries are not read, nor what FRR has in its route maps.",
     Trust.PREFIX_LISTS: "In a route map of {subjects}, a prefix list matches no route of the other address family.",
+    Trust.TARGET_LISTS: "On {subjects}, deleting a list of all extended communities removes a route's route targets.",
     Trust.PROGRAMS: "No program on {subjects}, such as a relay or a proxy, passes packets between VRFs.",
     Trust.ACLS: "The hardware of {subjects} holds every ACL and contract of the config. That was not read.",
     Trust.UNDERLAY: "The underlay delivers a tunnel's packets to the endpoint that they name, and EVPN's routes to "

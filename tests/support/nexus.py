@@ -1,6 +1,8 @@
 """A small Nexus fabric, the other ways in which such switches print their configs, and a loopback NX-API."""
 
 import json
+import re
+import shutil
 import threading
 
 from fabric import platforms
@@ -9,7 +11,7 @@ from fabric.model.device import Capture
 from fabric.platforms.base import RejectedCommand
 from fabric.platforms.nxos import ports, tree
 from fabric.platforms.nxos.twin import Console
-from tests.support.site import Site
+from tests.support.site import ROOT, Site
 from tests.support.switches import Api, Dropped, Refused
 
 NXOS = platforms.get("nxos")
@@ -249,3 +251,16 @@ class NxApi(Api):
         except Refused as error:
             return {"error": {"code": -32602, "message": "Invalid params", "data": {"msg": str(error)}}}
         return {"result": {"msg" if call["method"] == "cli_ascii" else "body": output} if output else None}
+
+
+def cloud(folder):
+    """`inventories/cloud` with a Nexus for every switch, and nothing pushed. leaf1 and leaf2 are a vPC pair."""
+    shutil.copytree(ROOT / "inventories" / "cloud", folder, dirs_exist_ok=True)
+    site = Site(folder)
+    site.edit("fabric.yaml", "platform: eos", "platform: nxos")
+    site.edit("fabric.yaml", "platform: nvue, ", "")
+    site.edit("fabric.yaml", "leaf1: {", "leaf1: {mlag_peer: leaf2, ")
+    site.edit("fabric.yaml", "leaf2: {asn: 65102", "leaf2: {mlag_peer: leaf1, asn: 65101")
+    cabling = site.read("cabling.csv") + "leaf1,Ethernet51,peer-link,leaf2,Ethernet51,,\n"
+    site.write("cabling.csv", re.sub("Ethernet|swp", "Ethernet1/", cabling).replace("Port-Channel", "port-channel"))
+    return site

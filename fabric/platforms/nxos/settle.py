@@ -5,7 +5,7 @@ from dataclasses import replace
 from fabric.model import facts as f
 from fabric.model.device import Facts
 from fabric.model.ip import FAMILIES
-from fabric.platforms.common.dhcp_relay import ACROSS_VRFS, with_crossings
+from fabric.platforms.common.dhcp_relay import with_crossings
 from fabric.platforms.common.stepwise import Transit, Unfinished
 from fabric.platforms.nxos import edit_groups, names, parse_maps, release, route_maps
 from fabric.platforms.nxos.statements import Context
@@ -20,11 +20,7 @@ def settle(facts: Facts) -> Facts:
     settled = _respelled(facts)
     for step in (_follow_bonds, _leave_overlay, _carry_vnis, _pair_replies, _inherit_qos):
         step(settled)
-    # The blind spot goes with the last relay into another VRF.
-    known = settled.pop(ACROSS_VRFS, None)
     settled = with_crossings(settled)
-    if known and ACROSS_VRFS in settled:
-        settled[ACROSS_VRFS] = known
     return {fact: lines for fact, lines in settled.items() if not isinstance(fact, Unfinished) or fact.whole in settled}
 
 

@@ -28,7 +28,8 @@ _GATES = {
     **dict.fromkeys((contracts.GROUP, contracts.CLASS, contracts.POLICY, "security "), contracts.FEATURE),
 }
 _DEFAULTS = {"switchport mode access", "switchport access vlan 1", "switchport trunk native vlan 1", "state active"}
-_HIDDEN = {*_DEFAULTS, "mtu 1500"}
+_DEFAULT_MTU = 1500
+_HIDDEN = {*_DEFAULTS, f"mtu {_DEFAULT_MTU}"}
 _WHOLE_FILTER = re.compile(r"(?:route-map|ip(?:v6)? prefix-list|ip extcommunity-list \S+) \S+")
 _LONGEST_FILTER_NAME = 63
 # NX-API would take what follows these for another command, or for a file or a program to send the output to.
@@ -167,6 +168,8 @@ class Console(Session):
                 raise RejectedCommand(cause, "give the tenant, or its network or gateway, a shorter name")
             case "interface", "address" if fields["ip"] == "ip":
                 _check_address(parent, command)
+            case "interface", "mtu" if ports.kind_of(parent) == "subinterface":
+                self._check_mtu(parent, command, int(fields["size"]))
             case "top", "prefix_rule" if "sequence" in fields:
                 if any(entry.text != command for entry in starting(parent, " ".join(command.split()[:5]) + " ")):
                     raise ValueError("The list has another entry with this number")
@@ -185,6 +188,15 @@ class Console(Session):
                 static_route("", fields)
             case ("vlan", "segment") | ("vrf", "vni"):
                 self._check_vni(parent, command, fields["vni"])
+
+    def _check_mtu(self, subinterface: Line, command: str, size: int) -> None:
+        port = subinterface.text.rpartition(".")[0]
+        stated = [
+            int(line.text.split()[1]) for line in starting(find(self.root, port), "mtu ") if line.text[4:].isdigit()
+        ]
+        if size > max(stated, default=_DEFAULT_MTU):
+            cause = f"{command}: % The MTU of {subinterface.text} would exceed that of its port"
+            raise RejectedCommand(cause, f"configure `{command}` or more under `{port}`, which all its users share")
 
     def _check_vni(self, parent: Line, command: str, vni: str) -> None:
         word = command.split()[0]

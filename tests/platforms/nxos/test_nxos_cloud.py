@@ -217,6 +217,11 @@ def test_option_82_is_not_switched_on_for_the_relays_of_others():
         push(config, FEATURES["relay"])
 
 
+def test_a_subinterface_cannot_have_a_larger_mtu_than_its_port():
+    with pytest.raises(RejectedCommand, match="would exceed that of its port"):
+        push(BASE, [f.PortMtu("Ethernet1/1.7", 9000)])
+
+
 QOS = """policy-map type network-qos LOSSLESS
   class type network-qos c-8q-nq3
     mtu 9216

@@ -249,3 +249,24 @@ def test_secrets_reach_no_file_and_no_report(connect, tmp_path):
     assert (json.loads(report)["verdict"], "vendor-agent" in report) == ("unproven", True)
     files = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
     assert not [text for text in (output, report, *files) if "HIDDEN" in text or PASSWORD in text]
+
+
+def test_a_whole_cloud_passes_and_only_the_switch_sees_a_bgp_password(tmp_path, monkeypatch):
+    for variable, value in (
+        ("FABCTL_USERNAME", USERNAME),
+        ("FABCTL_PASSWORD", PASSWORD),
+        ("ACME_BGP_PASSWORD", "k3y9"),
+    ):
+        monkeypatch.setenv(variable, value)
+    site = nexus.cloud(tmp_path)
+    border = Nexus("border2", site.configs()["border2"])
+    with switches.serve_eapi(border, False, nexus.NxApi) as port:
+        real = f"driver: napalm, address: 127.0.0.1, connection: {{transport: http, port: {port}, verify: false}}, "
+        site.edit("fabric.yaml", "border2: {", f"border2: {{{real}")
+        site.push()
+        report = site.verify()
+
+    assert report.verdict == "pass"
+    assert "route-target-lists" in [assumption.kind for assumption in report.assumptions]
+    assert "password 0 k3y9" in border.startup
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"k3y9" in file.read_bytes()]

@@ -47,6 +47,7 @@ def of_switches(switches: list[Device]) -> Iterator[Assumption]:
         Trust.KERNEL: [switch for switch in real if switch.platform in ("nvue", "ifupdown")],
         Trust.ACLS: list(filter(_has_unread_filters, switches)),
         Trust.PREFIX_LISTS: list(filter(_filters_by_family, switches)),
+        Trust.TARGET_LISTS: list(filter(_strips_by_list, switches)),
         Trust.PROGRAMS: [switch for switch in real if switch.platform in ("linux", "nvue", "ifupdown")],
     }
     for kind, found in concerned.items():
@@ -100,6 +101,14 @@ def _filters_by_family(switch: Device) -> bool:
     if f.IgnoresOtherFamily() in switch.facts:
         return any(len(kinds) > 1 for kinds in listed.values())
     return any(kinds and len(kinds | families) > 1 for kinds in listed.values())
+
+
+def _strips_by_list(switch: Device) -> bool:
+    """Whether a route map strips route targets with `set extcomm-list`, which no switch has been seen to do."""
+    if switch.platform != "nxos":
+        return False
+    rewrites = chain.from_iterable(fact.rewrites for fact in switch.facts if isinstance(fact, f.Clause))
+    return any(rewrite.kind == "no-targets" for rewrite in rewrites)
 
 
 def _has_unread_filters(switch: Device) -> bool:
