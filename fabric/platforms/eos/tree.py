@@ -5,12 +5,14 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 
-from fabric.platforms.common import outline
+from fabric.platforms.common import defaults, outline
 from fabric.platforms.common.config_tree import Line, one_vlan_each, one_way_each, starting
 from fabric.platforms.common.grammar import LineMatch, grammar_beside
 from fabric.platforms.eos.parse_interfaces import vlan_vnis
 from fabric.platforms.eos.rules import LAYOUT
 
+# Signs of `show running-config all`, whose heading a backup may lack.
+_WITH_DEFAULTS = ("running-config all", "no switchport tap identity", "no bgp aspath-cmp-include-nexthop")
 _ahead: dict[str, list[Line]] = {}
 grammar = partial(grammar_beside, __file__)
 
@@ -34,6 +36,8 @@ def annotated(config: str) -> list[Line]:
     if top is None:
         top = read(config)
         grammar().annotate(top, "top")
+    if any(sign in config for sign in _WITH_DEFAULTS):
+        defaults.mark(__file__, top)
     return top
 
 

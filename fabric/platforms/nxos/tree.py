@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from fabric.model.text import format_numbers, parse_numbers
-from fabric.platforms.common import outline
+from fabric.platforms.common import defaults, outline
 from fabric.platforms.common.config_tree import Line, one_vlan_each, one_way_each, starting
 from fabric.platforms.common.grammar import grammar_beside
 from fabric.platforms.common.switching import ALLOWED, MAX_VNI, allow
@@ -26,6 +26,9 @@ def read(config: str) -> list[Line]:
     """Returns the top-level lines of a config, each with its children and the grammar's reading of it."""
     top = outline.read(without_banners(config), comments="!#")
     grammar().annotate(top, "top")
+    # Signs of `show running-config all`, whose heading a backup may lack.
+    if "running-config all" in config or "no switchport priority extend" in config:
+        defaults.mark(__file__, top)
     return top
 
 
