@@ -14,9 +14,6 @@ import pytest
 
 import fabric
 from fabric.collect.connect import Connector
-from fabric.collect.parallel import silent
-from fabric.deploy.sessions import Sessions
-from fabric.model.device import Capture
 from tests.support import sweeps, switches
 from tests.support.site import EOS, rules, summary
 from tests.support.switches import PASSWORD, USERNAME, Dropped, Refused, Switch, on
@@ -368,32 +365,31 @@ def test_an_ssh_agent_replaces_the_password(ssh, monkeypatch, need, tmp_path_fac
             agent.terminate()
 
 
-def test_a_bgp_password_goes_to_the_switch_and_into_no_trace_or_error(lab, monkeypatch, caplog):
-    monkeypatch.setenv("ACME_BGP", "xyzzy-42")
-    caplog.set_level("DEBUG", "fabric")
-    work, switch = Sessions(fabric.load(lab.site.root).inventory, silent), lab.devices["leaf1"]
-    router = next(row for row in switch.running.splitlines() if row.startswith("router bgp"))
-    lines = ("remote-as 9", "description fabctl.password.ACME_BGP", "password 0 ${ACME_BGP}")
-    commands = [router, *(f"neighbor 192.0.2.9 {line}" for line in lines)]
-    goal = EOS.parse("leaf1", "leaf1", Capture(EOS.apply(switch.running, commands)))
-
-    def push(name):
-        work.open(name)
-        work.load(name, commands, goal, "t", lambda: commands)
-        work.commit(name, goal, live=False)
-        work.confirm(name, goal)
+def test_a_bgp_password_must_be_set_and_reaches_only_the_switch(lab, monkeypatch):
+    bgp = "host_bgp: {asn: 64600, accept: [198.51.100.0/28], password_env: ACME_BGP}"
+    lab.site.edit("tenants/acme.yaml", "ipv6: /64}", f"ipv6: /64, {bgp}}}")
+    push = ("--debug", "push", "--tenant", "acme", "--yes")
 
     def echo(command):
         if "xyzzy" in command:
             raise Refused("xyzzy-42 is too weak")
 
-    switch.before = echo
-    _, failures = work.attempt(["leaf1"], push, "", "loading")
-    switch.before = lambda command: None
-    work.each(["leaf1"], push, "", "loading")
-    work.hang_up()
+    monkeypatch.delenv("ACME_BGP", raising=False)
+    unset = lab.site.run(*push)
+    assert "ACME_BGP is not set" in unset.stdout
+    assert not any(switch.sessions for switch in lab.devices.values())
 
-    assert "neighbor 192.0.2.9 password 0 xyzzy-42" in switch.running
-    assert "<removed>" in failures["leaf1"].cause
-    assert "get_config" in caplog.text
-    assert "xyzzy" not in failures["leaf1"].cause + caplog.text
+    monkeypatch.setenv("ACME_BGP", "xyzzy-42")
+    for switch in lab.devices.values():
+        switch.before = echo
+    refused = lab.site.run(*push)
+    assert "failed while loading" in refused.stdout
+
+    for switch in lab.devices.values():
+        switch.before = lambda command: None
+    pushed = lab.site.run(*push)
+    assert pushed.exit_code == 0, pushed.stdout
+    assert "password 0 xyzzy-42" in "".join(lab.running().values())
+    assert "load_merge_candidate" in pushed.output
+    assert "xyzzy" not in refused.output + pushed.output
+    assert not [path for path in lab.site.root.rglob("*") if path.is_file() and b"xyzzy" in path.read_bytes()]
