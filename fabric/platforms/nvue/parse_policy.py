@@ -54,7 +54,9 @@ def _stops_targets(settings: Settings, route_map: ConfigNode) -> bool:
             return False
         if action.key == "permit" and not _asks_for_no_target(settings, clause):
             return False
-    return True
+    # A leak gives routes a target of its own, so there such a map would pass none.
+    leaks = (fact for fact in settings.device.facts if isinstance(fact, f.LocalLeak))
+    return names.model_policy(route_map.key) not in {leak.route_map for leak in leaks}
 
 
 def _permits(rule: ConfigNode) -> bool:

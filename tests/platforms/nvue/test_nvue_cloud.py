@@ -153,6 +153,15 @@ def test_a_peer_cannot_send_another_tenants_route_target(tampering, forged):
     assert (report.verdict != "pass") == forged
 
 
+def test_a_leak_is_not_taken_to_pass_a_map_that_asks_for_no_target():
+    leak = "vrf red router bgp address-family ipv4-unicast route-import from-vrf"
+    config = changed(OLD, OLD, gateway()) + commands(f"{leak} list blue\n{leak} route-map fabctl_red_k__8s_in4")
+
+    [clause] = [fact for fact in parse(config).facts if isinstance(fact, f.Clause) and fact.permit]
+
+    assert (clause.rewrites, clause.matches[-1].kind) == ((), "target")
+
+
 def test_an_export_map_keeps_leaked_routes_on_their_switch():
     def exported(extra):
         leaf2 = commands("vrf blue router bgp route-import from-evpn route-target 1:1") + configs()["leaf2"]
