@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -14,7 +15,7 @@ from fabric.platforms.common.dhcp_relay import ACROSS_VRFS
 from fabric.platforms.nvue import names, yamlform
 from tests.support import cumulus_state
 from tests.support.cumulus import NVUE, audit, commands, configs, parse
-from tests.support.site import rules, summary
+from tests.support.site import ROOT, Site, rules, summary
 
 OLD = configs()["leaf1"]
 NEW = (
@@ -287,3 +288,20 @@ def test_a_pattern_among_route_targets_may_match_or_not():
 
     assert device.unparsed == []
     assert f.CommunityRule("L", 1, True, True, None) in device.facts
+
+
+@pytest.mark.slow
+def test_the_cloud_example_with_cumulus_everywhere(tmp_path):
+    ignored = shutil.ignore_patterns(".fabctl")
+    site = Site(shutil.copytree(ROOT / "inventories/cloud", tmp_path / "cloud", ignore=ignored))
+    site.edit("fabric.yaml", "platform: eos", "platform: nvue")
+    site.write("cabling.csv", site.read("cabling.csv").replace("Ethernet", "swp").replace("Port-Channel", "bond"))
+    # There is no DHCPv6 relay across VRFs.
+    site.append("services/boot.yaml", "networks:\n  front: {ipv6: false}\n")
+
+    site.push()
+
+    assert site.verify().findings == []
+    for name in ("leaf1", "border1"):
+        config = site.switch_configs()[name]
+        assert parse(config, **cumulus_state.show(config)).unparsed == []
