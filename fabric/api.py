@@ -22,6 +22,7 @@ from fabric.findings.report import Report
 from fabric.intent import allocate, inventory, values
 from fabric.intent.design import Design
 from fabric.model.text import counted
+from fabric.policy import reading
 from fabric.verifier import verdict
 
 log = logging.getLogger(__name__)
@@ -98,8 +99,12 @@ def verify(
     return provenance.stamp(report, read, design.inventory)
 
 
-def audit(folder: Folders, *, vouch: Iterable[str] = ()) -> Report:
-    """Return the verdict on anybody's configs, taking VRFs of one name for one tenant."""
+def audit(folder: Folders, *, vouch: Iterable[str] = (), policy: Folder | None = None) -> Report:
+    """Return the verdict on anybody's configs, taking VRFs of one name for one tenant.
+
+    `policy` is the path of a file that declares what they share on purpose.
+    """
+    declared = None if policy is None else reading.load(Path(policy))
     patterns = dict.fromkeys(vouch, "vouched for by the caller")
     for pattern in patterns:
         try:
@@ -108,4 +113,4 @@ def audit(folder: Folders, *, vouch: Iterable[str] = ()) -> Report:
             raise InputError(Problem("--vouch", None, error.cause, error.remedy)) from None
     read = snapshots.load(folder)
     log.info("Auditing %s", counted(len(read.readings), "device"))
-    return provenance.stamp(verdict.audit(parse_all(read.readings), patterns), read)
+    return provenance.stamp(verdict.audit(parse_all(read.readings), patterns, declared), read)

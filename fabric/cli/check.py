@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fabric.intent.design import Design
 
 _Judged = tuple["Report", "Design | None"]
+_FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 @click.command()
@@ -51,19 +52,43 @@ def verify(inventory: Path | None, /, tenants: tuple[str, ...], snapshot: Parts,
 @click.argument("folder", type=FOLDER, nargs=-1, required=True, metavar="DIR...")
 @click.option("--tenant", "-t", "tenants", multiple=True, metavar="NAME", help="A VRF or partition. May be repeated.")
 @click.option("--vouch", multiple=True, metavar="REGEX", help="Take unknown lines that match whole for harmless.")
+@click.option("--policy", type=_FILE, metavar="FILE", help="What the fabric shares on purpose, as a policy.yaml.")
+@click.option("--suggest-policy", "draft", type=_FILE, metavar="FILE", help="Draft a policy in a new file, for review.")
 @json_option
 @full_option
 @report_options
-def audit(folder: Parts, tenants: tuple[str, ...], vouch: tuple[str, ...], **output: Any) -> None:
+def audit(
+    folder: Parts,
+    tenants: tuple[str, ...],
+    vouch: tuple[str, ...],
+    policy: Path | None,
+    draft: Path | None,
+    **output: Any,
+) -> None:
     """Prove that VRFs and partitions are apart in anybody's configs, with no intent."""
 
     def judge() -> _Judged:
         from fabric.findings.standing import limited
 
-        report = fabric.audit(folder, vouch=vouch)
-        return limited(report, tenants) if tenants else report, None
+        report = fabric.audit(folder, vouch=vouch, policy=policy)
+        report = limited(report, tenants) if tenants else report
+        if draft:
+            _suggest_policy(folder, vouch, policy, draft)
+        return report, None
 
     _conclude("audit", judge, tenants, **output)
+
+
+def _suggest_policy(folder: Parts, vouch: tuple[str, ...], policy: Path | None, draft: Path) -> None:
+    """The run's own verdict stays as it is: a draft counts only once a person gives it to --policy."""
+    from fabric.importer.policy import suggest
+    from fabric.report import words
+    from fabric.report.style import plain
+
+    report = suggest(folder, draft, vouch, policy)
+    left = words.errors(report.findings)
+    outcome = f"{report.verdict} ({left})" if left else report.verdict
+    click.echo(plain(f"Wrote {draft}. Review it, then give it to --policy. As drafted, it gives: {outcome}."), err=True)
 
 
 def _conclude(

@@ -9,20 +9,24 @@ from click.shell_completion import get_completion_class
 from fabric.cli.options import FOLDER, Choice
 from fabric.files import write_text
 
-_GOVERNS = {"fabric": "fabric.yaml", "tenant": "tenants/*.yaml", "service": "services/*.yaml"}
+_GOVERNS = {"fabric": "fabric.yaml", "tenant": "tenants/*.yaml", "service": "services/*.yaml", "policy": "policy.yaml"}
 
 
 @click.command()
 @click.argument("kind", type=Choice(list(_GOVERNS)), required=False)
-@click.option("--out", type=FOLDER, metavar="DIR", help="Write DIR/<kind>.schema.json; with no kind, all three.")
+@click.option("--out", type=FOLDER, metavar="DIR", help="Write DIR/<kind>.schema.json; with no kind, all of them.")
 def schema(kind: str | None, out: Path | None) -> None:
     """Print the JSON Schema of a kind of YAML file, for an editor."""
     from fabric.intent import jsonschema
+    from fabric.policy import schema as policy
 
     if not kind and not out:
         raise click.UsageError(f"Give one of {', '.join(_GOVERNS)}; or --out DIR, to write them all.")
     kinds = [kind] if kind else list(_GOVERNS)
-    texts = {name: json.dumps(jsonschema.of(name), indent=1) + "\n" for name in kinds}
+    texts = {}
+    for name in kinds:
+        body = policy.json_schema() if name == "policy" else jsonschema.of(name)
+        texts[name] = json.dumps(body, indent=1) + "\n"
     if out is None:
         click.echo("".join(texts.values()), nl=False)
         return

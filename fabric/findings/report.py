@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from fabric.findings.causes import Cause, causes_of
+from fabric.findings.declarations import Declaration
 from fabric.findings.finding import Evidence, Finding, worst
 from fabric.findings.grounds import Assumption, Provenance
 from fabric.findings.matrix import Matrix
@@ -58,6 +60,13 @@ class Report:
     withheld: Tally | None = None
     assumptions: list[Assumption] = field(default_factory=list)
     provenance: Provenance = field(default_factory=Provenance)
+    # The entries of an audit's policy.
+    declarations: list[Declaration] = field(default_factory=list)
+
+    @property
+    def causes(self) -> list[Cause]:
+        """The blind spots, grouped by the step that settles them."""
+        return causes_of(self.findings)
 
     @property
     def counts(self) -> Tally:
@@ -97,6 +106,8 @@ class Report:
             **({} if self.withheld is None else {"withheld": self.withheld._asdict()}),
             "planes": self.planes,
             "findings": [finding.to_json() for finding in self.findings],
+            "causes": [cause.to_json() for cause in self.causes],
+            "policy": [entry.to_json() for entry in self.declarations],
             **self.grounds_to_json(),
         }
 

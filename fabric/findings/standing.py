@@ -55,7 +55,8 @@ def by_tenant(report: Report) -> dict[str, Verdict]:
 
 def limited(report: Report, names: Collection[str]) -> Report:
     """An audit's report, cut down to what involves some of its tenants, and every blind spot."""
-    require_known(names, report.tenants, "tenant", "--tenant", "name a VRF or a partition that `fabctl audit` lists")
+    known = (*report.tenants, *report.services)
+    require_known(names, known, "tenant", "--tenant", "name a VRF or a partition that `fabctl audit` lists")
 
     def cut(plane: str, matrix: Matrix) -> Matrix:
         mask = sum(matrix.leaks.parties.bit[name] for name in {*names, STRANGER})

@@ -16,8 +16,12 @@ def of(kind: str) -> JsonSchemaValue:
         "tenant": models.tenant(),
         "service": schema.Service,
     }
-    body = by_kind[kind].model_json_schema(schema_generator=_ForEditors)
-    title = f"fabctl {kind}, format {schema.FORMAT}"
+    return of_model(by_kind[kind], f"fabctl {kind}, format {schema.FORMAT}")
+
+
+def of_model(model: type[BaseModel], title: str) -> JsonSchemaValue:
+    """Return the JSON Schema of the files that a model validates."""
+    body = model.model_json_schema(schema_generator=_ForEditors)
     return {"$schema": "http://json-schema.org/draft-07/schema#", **body, "title": title}
 
 

@@ -4,11 +4,12 @@ Every error keeps its rule and plane, so the verdict is that of the operator's r
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from fabric.analysis.parties import NO_TENANTS, UNASSIGNED, UNDERLAY, Parties
 from fabric.analysis.search import bits
+from fabric.findings.declarations import Declaration
 from fabric.findings.finding import MANY, Evidence, Finding
 from fabric.findings.grounds import Assumption, Skipped, Trust
 from fabric.findings.matrix import Matrix, Relation
@@ -51,6 +52,14 @@ _MESSAGES = {
     Rule.ABSENT_NODE: "Some hosts have not joined their cluster.",
     Rule.LEFT_OVER: "Something that was given up is still kept on {plane}, as fabctl deletes no data.",
 }
+_DECLARED = {
+    "tenants": "Several VRFs or partitions are the tenant's, and may reach each other.",
+    "services": "A shared service exchanges packets with its users, and relays nothing between them.",
+    "gateways": "A gateway that was not read keeps tenants apart.",
+    "hypervisors": "A host that has several tenants' tags keeps them apart.",
+    "links": "Switches are cabled as the operator says.",
+    "accepted": "The operator has accepted a finding for a time.",
+}
 _JOINED = "{Sender} are joined on {plane}."
 _OTHERWISE = "The operator's report has a finding of this rule."
 _REMEDY = "ask the operator, whose own report has every line and the remedy"
@@ -91,7 +100,15 @@ def build(report: Report, design: Design | None) -> Report:
         tally(device for device in report.devices if not own.has_device(device.name)),
         list(dict.fromkeys(_assumption(entry, own) for entry in report.assumptions)),
         replace(report.provenance, skipped=skipped),
+        list(dict.fromkeys(_declarations(report, own))),
     )
+
+
+def _declarations(report: Report, own: Redaction) -> Iterator[Declaration]:
+    """The tenant learns which kinds of entry bear on it. Their text has others' names, and the operator's reasons."""
+    for entry in report.declarations:
+        if not entry.tenants or not {UNDERLAY, *own.tenants}.isdisjoint(entry.tenants):
+            yield Declaration(entry.kind, _DECLARED[entry.kind], entry.state, WITHHELD, None)
 
 
 def _assumption(assumption: Assumption, own: Redaction) -> Assumption:

@@ -54,7 +54,7 @@ def _counts(cases: list[_Case]) -> dict[str, str]:
 
 def _suites(run: Run, report: Report) -> dict[str, list[_Case]]:
     """The names in the first three stay from run to run, so that CI can keep their history."""
-    notes = (words.basis(report), *terminal.grounds(report, full=True))
+    notes = (words.basis(report), *terminal.steps(report, full=True), *terminal.grounds(report, full=True))
     return {
         "verdict": [_Case("verdict", report.verdict, words.summary(report, run.audited), notes)],
         "planes": [_pointer(plane, verdict) for plane, verdict in report.planes.items()],

@@ -92,7 +92,12 @@ def _grounds(report: Report) -> Iterator[_Metric]:
     ]
     vouched = [{"pattern": entry.pattern, "reason": entry.reason} for entry in report.vouched]
     skipped = [entry._asdict() for entry in origin.skipped[:MOST_SKIPPED]]
+    declared = [
+        {"kind": entry.kind, "state": entry.state.value, "entry": entry.text}
+        for entry in dict.fromkeys(entry._replace(line=None, tenants=()) for entry in report.declarations)
+    ]
     for name, meaning, series in (
+        ("policy_info", "An entry of the audit's policy, and what came of it.", declared),
         ("assumption_info", "Something that was trusted or declared, and not checked.", trusted),
         ("vouch_info", "A pattern of lines that were vouched for.", vouched),
         ("skipped_info", "A file or folder that was not read as a config.", skipped),

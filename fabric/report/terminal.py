@@ -25,7 +25,8 @@ _LEGEND = {"X": "X reaches", "r": "r holds routes", "s": "s shares a service", "
 
 def render(report: Report, full: bool = False, audited: bool = False) -> str:
     """Write the whole report. Without `full`, long lists are cut short."""
-    parts = [headline(report, audited), _matrices(report), *_findings(report, full), grounds(report, full)]
+    parts = [headline(report, audited), _matrices(report), *_findings(report, full)]
+    parts += [steps(report, full), grounds(report, full)]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
@@ -113,21 +114,34 @@ def _findings(report: Report, full: bool) -> Iterator[list[str]]:
         yield [f"Not shown: {kinds}. Use --full or --json for all."]
 
 
+def steps(report: Report, full: bool = False) -> Iterator[str]:
+    """List the causes of the blind spots, each with the step that settles it."""
+    entries = [f"{words.cause(cause)}: {cause.step}." for cause in report.causes]
+    return _section("To settle what is unproven:", entries, full)
+
+
 def grounds(report: Report, full: bool = False) -> Iterator[str]:
-    """List what the verdict rests on: the lines vouched for, the assumptions, and the files skipped."""
+    """List what the verdict rests on: the lines vouched for, the policy, the assumptions, and the files skipped."""
     yield from _vouched(report)
+    # A long list of ports must not push a shared path or an idle entry out of sight.
+    declared = sorted(report.declarations, key=lambda entry: entry.is_routine)
+    yield from _section("Declared in the policy:", list(map(words.entry, declared)), full)
     trusted = [f"{entry.message} {words.declared(entry)}" for entry in report.assumptions]
     skipped = [f"{path}: {reason}" for path, reason in report.provenance.skipped]
-    for heading, entries in (("Taken on trust:", trusted), ("Skipped:", skipped)):
-        shown = entries if full else entries[:MOST_GROUNDS]
-        if shown:
-            yield heading
-        for entry in shown:
-            first, *rest = wrapped(entry, "    ")
-            yield from ("  - " + first.removeprefix("    "), *rest)
-        if len(entries) > len(shown):
-            yield f"  and {len(entries) - len(shown):,} more. Use --full or --json for all."
+    yield from _section("Taken on trust:", trusted, full)
+    yield from _section("Skipped:", skipped, full)
     yield from wrapped(words.provenance(report), "")
+
+
+def _section(heading: str, entries: list[str], full: bool) -> Iterator[str]:
+    shown = entries if full else entries[:MOST_GROUNDS]
+    if shown:
+        yield heading
+    for entry in shown:
+        first, *rest = wrapped(entry, "    ")
+        yield from ("  - " + first.removeprefix("    "), *rest)
+    if len(entries) > len(shown):
+        yield f"  and {len(entries) - len(shown):,} more. Use --full or --json for all."
 
 
 def _vouched(report: Report) -> Iterator[str]:

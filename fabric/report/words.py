@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 from fabric.analysis.parties import UNDERLAY
+from fabric.findings.causes import Cause
+from fabric.findings.declarations import Declaration, State
 from fabric.findings.finding import MANY, Finding
 from fabric.findings.grounds import Assumption, version
 from fabric.findings.report import Report
-from fabric.model.text import counted, listed
+from fabric.model.text import counted, format_numbers, listed
 from fabric.planes import registry
 from fabric.planes.base import Traffic
 
@@ -82,11 +84,33 @@ def summary(report: Report, audited: bool) -> str:
         return f"No fault shows, but there are blind spots: {found}."
     *others, last = (traffic(plane).noun for plane in report.matrices)
     planes = f"{', '.join(others)} and {last}" if others else last
+    proviso = _proviso(report)
     if report.scope:
-        return f"{listed(report.scope)}: {'' if audited else 'connected, and '}apart from all others on {planes}."
+        connected = "" if audited else "connected, and "
+        return f"{listed(report.scope)}: {connected}apart from all others on {planes}{proviso}."
     if len(report.tenants) > 1:
-        return f"{len(report.tenants):,} tenants are apart on {planes}."
-    return f"{counted(len(report.tenants), 'tenant')} found, with nothing to keep apart but the underlay."
+        return f"{len(report.tenants):,} tenants are apart on {planes}{proviso}."
+    return f"{counted(len(report.tenants), 'tenant')} found, with nothing to keep apart but the underlay{proviso}."
+
+
+def _proviso(report: Report) -> str:
+    """A pass under a policy must not read like one without."""
+    kinds = {entry.kind for entry in report.declarations if entry.state == State.APPLIED}
+    if "accepted" in kinds:
+        return ", except where the policy accepts a finding"
+    return ", given what the policy declares" if kinds else ""
+
+
+def entry(declaration: Declaration) -> str:
+    """Give an entry of the policy in one line, with a word first if it was not applied."""
+    state = "" if declaration.state == State.APPLIED else f"[{declaration.state}] "
+    return f"{state}{declaration.text} ({declaration.place})"
+
+
+def cause(cause: Cause) -> str:
+    """Say which findings have a cause, by their numbers in the report, and on which devices."""
+    numbers = format_numbers(index + 1 for index in cause.findings)
+    return f"{cause.rule}, finding{'s' if len(cause.findings) > 1 else ''} {numbers}, on {listed(cause.devices, 3)}"
 
 
 def basis(report: Report) -> str:
@@ -105,6 +129,8 @@ def provenance(report: Report) -> str:
         first, last = (f"{moment:%Y-%m-%d %H:%M:%S}" for moment in (origin.first_read, origin.last_read))
         read = f"Read at {first} UTC." if first == last else f"Read from {first} to {last} UTC."
     against = f"against intent {origin.intent}" if origin.intent else "with no intent"
+    if report.declarations:
+        against = "under a policy"
     return f"{read} Judged by fabctl {version()}, {against}."
 
 

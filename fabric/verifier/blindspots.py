@@ -9,6 +9,21 @@ from fabric.model.device import Device, Source
 from fabric.model.patterns import matches
 from fabric.model.text import counted
 
+# By words of the cause, the step that settles it.
+_STEPS = {
+    "platform is not one": "if it is a switch or a router, give its config in a form that fabctl reads; "
+    "if it is neither, take the file out of the folder",
+    "cut short": "save the device's whole config again, to its last line and with paging off",
+    "did not answer": "make the device answer, and read it again",
+    "not in the snapshot": "add the device's config to the snapshot",
+    "two files": "keep one file for each device, and give each device a hostname of its own",
+    "kernel's state is lacking": "add the kernel's state, as `fabctl collect` reads it",
+}
+
+
+def _step(cause: str) -> str:
+    return next((step for words, step in _STEPS.items() if words in cause), "mend the cause and read the device again")
+
 
 def unreadable(devices: Iterable[Device]) -> Iterator[Finding]:
     """Reports each device that was not read whole."""
@@ -18,7 +33,7 @@ def unreadable(devices: Iterable[Device]) -> Iterator[Finding]:
             yield Finding(
                 Rule.UNREADABLE,
                 f"{device.name}: {causes}. What it does for any tenant is unknown.",
-                "mend the cause and read the device again",
+                _step(device.gaps[0].cause),
                 quote(gap.source for gap in device.gaps),
             )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from fabric.analysis.parties import parties_named
+from fabric.findings.declarations import Declaration
 from fabric.findings.faults import Faults
 from fabric.findings.finding import Finding
 from fabric.findings.grounds import Assumption, Trust
@@ -12,6 +13,8 @@ from fabric.intent.inventory import Owner
 from fabric.model.device import Device, Source
 from fabric.planes.base import PlanePart
 from fabric.planes.registry import PlaneParts
+from fabric.policy.owners import OwnedParties
+from fabric.policy.reading import Policy, nothing_declared
 from fabric.verifier import isolation
 from fabric.verifier.paths import Paths, Reach
 
@@ -74,6 +77,14 @@ class Checks(PlanePart):
         """Yield what else the verdict takes on trust."""
         return ()
 
+    def excess(self) -> Iterable[Finding]:
+        """In an audit, report what the policy's services share beyond it. A plane with routed traffic must."""
+        return ()
+
+    def policy_entries(self) -> Iterable[Declaration]:
+        """In an audit, list the entries of the policy that this plane applies, and what came of each."""
+        return ()
+
     def cuts_off_service(self, finding: Finding) -> bool:
         """Say whether a fault or drift of the service that it names costs the service's users."""
         return False
@@ -90,10 +101,16 @@ class Judgement:
     """
 
     def __init__(
-        self, design: Design | None, devices: Iterable[Device], vouches: Mapping[str, str], reported: bool
+        self,
+        design: Design | None,
+        devices: Iterable[Device],
+        vouches: Mapping[str, str],
+        reported: bool,
+        policy: Policy | None = None,
     ) -> None:
         self.design, self.devices, self.vouches, self.reported = design, list(devices), vouches, reported
-        self.parties = parties_named(design.tenants if design else ())
+        self.policy = policy or nothing_declared()
+        self.parties = parties_named(design.tenants) if design else OwnedParties(self.policy.owners)
         self.checks = PlaneParts(Checks, self)
         if design is None:
             for checks in self.checks:

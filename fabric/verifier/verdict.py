@@ -14,8 +14,12 @@ from fabric.intent import inventory
 from fabric.intent.design import Design
 from fabric.model.device import Device
 from fabric.model.text import natural
+from fabric.policy.owners import OwnedParties
+from fabric.policy.reading import Policy
+from fabric.policy.spelling import spelt_for
 from fabric.verifier import assumptions, blindspots, conformance, isolation, staleness, withheld
 from fabric.verifier.checks import Judgement
+from fabric.verifier.declared import Declared, idle_entries
 from fabric.verifier.services import ServiceUsers
 
 
@@ -24,36 +28,76 @@ def verify(design: Design, devices: list[Device], only: Collection[str] = (), di
 
     With `diff` off, nothing is compared with the compiler's output, and the analysis stands alone.
     """
-    return _report(Judgement(design, devices, design.inventory.vouches, reported=True), only, diff)
-
-
-def audit(devices: list[Device], vouches: Mapping[str, str]) -> Report:
-    """Judges devices with no intent. The names of VRFs, partitions, SVMs and namespaces say who the tenants are."""
-    return _report(Judgement(None, devices, vouches, reported=True), (), diff=False)
-
-
-def _report(judgement: Judgement, only: Collection[str], diff: bool) -> Report:
-    design, devices, parties = judgement.design, judgement.devices, judgement.parties
+    judgement = Judgement(design, devices, design.inventory.vouches, reported=True)
     matrices = judgement.matrices
     if only:
-        matrices = limited_to(matrices, sum(parties.bit.get(name, 0) for name in {*only, STRANGER}))
-    found: list[Finding] = []
-    drift = list(conformance.findings(design, devices)) if design and diff else []
-    if design:
-        found += _against_the_intent(judgement, design, drift, only)
+        matrices = limited_to(matrices, sum(judgement.parties.bit.get(name, 0) for name in {*only, STRANGER}))
+    drift = list(conformance.findings(design, devices)) if diff else []
+    found = list(_against_the_intent(judgement, design, drift, only))
     for checks in judgement.checks:
         found += (finding for finding in checks.findings() if _concerns(finding, only))
-    if design and diff:
+    if diff:
         found += conformance.unmanaged(design, devices)
-    found += (_with_culprit(finding, drift) for finding in _paths_and_blind_spots(judgement, matrices))
-    services = sorted(design.services if design else (), key=natural)
-    tenants = sorted(design.tenants.keys() - services, key=natural) if design else parties.names(parties.tenants)
+    paths = _by_cause(judgement, list(isolation.findings(judgement.reach, matrices)))
+    found += (_with_culprit(finding, drift) for finding in (*paths, *_blind_spots(judgement)))
+    return _report(judgement, design.tenants, design.services, found, matrices, only)
+
+
+def audit(devices: list[Device], vouches: Mapping[str, str], policy: Policy | None = None) -> Report:
+    """Judges devices with no intent. The names of VRFs, partitions, SVMs and namespaces say who the tenants are.
+
+    The `policy` says what they share on purpose.
+    """
+    return report_of_audit(audited(devices, vouches, policy))
+
+
+def audited(devices: list[Device], vouches: Mapping[str, str], policy: Policy | None) -> Judgement:
+    """Works out who reaches whom in an audit."""
+    return Judgement(None, devices, vouches, reported=True, policy=policy and spelt_for(policy, devices))
+
+
+def report_of_audit(judgement: Judgement) -> Report:
+    """Gives the verdict on what `audited` worked out."""
+    parties = judgement.parties
+    assert isinstance(parties, OwnedParties)
+    declared = Declared(judgement.policy, parties)
+    matrices = declared.without_services(judgement.matrices)
+    excess = list(chain.from_iterable(checks.excess() for checks in judgement.checks))
+    paths = list(map(declared.judged, (*isolation.findings(judgement.reach, matrices), *excess)))
+    found = list(map(declared.judged, chain.from_iterable(checks.findings() for checks in judgement.checks)))
+    # An accepted path must not stand for one that is not.
+    found += _by_cause(judgement, [path for path in paths if path.severity == "error"])
+    found += (path for path in paths if path.severity == "warning")
+    found += map(declared.judged, _blind_spots(judgement))
     # Another finding, such as a partition file that is discarded, says better why an audit has no tenant.
-    if design is None and not tenants and worst(found) == "pass":
-        found.append(_no_tenant(devices))
+    if not parties.tenants and worst(found) == "pass":
+        found.append(_no_tenant(judgement.devices))
+    entries = [*declared.declarations(), *chain.from_iterable(checks.policy_entries() for checks in judgement.checks)]
+    found += idle_entries(entries)
+    matrices = declared.with_excess(matrices, excess)
+    report = _report(judgement, parties.names(parties.tenants), declared.services, found, matrices, ())
+    return replace(report, declarations=sorted(entries, key=lambda entry: entry.line or 0))
+
+
+def _report(
+    judgement: Judgement,
+    owners: Collection[str],
+    services: Collection[str],
+    found: list[Finding],
+    matrices: dict[str, Matrix],
+    only: Collection[str],
+) -> Report:
     vouchable = chain.from_iterable(checks.vouchable() for checks in judgement.checks)
-    vouched, trusted = blindspots.vouched(devices, judgement.vouches, vouchable), assumptions.of(judgement, only)
-    return Report(tenants, devices, _ordered(found), matrices, vouched, services, list(only), assumptions=trusted)
+    return Report(
+        sorted(set(owners).difference(services), key=natural),
+        judgement.devices,
+        _ordered(found),
+        matrices,
+        blindspots.vouched(judgement.devices, judgement.vouches, vouchable),
+        sorted(services, key=natural),
+        list(only),
+        assumptions=assumptions.of(judgement, only),
+    )
 
 
 def _against_the_intent(
@@ -78,11 +122,14 @@ def _against_the_intent(
         )
 
 
-def _paths_and_blind_spots(judgement: Judgement, matrices: dict[str, Matrix]) -> list[Finding]:
-    found = list(isolation.findings(judgement.reach, matrices))
+def _by_cause(judgement: Judgement, paths: list[Finding]) -> list[Finding]:
     for checks in judgement.checks:
-        found = checks.by_cause(found)
-    found += blindspots.unreadable(judgement.devices)
+        paths = checks.by_cause(paths)
+    return paths
+
+
+def _blind_spots(judgement: Judgement) -> list[Finding]:
+    found = list(blindspots.unreadable(judgement.devices))
     found += blindspots.unparsed(judgement.devices, judgement.vouches)
     for checks in judgement.checks:
         found += checks.common_findings()

@@ -1,8 +1,9 @@
 """The checks on Ethernet: who reaches whom, whether each tenant is connected, and the blind spots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from fabric.findings.declarations import Declaration
 from fabric.findings.faults import Faults
 from fabric.findings.finding import Finding
 from fabric.findings.grounds import Assumption, Trust
@@ -10,11 +11,21 @@ from fabric.intent.design import Design, Tenant
 from fabric.intent.inventory import Owner
 from fabric.model.device import Source
 from fabric.planes.ethernet import PLANE
-from fabric.planes.ethernet.analysis.attachments import by_vrf_names
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.own_vni import foreign_mac_routes
 from fabric.planes.ethernet.analysis.reach import ETHERNET, EthernetReach
-from fabric.planes.ethernet.checks import assumptions, blindspots, double_tags, expect, rails, relays, services, wording
+from fabric.planes.ethernet.checks import (
+    assumptions,
+    bgp_doubts,
+    blindspots,
+    double_tags,
+    expect,
+    rails,
+    relays,
+    services,
+    wording,
+)
+from fabric.planes.ethernet.checks.audit import EthernetAudit
 from fabric.planes.ethernet.checks.connectivity import Connectivity
 from fabric.verifier.checks import Checks, Declared, Judgement
 from fabric.verifier.paths import Paths
@@ -34,6 +45,7 @@ class EthernetChecks(Checks):
     """Judges the switches. `network` and `reach` are there for the planes that lie behind a switch port."""
 
     plane = PLANE
+    network: EthernetFabric
     reach: EthernetReach
 
     def __init__(self, judgement: Judgement) -> None:
@@ -41,13 +53,13 @@ class EthernetChecks(Checks):
         if self.design:
             self.network = expect.network_of(self.design, self.devices)
             self.reach = expect.reach_in(self.design, self.network, self.parties, {})
-        else:
-            self.network = EthernetFabric(self.devices)
+        self.audit: EthernetAudit | None = None
         self._has_tenants = True
 
     def name_parties(self) -> None:
         others = self.parties.tenants
-        self.reach = EthernetReach(self.network, by_vrf_names(self.network, self.parties))
+        self.audit = EthernetAudit(self.devices, self.parties, self.judgement.policy)
+        self.network, self.reach = self.audit.network, self.audit.reach
         self._has_tenants = self.parties.tenants != others
 
     def paths(self) -> dict[str, Paths]:
@@ -75,15 +87,24 @@ class EthernetChecks(Checks):
         yield from blindspots.stray_routes(reach)
         yield from blindspots.uninstalled_acls(self.devices)
         yield from blindspots.overlay_exits(reach)
-        yield from blindspots.exits(reach)
+        if self.audit:
+            yield from self.audit.blind_spots()
+        else:
+            yield from blindspots.exits(reach)
+            yield from bgp_doubts.forged_targets(reach)
+            yield from bgp_doubts.unfiltered_joins(reach)
         yield from blindspots.shared_vnis(reach)
         yield from double_tags.native_vlans(reach)
         declared = relays.declared_lines(self.design, self.network) if self.design else set()
         yield from blindspots.caveats(reach, self.judgement.vouches, declared)
-        if self.design is None:
-            yield from blindspots.shared_ports(reach)
         if not self._has_tenants:
             yield from blindspots.no_tenant(self.devices)
+
+    def excess(self) -> Iterable[Finding]:
+        return self.audit.excess() if self.audit else ()
+
+    def policy_entries(self) -> Iterable[Declaration]:
+        return self.audit.declarations() if self.audit else ()
 
     def doubts(self) -> list[Finding]:
         return blindspots.meetings(self.reach)

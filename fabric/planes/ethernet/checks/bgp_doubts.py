@@ -1,7 +1,7 @@
 """What BGP's config leaves open, though no route is shown to cross."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from itertools import chain
 from operator import or_
@@ -16,11 +16,9 @@ from fabric.planes.ethernet.analysis.reach import EthernetReach
 
 
 def findings(reach: EthernetReach) -> Iterator[Finding]:
-    """Reports the doubts about BGP. All but a guess at the underlay's own cables make the verdict `unproven`."""
+    """Reports the doubts about the underlay's BGP. A guess at its own cables is only a warning."""
     yield from _guessed_peers(reach)
     yield from _open_listeners(reach)
-    yield from forged_targets(reach)
-    yield from _open_joins(reach)
 
 
 def _guessed_peers(reach: EthernetReach) -> Iterator[Finding]:
@@ -28,7 +26,7 @@ def _guessed_peers(reach: EthernetReach) -> Iterator[Finding]:
         yield Finding(
             Rule.ASSUMED_PEER,
             "The underlay's unnumbered ports add up, and were taken to lead to each other.",
-            "add the links to cabling.csv, or LLDP output to the snapshot",
+            "add the links to cabling.csv or to an audit's policy, or LLDP output to the snapshot",
             quote(chain.from_iterable(guessed))[:MOST_EVIDENCE],
             severity="warning",
         )
@@ -40,15 +38,17 @@ def _open_listeners(reach: EthernetReach) -> Iterator[Finding]:
             Rule.EXTERNAL,
             "BGP accepts any EVPN peer from a range, and the underlay has a port or an exit where one may be. "
             "A device that we cannot see may join any tenants.",
-            "name each neighbour, or account for every port of the underlay with cabling.csv or LLDP output",
+            "name each neighbour, or account for every port of the underlay "
+            "with cabling.csv, LLDP output or a policy's `links`",
             quote(chain.from_iterable(listener.sources for listener in listeners))[:MOST_EVIDENCE],
         )
 
 
-def forged_targets(reach: EthernetReach) -> Iterator[Finding]:
+def forged_targets(reach: EthernetReach, trusted: Callable[[int], int] | None = None) -> Iterator[Finding]:
     """Reports outside BGP peers whose routes are exported.
 
-    A route keeps the route targets that it came with, so such a peer can have any other VRF import it.
+    A route keeps the route targets that it came with, so such a peer can have any other VRF import it. `trusted`
+    gives, for the owners of a RIB, the parties with whose targets its peers are trusted.
     """
     parties, network = reach.parties, reach.network
     if not network.forged:
@@ -60,8 +60,9 @@ def forged_targets(reach: EthernetReach) -> Iterator[Finding]:
                 importers[policy.overlay] |= reach.owners(rib) & parties.tenants
     paths: dict[int, Path] = {}
     for (rib, overlay), path in network.forged.items():
-        if importers[overlay] & ~reach.owners(rib):
-            paths.setdefault(reach.owners(rib), path)
+        owners = reach.owners(rib)
+        if importers[overlay] & ~owners & ~(trusted(owners) if trusted else 0):
+            paths.setdefault(owners, path)
     if not paths:
         return
     names = parties.names(reduce(or_, paths) & ~parties.bit[STRANGER])
@@ -80,10 +81,18 @@ def forged_targets(reach: EthernetReach) -> Iterator[Finding]:
     )
 
 
-def _open_joins(reach: EthernetReach) -> Iterator[Finding]:
+def unfiltered_joins(
+    reach: EthernetReach, users: Mapping[int, int] | None = None, each: bool = False
+) -> Iterator[Finding]:
+    """Reports the first few imports and leaks with no filter, or with `each` all.
+
+    `users` has those of each service of a policy, which may take any route of theirs.
+    """
     parties = reach.parties
     joins = [join for join in open_joins(reach) if not (join.taker | join.giver) & parties.bit[STRANGER]]
-    for join in joins[:MOST_PAIRED]:
+    if users:
+        joins = [join for join in joins if not users.get(join.taker, 0) & join.giver]
+    for join in joins[: None if each else MOST_PAIRED]:
         importer, exporter = parties.name(join.taker), parties.name(join.giver)
         yield Finding(
             Rule.OPEN_JOIN,

@@ -1,22 +1,19 @@
 """What keeps a clean result on Ethernet from being a proof: what was not seen, and what leads out of sight."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from functools import reduce
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain, islice
-from operator import or_
 
 from fabric.analysis.parties import STRANGER, UNDERLAY
 from fabric.analysis.search import bits
 from fabric.findings.finding import MANY, MOST_EVIDENCE, MOST_PAIRED, Finding, quote
 from fabric.findings.rules import Rule
 from fabric.model import facts as f
-from fabric.model.device import Device, Port, Source, Sources
+from fabric.model.device import Device, Source, Sources
 from fabric.model.text import counted, listed
-from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.reach import EthernetReach
 from fabric.planes.ethernet.analysis.segments import tap
-from fabric.planes.ethernet.analysis.switch import L2Node, PortVlan, SwitchIndex
+from fabric.planes.ethernet.analysis.switch import SwitchIndex
 from fabric.planes.ethernet.analysis.tables import Exit
 from fabric.planes.ethernet.checks import bgp_doubts
 from fabric.verifier.blindspots import is_vouched
@@ -27,6 +24,11 @@ _MIRRORED_UNDERLAY = f.Caveat(
 )
 _COLLECTOR_IN_TENANT = f.Caveat(
     "Samples of every tenant's packets go to a collector inside a tenant's VRF.", blind=True
+)
+_TRUST_A_GATEWAY = "add the outside device to the snapshot, or route through a `gateway:` that the intent trusts"
+_DECLARE_A_GATEWAY = (
+    "if the outside routers keep tenants apart, list them under `gateways` in a policy: "
+    "`fabctl audit --suggest-policy FILE` drafts it, and --policy reads it"
 )
 
 
@@ -75,34 +77,43 @@ def overlay_exits(reach: EthernetReach) -> Iterator[Finding]:
         )
 
 
-def exits(reach: EthernetReach) -> Iterator[Finding]:
-    """Reports the parties that may meet outside the snapshot. One party's exit alone joins it to nobody."""
+def exits(reach: EthernetReach, declared: Mapping[Exit, int] | None = None) -> Iterator[Finding]:
+    """Reports the parties that may meet outside the snapshot. One party's exit alone joins it to nobody.
+
+    In an audit, `declared` has the parties for whom an exit leads to a gateway of the policy.
+    """
     parties = reach.parties
     ways: dict[int, list[Exit]] = defaultdict(list)
+    unknown = 0
     for way_out, users in reach.exits.items():
         trusted = reach.attached.trusted.get(way_out.l3_interface.node, 0) if way_out.l3_interface else 0
         for user in bits(users & ~trusted & ~parties.bit[STRANGER]):
-            ways[user].append(way_out)
+            if declared and declared.get(way_out, 0) & user:
+                ways.setdefault(user, [])
+            else:
+                ways[user].append(way_out)
+                unknown |= user
     if len(ways) < 2:
         return
-    names = parties.names(sum(ways) & ~parties.bit[UNDERLAY])
-    remedy = "add the outside device to the snapshot, or route through a `gateway:` that the intent trusts"
+    names = parties.names(unknown & ~parties.bit[UNDERLAY])
+    remedy = _TRUST_A_GATEWAY if declared is None else _DECLARE_A_GATEWAY
     if len(names) > MOST_PAIRED:
         message = (
             f"{counted(len(names), 'tenant')} have sessions or next hops outside the snapshot, and may meet there."
         )
-        evidence = quote(_some(found[0].sources[:1] for found in ways.values()))
+        evidence = quote(_some(found[0].sources[:1] for found in ways.values() if found))
         yield Finding(Rule.EXTERNAL, message, remedy, evidence, None, MANY, MANY, tuple(names), tuple(names))
         return
     for name in names:
         others = parties.names(sum(ways) & ~parties.bit[name])
         words = ["the underlay" if other == UNDERLAY else other for other in others]
         own = quote(islice(_some(way.sources[:2] for way in ways[parties.bit[name]]), 8), f"the exit of {name}")
+        theirs = [source for way in ways[parties.bit[others[0]]][:1] for source in way.sources[:2]]
         yield Finding(
             Rule.EXTERNAL,
             f"{name} has a session or next hop outside the snapshot, and may meet {listed(words)} there.",
             remedy,
-            own + quote(ways[parties.bit[others[0]]][0].sources[:2], f"the exit of {words[0]}"),
+            own + quote(theirs, f"the exit of {words[0]}"),
             sender=name,
             receiver=others[0] if len(others) == 1 else MANY,
             senders=(name,),
@@ -132,62 +143,6 @@ def shared_vnis(reach: EthernetReach) -> Iterator[Finding]:
                 sender=one,
                 receiver=another,
             )
-
-
-def shared_ports(reach: EthernetReach) -> Iterator[Finding]:
-    """Reports the edge ports in which several tenants meet. An audit cannot know what is plugged in there."""
-    parties, network = reach.parties, reach.network
-    by_users: dict[int, list[Sources]] = defaultdict(list)
-    for ports in _meeting_places(reach):
-        port_vlans = _edge_vlans(network, ports)
-        masks = {reach.speakers(port_vlan.node) & ~parties.bit[STRANGER] for port_vlan in port_vlans} - {0}
-        if len(masks) > 1:
-            sources = chain.from_iterable(port_vlan.sources for port_vlan in port_vlans)
-            by_users[reduce(or_, masks)].append(tuple(sources))
-    for users, places in by_users.items():
-        names = parties.names(users)
-        yield Finding(
-            Rule.SHARED_PORT,
-            f"{listed(names)} meet at the edge, in {counted(len(places), 'place')}. "
-            "Whatever is plugged in decides whether they stay apart.",
-            "use `fabctl verify`, which knows each port's owner; or add LLDP output if it leads to a switch",
-            quote(_some(places)),
-            sender=names[0] if len(names) == 2 else MANY,
-            receiver=names[1] if len(names) == 2 else MANY,
-            senders=tuple(names),
-            receivers=tuple(names),
-        )
-
-
-def _meeting_places(reach: EthernetReach) -> list[list[Port]]:
-    """The sets of ports that one outside device may join."""
-    network = reach.network
-    places = []
-    # A VLAN that is no tenant's still joins the hosts that are in it.
-    ownerless: dict[L2Node, list[Port]] = defaultdict(list)
-    for name, switch in network.switches.items():
-        for port, port_vlans in switch.port_vlans.items():
-            is_trunk = len(port_vlans) > 1
-            # One cable reaches the VLANs of its bond too.
-            if is_trunk or port in switch.bond_of:
-                places.append([Port(name, port)])
-            for port_vlan in port_vlans:
-                if is_trunk and not reach.speakers(port_vlan.node):
-                    ownerless[network.segments.segment(port_vlan.node)].append(Port(name, port))
-    # One neighbour reaches all the ports that it is in. Ports that have many ownerless VLANs in common are one place.
-    groups = (*network.outsiders.values(), *network.shared_bonds, *dict.fromkeys(map(tuple, ownerless.values())))
-    return places + [list(ports) for ports in groups if len(ports) > 1]
-
-
-def _edge_vlans(network: EthernetFabric, ports: list[Port]) -> list[PortVlan]:
-    """The VLANs of these ports and their bonds, but for links between switches."""
-    found: list[PortVlan] = []
-    for port in ports:
-        switch = network.switches[port.device]
-        for carrier in switch.carriers(port.name):
-            if Port(port.device, carrier) not in network.linked:
-                found += switch.port_vlans[carrier]
-    return found
 
 
 def caveats(reach: EthernetReach, vouches: Iterable[str] = (), declared: Container[Source] = ()) -> Iterator[Finding]:

@@ -1,0 +1,183 @@
+"""Hypervisors and gateways for a draft: the shared ports and exits, unless they may lead to a switch that was read.
+
+To trust such a port would be to take on trust what the snapshot can show.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import chain
+
+from fabric.analysis.parties import STRANGER, UNDERLAY
+from fabric.importer.policy.descriptions import Named
+from fabric.importer.policy.links import unaccounted
+from fabric.importer.policy.text import PolicyDraft, cited, written
+from fabric.model import facts as f
+from fabric.model.device import Port, Source
+from fabric.model.ip import Ip
+from fabric.model.text import listed, natural
+from fabric.planes.ethernet.analysis.next_hops import is_link_local
+from fabric.planes.ethernet.analysis.switch import L3Interface
+from fabric.planes.ethernet.analysis.tables import Exit
+from fabric.planes.ethernet.checks import blindspots
+from fabric.planes.ethernet.checks.audit import EthernetAudit
+from fabric.planes.ethernet.checks.audit.gateways import place_of
+from fabric.planes.ethernet.checks.audit.links import whole_port
+from fabric.planes.ethernet.checks.audit.shared_ports import ONE_TAG, TRUNK
+
+_MOST_PORTS_OF_A_PAIR = 4
+
+
+def declare(draft: PolicyDraft, audit: EthernetAudit, named: Mapping[Port, Named]) -> None:
+    """Add a gateway for each outside router, and a hypervisor for each other port that tenants share."""
+    edge = _Edge(audit, named)
+    routers = edge.add_gateways(draft)
+    edge.add_hypervisors(draft, routers)
+
+
+class _Edge:
+    def __init__(self, audit: EthernetAudit, named: Mapping[Port, Named]) -> None:
+        self._audit, self._network, self._parties = audit, audit.network, audit.reach.parties
+        switches = self._network.switches
+        self._named = {whole_port(switches, port): far for port, far in named.items()}
+        self._named_by = {
+            whole_port(switches, Port(far.device, far.port)): port for port, far in named.items() if far.port
+        }
+        # What LLDP sees in a port: a device that the snapshot lacks, or a switch that does not see the port in turn.
+        self._neighbours: dict[Port, str] = {}
+        for name, ports in self._network.outsiders.items():
+            self._neighbours |= {whole_port(switches, port): name for port in ports}
+        self._sees_a_switch: set[Port] = set()
+        for name, switch in switches.items():
+            self._sees_a_switch.update(whole_port(switches, Port(name, port)) for port, _ in switch.device.neighbors)
+        self._sees_a_switch.difference_update(self._neighbours)
+        self._adrift = self._switches_adrift()
+        self._routed_together = self._tags_routed_together()
+        self._holders: dict[Ip, list[L3Interface]] = defaultdict(list)
+        for l3_interface in self._network.tables.l3_interfaces():
+            for fact in l3_interface.addresses if l3_interface.up else ():
+                self._holders[fact.address].append(l3_interface)
+        # By the lines of a neighbour or a static route.
+        self._far_ends: dict[tuple[Source, ...], f.Neighbor | f.StaticRoute] = {}
+        for switch in switches.values():
+            self._far_ends |= {switch.cite(neighbor): neighbor for neighbor in switch.all(f.Neighbor)}
+            self._far_ends |= {switch.cite(static): static for static in switch.all(f.StaticRoute)}
+
+    def _tags(self, port: Port) -> set[int]:
+        port_vlans = self._network.switches[port.device].vlans_on(port.name)
+        return {port_vlan.tag for port_vlan in port_vlans if port_vlan.tag}
+
+    def _switches_adrift(self) -> dict[str, set[int]]:
+        """The switches with no known link and no tunnel, with the tags of their trunks. Some trunk leads to each."""
+        network = self._network
+        linked = {port.device for port in network.linked}
+        found: dict[str, set[int]] = {}
+        for name, ports in unaccounted(network).items():
+            if name not in linked and not network.switches[name].vtep_interfaces and len(network.switches) > 1:
+                found[name] = set().union(*map(self._tags, ports))
+        return found
+
+    def _tags_routed_together(self) -> dict[frozenset[int], Port]:
+        """The tags that a switch with no tunnel routes in one VRF, on a port that may lead anywhere."""
+        found = {}
+        for name, ports in unaccounted(self._network).items():
+            switch = self._network.switches[name]
+            vrfs = {routed.node: routed.vrf for routed in switch.l3_interfaces.values() if routed.active}
+            for port in () if switch.vtep_interfaces else ports:
+                tags: dict[str, set[int]] = defaultdict(set)
+                for tag, node, *_ in switch.port_vlans[port.name]:
+                    if tag and node in vrfs:
+                        tags[vrfs[node]].add(tag)
+                found |= {frozenset(together): port for together in tags.values() if len(together) > 1}
+        return found
+
+    def _doubt(self, port: Port) -> str | None:
+        """Why a port may lead to a switch of the snapshot."""
+        if port in self._neighbours:
+            return None
+        if port in self._sees_a_switch:
+            return f"LLDP sees a switch of the snapshot in {port}."
+        if port in self._named:
+            return f"The description of {port} names {self._named[port]}."
+        if port in self._named_by:
+            return f"The description of {self._named_by[port]} names {port}."
+        for name, tags in self._adrift.items():
+            if name != port.device and len(tags & self._tags(port)) > 1:
+                return f"{name} has trunks with the tags of {port}, and no known link."
+        speakers = self._audit.reach.speakers
+        parties = {tag: speakers(node) for tag, node, *_ in self._network.switches[port.device].vlans_on(port.name)}
+        for together, router in self._routed_together.items():
+            if router.device != port.device and len({parties.get(tag, 0) for tag in together} - {0}) > 1:
+                return f"{router} routes between tags of {port}."
+        return None
+
+    def _doubt_of_exit(self, way_out: Exit) -> str | None:
+        fact = self._far_ends.get(way_out.sources)
+        address = fact.address if isinstance(fact, f.Neighbor) else fact.next_hop if fact else None
+        for holder in self._holders.get(address, ()) if address and not is_link_local(address) else ():
+            if self._network.tables.of(holder) is not way_out.table:
+                return f"{holder.switch.name} {holder.name} has the address {address}."
+        if way_out.l3_interface and way_out.sources == way_out.l3_interface.sources:
+            return f"{place_of(way_out)} has the address of another VRF's next hop."
+        ports = sorted(self._audit.gateways.ports_of(way_out))
+        return next(filter(None, map(self._doubt, ports)), None)
+
+    def _open_exits(self) -> list[Exit]:
+        reach, trusted = self._audit.reach, self._audit.gateways.trusted
+        if not any(blindspots.exits(reach, trusted)):
+            return []
+        nobody = self._parties.bit[UNDERLAY] | self._parties.bit[STRANGER]
+        return [way_out for way_out in reach.exits if reach.owners(way_out.table) & ~nobody and way_out not in trusted]
+
+    def _router_of(self, way_out: Exit) -> tuple[Port, str]:
+        """Where to declare an exit, and a name that the exits to one router have in common."""
+        ports = self._audit.gateways.ports_of(way_out)
+        place = min(ports) if len(ports) == 1 else place_of(way_out)
+        if place in self._neighbours:
+            return place, self._neighbours[place]
+        # As a firewall pair is, in a VLAN for each tenant.
+        neighbor = self._far_ends.get(way_out.sources)
+        if 1 < len(ports) <= _MOST_PORTS_OF_A_PAIR and isinstance(neighbor, f.Neighbor) and neighbor.remote_as:
+            return place, f"AS {neighbor.remote_as} behind {listed(map(str, ports))}"
+        return place, f"behind {place}"
+
+    def add_gateways(self, draft: PolicyDraft) -> set[Port]:
+        """Add the gateways, and return their ports."""
+        routers: dict[str, dict[Port, list[Exit]]] = defaultdict(lambda: defaultdict(list))
+        for way_out in self._open_exits():
+            place, name = self._router_of(way_out)
+            routers[name][place].append(way_out)
+        for name in sorted(routers, key=natural):
+            exits = list(chain.from_iterable(routers[name].values()))
+            comments, served = [], 0
+            for way_out in exits:
+                served |= self._audit.reach.owners(way_out.table)
+                comments += cited(way_out.sources[:1])
+            doubt = next(filter(None, map(self._doubt_of_exit, exits)), None)
+            comments = [f"A session or next hop of {self._names(served)}.", *dict.fromkeys(comments[:8])]
+            gateway = {"name": name, "at": list(map(written, routers[name]))}
+            draft.add("gateways", gateway, [*comments, *_in_doubt(doubt)], active=not doubt)
+        return set(chain.from_iterable(routers.values()))
+
+    def add_hypervisors(self, draft: PolicyDraft, routers: set[Port]) -> None:
+        """Add each port that has several tenants' tags. Ports that meet only beyond themselves stay comments."""
+        done = set(routers)
+        for meeting in sorted(self._audit.shared_ports.open, key=lambda meeting: len(meeting.ports) > 1):
+            ports = [whole_port(self._network.switches, port) for port in meeting.ports]
+            for port in ports if meeting.cause != ONE_TAG else ():
+                if port in done or port in self._network.linked:
+                    continue
+                done.add(port)
+                if meeting.cause == TRUNK and len(ports) == 1:
+                    doubt = self._doubt(port)
+                    comments = [f"Carries {self._names(meeting.parties)}.", *cited(meeting.sources), *_in_doubt(doubt)]
+                    draft.add("hypervisors", written(port), comments, active=not doubt)
+                else:
+                    why = f"{self._names(meeting.parties)} meet beyond {listed(map(str, ports), 3)}."
+                    draft.add("hypervisors", written(port), [f"{why} {meeting.cause.why}"], active=False)
+
+    def _names(self, parties: int) -> str:
+        return listed(("the underlay" if name == UNDERLAY else name for name in self._parties.names(parties)), 12)
+
+
+def _in_doubt(doubt: str | None) -> list[str]:
+    return [f"Not declared: {doubt} If it leads there, add that cable to `links`."] if doubt else []
