@@ -29,6 +29,12 @@ from fabric.cli.options import FOLDER, Parts, full_option, json_option
 @click.option(
     "--trust-gateways", is_flag=True, help="Trust each gateway to keep the tenants on its subinterfaces apart."
 )
+@click.option(
+    "--policy",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="An audit's policy, for its services, gateways and links.",
+)
 @click.option("--twins", is_flag=True, help="Rehearse: make the devices twins that boot from the snapshot.")
 @json_option
 @full_option
@@ -38,6 +44,7 @@ def import_(
     cabling: Path | None,
     services: tuple[str, ...],
     trust_gateways: bool,
+    policy: Path | None,
     twins: bool,
     as_json: bool,
     full: bool,
@@ -47,8 +54,9 @@ def import_(
     from fabric.importer import report
     from fabric.importer.run import adopt
     from fabric.importer.survey import Choices
+    from fabric.policy.reading import load
 
-    done = adopt(snapshot, out, Choices(services, trust_gateways, cabling, twins))
+    done = adopt(snapshot, out, Choices(services, trust_gateways, cabling, twins, load(policy) if policy else None))
     write_text(out / report.FILE, click.unstyle("\n".join(report.notes(done, full=True))) + "\n")
     if as_json:
         click.echo(json.dumps(report.to_json(done), indent=1))

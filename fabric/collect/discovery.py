@@ -199,6 +199,8 @@ class _Search:
                 self._skip(path, "FRR's list of daemons")
             elif is_report(path):
                 self._skip(path, "a report of fabctl")
+            elif filetypes.is_policy(path):
+                self._skip(path, "a policy, which counts only if --policy names it")
             else:
                 candidates.append(path)
         configs = filetypes.configs_among(candidates, place)

@@ -9,6 +9,7 @@ from fabric import platforms
 from fabric.errors import InputError
 from fabric.files import characters, read_bytes
 from fabric.platforms.common import terminal
+from fabric.policy.schema import PolicyFile
 
 CONFIG_SUFFIXES = (".cfg", ".conf", ".config")
 CAPTURE_SUFFIXES = (".txt", ".log")
@@ -24,6 +25,7 @@ _OF_A_SERVICE = re.compile(
     r"(?:daemons|hostname|hosts|motd|vtysh|ports|resolv|ntp|chrony|snmpd|lldpd?|hsflowd|rsyslog|sshd_config|switchd|traffic)"
     r"(?:\..*)?"
 )
+_TOP_KEY = re.compile(r"^[^\s#-][^\s:]*", re.MULTILINE)
 _HOSTNAME = re.compile(
     r"^[ \t]*+(?:(?:nv )?set (?:system )?)?(?:host-?name|switchname|sysname):? +\"?([\w.-]+)|^.RANCID-CONTENT-TYPE: ",
     re.MULTILINE,
@@ -74,6 +76,17 @@ def hostname(config: str) -> str | None:
 def is_file(path: Path) -> bool:
     """Say whether there is an entry that is no folder. A broken link is one, so that it is reported."""
     return os.path.lexists(path) and not os.path.isdir(path)
+
+
+def is_policy(path: Path) -> bool:
+    """Whether a file is an audit's policy: YAML with a format, and no key at its top that a policy does not have."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return False
+    try:
+        keys = set(_TOP_KEY.findall(characters(read_bytes(path))))
+    except InputError:
+        return False
+    return "format" in keys and keys <= PolicyFile.model_fields.keys()
 
 
 def _is_note(path: Path) -> bool:

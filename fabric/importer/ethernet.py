@@ -1,7 +1,7 @@
 """The Ethernet fabric of a snapshot as tenants, networks and cabling."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from typing import NamedTuple
 
 from fabric.importer import edge_ports, routed, segments, services, tenants
 from fabric.importer.draft import Draft, DraftOwner, commonest, fresh_name
@@ -17,19 +17,24 @@ from fabric.planes.ethernet.analysis.network import EthernetFabric
 SPARE_ROLE = "spare"
 
 
+class Sharing(NamedTuple):
+    """What the operator says is shared on purpose, by options or by a policy."""
+
+    # By the VRF of each service, the VRFs that may use it. With None, any may.
+    services: dict[str, set[str] | None]
+    all_gateways: bool
+    gateways: set[Port]
+
+
 def add(
     draft: Draft,
     network: EthernetFabric,
     pins: Pins,
     far_ends: dict[Port, Port],
     vlan_names: dict[tuple[str, int], str],
-    named: Collection[str],
-    trusting: bool,
+    sharing: Sharing,
 ) -> None:
-    """Add the tenants that the switches show, with their networks, hosts and gateways.
-
-    `named` are the VRFs that the operator calls services. `trusting` is the operator's trust in gateways.
-    """
+    """Add the tenants that the switches show, with their networks, hosts and gateways."""
     vrfs = segments.add_vrfs(draft, network)
     vlans = segments.find(draft, network, vrfs)
     networks = list(dict.fromkeys(vlans.values()))
@@ -39,9 +44,9 @@ def add(
     spare = edge_ports.parked(draft, network)
     idle = [edge for edge in idle if _has_one_named_host(edge, far_ends)]
     edge_ports.give_names(draft, [*found, *spare, *idle], far_ends)
-    hosts, gateways = _hosts_and_gateways(draft, found, trusting)
+    hosts, gateways = _hosts_and_gateways(draft, found, sharing)
     hosts = edge_ports.assign(draft, hosts, networks, vrfs)
-    known = services.add(draft, network, vrfs, named)
+    known = services.add(draft, network, vrfs, sharing.services)
     addresses: set[Ip] = set()
     for switch in network.switches.values():
         addresses.update(fact.address for fact in switch.all(f.Address))
@@ -73,7 +78,7 @@ def _has_one_named_host(edge: EdgePort, far_ends: dict[Port, Port]) -> bool:
     return len({far_ends[port].device for port, _ in edge.cables if port in far_ends}) == 1
 
 
-def _hosts_and_gateways(draft: Draft, found: list[EdgePort], trusting: bool) -> tuple[list[EdgePort], list[EdgePort]]:
+def _hosts_and_gateways(draft: Draft, found: list[EdgePort], sharing: Sharing) -> tuple[list[EdgePort], list[EdgePort]]:
     """A NIC that can be neither is left out, with a note."""
     hosts, gateways = [], []
     for edge in found:
@@ -82,10 +87,12 @@ def _hosts_and_gateways(draft: Draft, found: list[EdgePort], trusting: bool) -> 
                 hosts.append(edge)
         elif not routed.is_gateway(edge):
             edge_ports.leave_out(draft, edge, "their subinterfaces are not those that fabctl gives to a gateway")
-        elif trusting:
+        elif sharing.all_gateways or not sharing.gateways.isdisjoint(edge.carriers):
             gateways.append(edge)
         else:
-            edge_ports.leave_out(draft, edge, "they lead to a gateway, which only --trust-gateways makes a trusted one")
+            edge_ports.leave_out(
+                draft, edge, "they lead to a gateway, which only --trust-gateways or a policy makes a trusted one"
+            )
     return hosts, gateways
 
 

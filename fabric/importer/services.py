@@ -1,7 +1,7 @@
 """Shared services. Routes between two VRFs are a leak, unless the operator, or fabctl's own filters, say otherwise."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from fabric.importer.draft import Draft, DraftOwner
 from fabric.intent.lock import Key
@@ -14,7 +14,7 @@ from fabric.planes.ethernet.compile import filters, sharing
 
 
 def add(
-    draft: Draft, network: EthernetFabric, owners: dict[str, DraftOwner], named: Collection[str]
+    draft: Draft, network: EthernetFabric, owners: dict[str, DraftOwner], named: Mapping[str, set[str] | None]
 ) -> dict[str, list[Prefix]]:
     """Mark the services, and the tenants that use each. Returns the prefixes that fabctl's filters list for each."""
     imports: dict[str, set[str]] = defaultdict(set)
@@ -45,13 +45,18 @@ def add(
         for other, user in owners.items():
             name = filters.filter_name(service.name, "from", user.name)
             both_ways = imports[other] & exports[vrf] and imports[vrf] & exports[other]
+            allowed = named.get(vrf)
+            if allowed is not None and other not in allowed:
+                continue
             if both_ways and other != vrf and other not in named and (vrf in named or name in clauses):
                 users.append(user.name)
                 user.keys["uses"] = sorted((*user.keys.get("uses", ()), service.name), key=natural)
                 if name in clauses and (index := sharing.index_of(clauses[name])) > 0:
                     known[user.name] = list(lists[name])
                     user.held[Key(user.name, "index", "vrf")] = str(index)
-        why = "as --service says" if vrf in named else "as it has the filters that fabctl gives to one"
+        why = "as it has the filters that fabctl gives to one"
+        if vrf in named:
+            why = "as --service says" if named[vrf] is None else "as the policy says"
         draft.note("assumed", f"{service.name} is a shared service for {listed(users) or 'no one'}, {why}.", own or ())
     for owner in owners.values():
         if owner.is_service:

@@ -9,6 +9,7 @@ from fabric.errors import InputError, Problem, require_known
 from fabric.files import read_text
 from fabric.importer import devices as listing
 from fabric.importer import ethernet, infiniband, labels, nvlink, pools
+from fabric.importer.declared import DeclaredSharing
 from fabric.importer.draft import Draft, accepts
 from fabric.importer.files import all_rows
 from fabric.importer.partitions import Holders
@@ -17,6 +18,8 @@ from fabric.intent import cabling, values
 from fabric.model.device import Device, Source, of_kind
 from fabric.model.infiniband import Discarded
 from fabric.planes.ethernet.analysis.network import EthernetFabric
+from fabric.policy.reading import Policy
+from fabric.policy.spelling import spelt_for
 
 _LEFT_OUT = {
     "cluster": "Clusters are not imported. Add this one to fabric.yaml, and `kubernetes` to its tenants.",
@@ -39,6 +42,7 @@ class Choices:
     trust_gateways: bool = False
     cabling: Path | None = None
     twins: bool = False
+    policy: Policy | None = None
 
 
 def survey(devices: list[Device], configs: dict[str, str], choices: Choices) -> Draft:
@@ -57,15 +61,23 @@ def survey(devices: list[Device], configs: dict[str, str], choices: Choices) -> 
     cabled = set(chain.from_iterable(given.links))
     for nic in given.nics():
         cabled.update(cable.end for cable in nic.cables)
+    declared = DeclaredSharing(draft, switches, choices.policy) if choices.policy else None
+    if choices.policy:
+        cabled.update(chain.from_iterable(spelt_for(choices.policy, switches).spec.links))
     uncabled = {port: line for port, line in described.items() if port not in cabled}
     links = [*given.links, *labels.described_links(draft, switches, uncabled)]
+    links += declared.links(links.copy()) if declared else ()
     network = EthernetFabric(switches, links)
     listing.add_switches(draft, network, configs)
     vlan_names = labels.vlan_names(configs)
     draft.settings["parking_vlan"] = listing.parking_vlan(network, vlan_names)
     pins = Pins(draft, network)
     far_ends = labels.hosts(network, described, given, draft.devices)
-    ethernet.add(draft, network, pins, far_ends, vlan_names, choices.services, choices.trust_gateways)
+    sharing = ethernet.Sharing(dict.fromkeys(choices.services), choices.trust_gateways, set())
+    if declared:
+        sharing.services.update(declared.service_users())
+        sharing.gateways.update(declared.gateway_ports())
+    ethernet.add(draft, network, pins, far_ends, vlan_names, sharing)
     holders = Holders(draft, pins, choices.services)
     for name, managers in fabrics.items():
         infiniband.add(holders, name, managers, given)

@@ -8,11 +8,11 @@ from tests.support.site import Site
 ANYCAST = "ip virtual-router mac-address 00:1c:73:00:00:99"
 
 
-def snapshot(folder, replace=(), **extra):
+def snapshot(folder, replace=(), tenants=("red", "blue"), **extra):
     """The fabric of `fabrics.configs`, with working gateways."""
     extra = {leaf: [ANYCAST, *extra.pop(leaf, ())] for leaf in ("leaf1", "leaf2")} | extra
     site = Site(folder / "snapshot")
-    for name, text in fabrics.configs(replace=replace, **extra).items():
+    for name, text in fabrics.configs(tenants, replace, **extra).items():
         site.write(f"configs/{name}.cfg", text)
     return site.root
 

@@ -78,7 +78,7 @@ class _Edge:
 
     def _tags_routed_together(self) -> dict[frozenset[int], Port]:
         """The tags that a switch with no tunnel routes in one VRF, on a port that may lead anywhere."""
-        found = {}
+        found: dict[frozenset[int], Port] = {}
         for name, ports in unaccounted(self._network).items():
             switch = self._network.switches[name]
             vrfs = {routed.node: routed.vrf for routed in switch.l3_interfaces.values() if routed.active}
@@ -101,8 +101,8 @@ class _Edge:
         if port in self._named_by:
             return f"The description of {self._named_by[port]} names {port}."
         for name, tags in self._adrift.items():
-            if name != port.device and len(tags & self._tags(port)) > 1:
-                return f"{name} has trunks with the tags of {port}, and no known link."
+            if name != port.device and tags & self._tags(port):
+                return f"{name} has a trunk with a tag of {port}, and no known link."
         speakers = self._audit.reach.speakers
         parties = {tag: speakers(node) for tag, node, *_ in self._network.switches[port.device].vlans_on(port.name)}
         for together, router in self._routed_together.items():
