@@ -18,6 +18,8 @@ from fabric.planes import registry
 from fabric.verifier.paths import NO_TENANTS_HOST, Reach, Wording
 
 _MOST_EXAMPLES = 3
+_ADD_THE_PORT = "add the port to cabling.csv, as a host's or as a link to another switch, or take it off the path"
+_END_THE_PATH = "take the port off the path, as by ending its mirror session. Only `fabctl verify` can know whose it is"
 
 
 def matrices(reach: Reach, sharing: Iterable[tuple[str, str]]) -> dict[str, Matrix]:
@@ -53,7 +55,7 @@ def _both_ways(parties: Parties, pairs: Iterable[tuple[str, str]]) -> Relation:
     return Relation(parties, allowed)
 
 
-def findings(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
+def findings(reach: Reach, planes: dict[str, Matrix], audited: bool = False) -> Iterator[Finding]:
     """Reports each leak, way into the underlay and foreign route with its path, and the unknown ports."""
     parties = reach.parties
     stranger, underlay = parties.bit[STRANGER], parties.bit[UNDERLAY]
@@ -65,7 +67,7 @@ def findings(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
         yield from report(Rule.UNDERLAY, to_underlay, paths.delivers)
         if undelivered := holds.without(leaks).apart_from(stranger):
             yield from report(Rule.FOREIGN_ROUTE, undelivered, paths.holds)
-    yield from _strangers(reach, planes)
+    yield from _strangers(reach, planes, _END_THE_PATH if audited else _ADD_THE_PORT)
 
 
 def _clusters(relation: Relation) -> list[int]:
@@ -133,7 +135,7 @@ def _message(rule: Rule, wording: Wording, sender: str, receiver: str, path: Pat
     return wording.leak(sender, receiver, path)
 
 
-def _strangers(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
+def _strangers(reach: Reach, planes: dict[str, Matrix], remedy: str) -> Iterator[Finding]:
     """A port that no one is known to be in may lead anywhere."""
     parties = reach.parties
     stranger = parties.bit[STRANGER]
@@ -151,7 +153,7 @@ def _strangers(reach: Reach, planes: dict[str, Matrix]) -> Iterator[Finding]:
         yield Finding(
             Rule.EXTERNAL,
             f"A port that is not accounted for can exchange traffic with {listed(names) if many else word}.",
-            "add the port to cabling.csv, as a host's or as a link to another switch, or take it off the path",
+            remedy,
             quote_path(flows.path(sender, receiver)),
             sender=MANY if many else name,
             senders=tuple(names) if many else (),

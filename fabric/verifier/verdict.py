@@ -63,7 +63,7 @@ def report_of_audit(judgement: Judgement) -> Report:
     declared = Declared(judgement.policy, parties)
     matrices = declared.without_services(judgement.matrices)
     excess = list(chain.from_iterable(checks.excess() for checks in judgement.checks))
-    paths = list(map(declared.judged, (*isolation.findings(judgement.reach, matrices), *excess)))
+    paths = list(map(declared.judged, (*isolation.findings(judgement.reach, matrices, audited=True), *excess)))
     found = list(map(declared.judged, chain.from_iterable(checks.findings() for checks in judgement.checks)))
     # An accepted path must not stand for one that is not.
     found += _by_cause(judgement, [path for path in paths if path.severity == "error"])

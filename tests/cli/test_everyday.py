@@ -17,6 +17,7 @@ from fabric.cli.main import cli
 from fabric.errors import closest
 from fabric.intent import jsonschema as schemas
 from fabric.intent import schema
+from fabric.policy import schema as policy_schema
 from tests.support.groups import ACME
 from tests.support.reports import crowd
 from tests.support.site import ROOT, run
@@ -139,6 +140,7 @@ def test_the_schemas_are_written_with_the_editors_setting(tmp_path):
         "fabric.yaml": schemas.of("fabric"),
         "tenants/*.yaml": schemas.of("tenant"),
         "services/*.yaml": schemas.of("service"),
+        "policy.yaml": policy_schema.json_schema(),
     }
 
 

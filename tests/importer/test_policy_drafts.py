@@ -95,6 +95,10 @@ def test_a_link_is_proposed_from_descriptions_and_shows_what_is_behind_it(near, 
     assert ("leak", "red", "blue", "ipv4") in errors(drafted(fabric_with(*ROUTER))[1])
 
 
+MLAG = ["vlan 4094", "interface Vlan4094 > ip address 169.254.0.1/30"]
+MLAG += [
+    "mlag configuration > domain-id a; local-interface Vlan4094; peer-address 169.254.0.2; peer-link Port-Channel9"
+]
 UPLINK = ["interface Ethernet9 > no switchport; ip address 100.64.9.1/31"]
 DOWNLINK = ["interface Ethernet9 > no switchport; ip address 100.64.9.0/31"]
 
@@ -111,6 +115,8 @@ DOWNLINK = ["interface Ethernet9 > no switchport; ip address 100.64.9.0/31"]
         {"leaf1": [described("Ethernet10", "leaf2")], "leaf2": [trunk(), trunk("Ethernet11")]},
         # Each host has one tenant, and a VLAN joins them.
         {"leaf1": ["vlan 99", trunk("Ethernet11", "10,99"), trunk("Ethernet12", "20,99")]},
+        # The peer of an MLAG pair is missing.
+        {"leaf1": [trunk("Port-Channel9"), "interface Ethernet9 > channel-group 9 mode active", *MLAG]},
         # An EVPN peer is no gateway.
         {"spine": None},
         # Each tenant's own router could announce the other's route target.

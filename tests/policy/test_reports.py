@@ -93,6 +93,7 @@ ODD = configs(leaf1=["frobnicate everything"])
 ONE_HOST = {("leaf1", "Ethernet1"): ("server", "eth0"), ("leaf1", "Ethernet2"): ("server", "eth1")}
 PEER = "router bgp 65001 > vrf red > neighbor 10.1.0.77 remote-as 64000"
 STRIP = ["route-map IN permit 10 > set extcommunity none", f"{PEER}; neighbor 10.1.0.77 route-map IN in"]
+MIRROR = ["monitor session m source Ethernet1", "monitor session m destination Ethernet30"]
 WRONG_LINK = "links: [['leaf1:Et49', 'leaf2:Et49']]"
 # Words of the step; the audit that gives it; and the audit after the step is taken.
 STEPS = {
@@ -115,6 +116,7 @@ STEPS = {
     ),
     "strip route targets": (lambda: plain(configs(leaf1=[PEER])), lambda: plain(configs(leaf1=STRIP))),
     "delete those `links`": (lambda: under(WRONG_LINK, configs()), lambda: plain(configs())),
+    "ending its mirror session": (lambda: plain(configs(leaf1=MIRROR)), lambda: plain(configs())),
     "add the leaves": (lambda: plain(configs(())), lambda: plain(configs())),
 }
 

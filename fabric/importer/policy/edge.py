@@ -91,9 +91,11 @@ class _Edge:
         return found
 
     def _doubt(self, port: Port) -> str | None:
-        """Why a port may lead to a switch of the snapshot."""
+        """Why a port may lead to a switch of the fabric."""
         if port in self._neighbours:
             return None
+        if any(mlag.peer_link == port.name for mlag in self._network.switches[port.device].all(f.Mlag)):
+            return f"{port} is an MLAG peer link."
         if port in self._sees_a_switch:
             return f"LLDP sees a switch of the snapshot in {port}."
         if port in self._named:
