@@ -76,7 +76,7 @@ class Connector:
         login = Login(
             host=device.address,
             port=settings.port,
-            transport=settings.transport or platforms.any_kind(device.platform).transports[0],
+            transport=settings.transport or platforms.collectable(device.platform).transports[0],
             username=_setting("USERNAME", device.name, settings.username),
             timeout=settings.timeout,
             verify=settings.verify,
@@ -125,21 +125,33 @@ class Connector:
     def open(self, name: str) -> "NetworkDriver":
         """Return an open napalm driver for the device, or for its twin."""
         device = self.inventory.devices[name]
-        platform = platforms.any_kind(device.platform)
-        if device.twin:
+        driver: NetworkDriver
+        if device.twin and name in self.inventory.read_only:
+            from fabric.platforms.common.read_only import FileDriver
+
+            driver = FileDriver(name, partial(self._saved_config, name))
+        elif device.twin:
             from fabric.platforms.common.twin import TwinDriver
 
             boot, seed = self._boots[name], self.inventory.root / SEEDS / f"{name}.cfg"
             path = self.inventory.root / STATE / "twins" / f"{name}.cfg"
             text = platforms.decoder(device.platform)
-            driver: NetworkDriver = TwinDriver(
+            platform = platforms.any_kind(device.platform)
+            driver = TwinDriver(
                 path, platform, boot.underlay, lambda: text(read_bytes(seed)) if seed.exists() else boot.config
             )
         else:
-            driver = platform.driver(self._logins[name])
+            driver = platforms.collectable(device.platform).driver(self._logins[name])
         with self.trace(name).request("open (twin)" if device.twin else f"open {device.address}"):
             driver.open()
         return driver
+
+    def _saved_config(self, name: str) -> str:
+        """fabctl cannot make up the config of a read-only device, so its twin is a file."""
+        file = f"{SEEDS}/{name}.cfg"
+        if not (self.inventory.root / file).is_file():
+            raise FileNotFoundError(f"the twin of a read-only device is its saved config; put that in {file}")
+        return platforms.decoder(self.inventory.devices[name].platform)(read_bytes(self.inventory.root / file))
 
     @contextmanager
     def session(self, name: str) -> Iterator["NetworkDriver"]:
@@ -158,7 +170,7 @@ class Connector:
             running = driver.get_config(retrieve="running")["running"]
         config = platforms.decoder(device.platform)(running.encode(errors="surrogateescape"))
         trace.answer(partial(masked_config, device.platform, config))
-        platform = platforms.any_kind(device.platform)
+        platform = platforms.collectable(device.platform)
         show: dict[str, str] = {}
         if (live or platform.needs_live) and not device.twin:
             with trace.request("read_live"):

@@ -126,7 +126,7 @@ def write(
 
 def masked_config(name: str, config: str) -> str:
     """Return a config of the platform `name` as a snapshot has it: with no secret and no free text."""
-    platform = platforms.any_kind(name)
+    platform = platforms.collectable(name)
     scrubbed = platform.scrub(config)
     return platform.without_comments(scrubbed) if isinstance(platform, secrets.KeepsComments) else scrubbed
 

@@ -173,6 +173,7 @@ class _Reader:
         self._cabled_on: dict[tuple[str, str], int] = {}
         self._links: set[tuple[Port, Port]] = set()
         self._remedies: dict[str, str] = {}
+        self._is_read_only = cache(platforms.read_only)
         known, known_fabrics = Names(lambda: (*devices, *domains)), Names(lambda: fabrics)
         self._device = cache(lambda name: known.find(name) or name)
         self._fabric = cache(lambda name: known_fabrics.find(name) or name)
@@ -205,6 +206,7 @@ class _Reader:
             raise values.Invalid(f"unknown device {device!r}", self._remedies.get(device, remedy))
 
     def _add_cable(self, cable: Cable) -> None:
+        self._check_read_only(cable)
         if cable.host not in self.devices:
             self._take((cable.device, cable.port), cable.line)
             self.by_nic.setdefault((cable.host, cable.nic), []).append(cable)
@@ -218,6 +220,15 @@ class _Reader:
             self._take(far, cable.line)
             self._links.add((near, far))
             self.cabling.links.append((near, far))
+
+    def _check_read_only(self, cable: Cable) -> None:
+        """A read-only switch can have links to other switches, and nothing that a push would have to set up."""
+        if cable.host not in self.devices and self._is_read_only(self.devices[cable.device]):
+            cause = f"{cable.host} is cabled to {cable.device}, which fabctl only reads, so no tenant can get that port"
+            raise values.Invalid(cause, "move the cable to a switch that fabctl configures, or delete the row")
+        if cable.role == GATEWAY_ROLE and self._is_read_only(self.devices.get(cable.host)):
+            cause = f"{cable.host} is a read-only device of fabric.yaml, and so cannot be a trusted gateway"
+            raise values.Invalid(cause, "give the row the role uplink, or take the device out of fabric.yaml")
 
     def _take(self, end: tuple[str, str], line: int) -> None:
         if (first := self._cabled_on.setdefault(end, line)) != line:
@@ -247,9 +258,9 @@ def _gpus(numbers: str) -> tuple[int, ...]:
 
 def _interface(platform: str, name: str, kind: str | None) -> str:
     tight = re.sub(r"(?<=[A-Za-z/])\s++(?=[0-9])|(?<=[0-9])\s++(?=/)", "", name)
-    interface = None if sheet.damage(name) else platforms.get(platform).port(tight)
+    interface = None if sheet.damage(name) else platforms.cabled(platform).port(tight)
     if interface is None or kind not in (None, interface.kind):
-        example = platforms.get(platform).numbered_port(1)
+        example = platforms.cabled(platform).numbered_port(1)
         remedy = "name the bond as the switch does" if kind else f"name it as the switch does, such as {example}"
         raise values.Invalid(f"{name!r} is not a {kind or 'port'} on {platform}", remedy)
     return interface.interface

@@ -19,12 +19,14 @@ _KEYS: dict[DeviceKind, set[str]] = {
     "domain": {"multicast_groups"},
     "server": {"gpus", "isolation", "dpu", "nvlink", "modules", "pci"},
 }
+# These only say how a switch is changed.
+_NOT_FOR_READ_ONLY = {"mlag_peer", "out_of_service", "acl_budget", "fabric"}
 _USUAL_GPUS = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    """A device that fabctl reads and changes."""
+    """A device that fabctl logs in to."""
 
     name: str
     platform: str
@@ -51,6 +53,11 @@ class Switch(Endpoint):
     def port(self, name: str) -> Interface | None:
         """Return the port or bond that `name` means, in any usual spelling."""
         return platforms.get(self.platform).port(name)
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOnlySwitch(Endpoint):
+    """A switch or router that counts in every verdict and proof, and that no push changes. It is no `Switch`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,20 +102,21 @@ def read(settings: schema.Fabric, document: yamlfile.Document, problems: list[Pr
     devices: dict[str, Endpoint] = {}
     for written, device in settings.devices.items():
         platform = device.platform or settings.platform
-        if platform is None or not platforms.configurable(platform):
+        if platform is None or not (platforms.configurable(platform) or platforms.read_only(platform)):
             inherited = settings.platform and not device.platform
             location = ("platform",) if inherited else ("devices", written, "platform")
             cause = f"fabctl cannot configure the platform {platform!r}" if platform else f"{written} has no platform"
-            remedy = f"set platform to one of: {', '.join(platforms.names())}"
-            remedy = suggest(platform or "", platforms.names(), remedy)
+            remedy = f"set platform to one of: {', '.join(platforms.listable())}"
+            remedy = suggest(platform or "", platforms.listable(), remedy)
             problems.append(document.problem(location, cause, remedy))
             continue
         kind, names = platforms.parser(platform).kind, hostlist.expand(written)
         own = device.connection.model_dump(exclude_unset=True)
         connection = settings.connection.model_copy(update=own)
-        transports = platforms.any_kind(platform).transports
+        transports = platforms.collectable(platform).transports
         # A transport for all devices is meant for the switches, if another kind has no such.
-        if kind != "switch" and "transport" not in own and connection.transport not in transports:
+        is_other = kind != "switch" or platforms.read_only(platform)
+        if is_other and "transport" not in own and connection.transport not in transports:
             connection = connection.model_copy(update={"transport": None})
         for key, cause, remedy in _wrong_keys(written, device, platform, names):
             problems.append(document.problem(("devices", written, key), cause, remedy))
@@ -135,6 +143,9 @@ def _wrong_keys(written: str, device: schema.Device, platform: str, names: list[
             foreign.update(plane.device_keys.model_fields if plane.device_keys else _KEYS.get(plane.kind, ()))
     for key in sorted(device.model_fields_set & foreign - _KEYS.get(kind, set())):
         yield key, f"{key} means nothing to {written}, whose platform is {platform}", f"remove {key}"
+    if platforms.read_only(platform):
+        for key in sorted(device.model_fields_set & _NOT_FOR_READ_ONLY):
+            yield key, f"{key} means nothing to {written}, as fabctl only reads {platform}", f"remove {key}"
     if names != [written] and kind != "server":
         yield "platform", f"{written!r} is a range, which only GPU servers may be", "list each device by its name"
     elif len(names) > 1 and device.address:
@@ -156,6 +167,8 @@ def _endpoint(
         for nic, buses in device.pci.items():
             pci += ((nic, bus) for bus in buses)
         return GpuHost(*common, written, gpus, device.isolation, device.dpu, cut, device.modules, tuple(pci))
+    if platforms.read_only(common[1]):
+        return ReadOnlySwitch(*common)
     if kind == "switch":
         return Switch(
             *common,

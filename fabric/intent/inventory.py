@@ -17,7 +17,7 @@ from fabric.intent import cabling, endpoints, hostlist, schema, shares, spelling
 from fabric.intent.adapters import Hca
 from fabric.intent.cabling import Nic
 from fabric.intent.checking import check
-from fabric.intent.endpoints import Endpoint, GpuHost, NvlinkDomain, SubnetManager, Switch
+from fabric.intent.endpoints import Endpoint, GpuHost, NvlinkDomain, ReadOnlySwitch, SubnetManager, Switch
 from fabric.intent.gpus import NvlinkGpu
 from fabric.intent.location import FILE as FILE
 from fabric.intent.location import locate as locate
@@ -115,6 +115,11 @@ class Inventory:
         return {name for name, switch in self.switches.items() if switch.out_of_service}
 
     @cached_property
+    def read_only(self) -> dict[str, ReadOnlySwitch]:
+        """The switches that are only read. They are among `devices`, and not among `switches`."""
+        return {name: device for name, device in self.devices.items() if isinstance(device, ReadOnlySwitch)}
+
+    @cached_property
     def vouches(self) -> dict[str, str]:
         """The `vouch` patterns, each with its reason."""
         return {vouch.pattern: vouch.reason for vouch in self.settings.vouch}
@@ -208,7 +213,8 @@ def read(root: Path, problems: list[Problem]) -> Inventory:
         managers = {name: device for name, device in devices.items() if isinstance(device, SubnetManager)}
         domains = {name: device for name, device in devices.items() if isinstance(device, NvlinkDomain)}
         unknown = frozenset(_written_devices(document) - devices.keys())
-        known = {name: switch.platform for name, switch in switches.items()} | dict.fromkeys(unknown)
+        cabled = {name: device.platform for name, device in devices.items() if device.kind == "switch"}
+        known = cabled | dict.fromkeys(unknown)
         fabrics = list(dict.fromkeys(manager.fabric for manager in managers.values()))
         spelt = spelling.of_inventory(root, [owner.spec for owner in owners.values()], devices)
         texts[cabling.FILE] = read_text(root / cabling.FILE, cabling.FILE)

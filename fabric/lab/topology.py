@@ -111,6 +111,9 @@ def _lacking(inventory: Inventory) -> Iterator[Problem]:
             if getattr(switch, key) is None:
                 cause = f"{name} has no {key}, and a lab builds its underlay"
                 yield problem(("devices", name), cause, f"add its {key}")
+    for name in inventory.read_only:
+        cause = f"fabctl only reads {name}, and cannot build its config for a lab"
+        yield problem(("devices", name), cause, "make the lab from a copy of the inventory without it and its links")
     if len(inventory.switches) > 1 and not inventory.cabling.links:
         remedy = "add the links to cabling.csv, as rows whose host is a switch"
         yield problem(("devices",), "a lab needs the links between the switches", remedy)

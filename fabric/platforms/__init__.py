@@ -5,7 +5,19 @@ from functools import cache
 
 from fabric.files import decode, decode_verbatim
 from fabric.platforms import discovery
-from fabric.platforms.base import Commanded, Configurable, Controller, ControlPlane, Host, Manager, Parser, Platform
+from fabric.platforms.base import (
+    Cabled,
+    Collectable,
+    Commanded,
+    Configurable,
+    Controller,
+    ControlPlane,
+    Host,
+    Manager,
+    Parser,
+    Platform,
+    ReadOnly,
+)
 
 DEFAULT, DEFAULT_MANAGER, DEFAULT_CONTROLLER = "eos", "opensm", "nvos"
 # The platform of a device whose config is a folder of files.
@@ -22,8 +34,20 @@ def configurable(name: str | None) -> bool:
     return name is not None and name in readable() and hasattr(discovery.load(name), "PLATFORM")
 
 
+def read_only(name: str | None) -> bool:
+    """Say whether an inventory can have switches of this platform, which fabctl reads and never changes."""
+    if name is None or name not in readable() or configurable(name):
+        return False
+    return isinstance(parser(name), ReadOnly) and parser(name).kind == "switch"
+
+
+def listable() -> tuple[str, ...]:
+    """Return the platforms that an inventory can have."""
+    return tuple(name for name in readable() if configurable(name) or read_only(name))
+
+
 def names(kind: str | None = None) -> tuple[str, ...]:
-    """Return the platforms that an inventory can have, or only those for one kind of device."""
+    """Return the platforms that fabctl can configure, or only those for one kind of device."""
     return tuple(name for name in readable() if configurable(name) and kind in (None, parser(name).kind))
 
 
@@ -73,6 +97,20 @@ def commanded(name: str) -> Commanded:
 def any_kind(name: str) -> Configurable:
     """Return a platform for a caller that needs only what all kinds of device have in common."""
     platform: Configurable = discovery.load(name).PLATFORM
+    return platform
+
+
+def collectable(name: str) -> Collectable:
+    """Return a platform for a caller that only reads its devices, which may be read-only ones."""
+    module = discovery.load(name)
+    platform: Collectable = getattr(module, "PLATFORM", module.PARSER)
+    return platform
+
+
+def cabled(name: str) -> Cabled:
+    """Return what names the ports of a switch, which may be a read-only one."""
+    module = discovery.load(name)
+    platform: Cabled = getattr(module, "PLATFORM", module.PARSER)
     return platform
 
 

@@ -111,8 +111,8 @@ class Parser(Protocol):
         """Read a capture, and account for every line. Bad text gives gaps and unparsed lines, never an error."""
 
 
-class Configurable(Parser, Protocol):
-    """A module's `PLATFORM` lets fabctl configure its devices too. Each kind of device extends this Protocol."""
+class Collectable(Parser, Protocol):
+    """fabctl can log in to such a platform's devices, and read them."""
 
     transports: tuple[str, ...]
     """The ways to connect; the first is the default."""
@@ -123,17 +123,36 @@ class Configurable(Parser, Protocol):
     def scrub(self, config: str) -> str:
         """Return the config with its secrets removed, and its meaning and line numbers kept."""
 
-    def apply(self, config: str, commands: Sequence[str]) -> str:
-        """Act as the twin: return the config that a device has after these commands, or raise RejectedCommand."""
-
-    def restore(self, config: str, wanted: str) -> list[str]:
-        """Return the commands that turn one config into another, including the lines that state no fact."""
-
     def driver(self, login: Login) -> "NetworkDriver":
         """Return a napalm driver, not yet open, that checks its peer unless the login says otherwise."""
 
     def read_live(self, driver: "NetworkDriver") -> dict[str, str]:
         """Read the device's live state, by file name. What the device does not offer is left out."""
+
+
+class Cabled(Protocol):
+    """The cabling can name such a platform's ports."""
+
+    def port(self, name: str) -> Interface | None:
+        """Return the port or bond that `name` means, in any usual spelling."""
+
+    def numbered_port(self, number: int) -> str:
+        """Name a front-panel port by its number, for examples and generated inventories."""
+
+
+@runtime_checkable
+class ReadOnly(Collectable, Cabled, Protocol):
+    """With such a `PARSER` and no `PLATFORM`, a switch or router can be in an inventory, and is never changed."""
+
+
+class Configurable(Collectable, Protocol):
+    """A module's `PLATFORM` lets fabctl configure its devices too. Each kind of device extends this Protocol."""
+
+    def apply(self, config: str, commands: Sequence[str]) -> str:
+        """Act as the twin: return the config that a device has after these commands, or raise RejectedCommand."""
+
+    def restore(self, config: str, wanted: str) -> list[str]:
+        """Return the commands that turn one config into another, including the lines that state no fact."""
 
 
 class Manager(Configurable, Protocol):
@@ -185,7 +204,7 @@ class RunsOnDpus(Protocol):
         """Say whether a port is a DPU's end of one of its host's PCI functions."""
 
 
-class Platform(Commanded, Protocol):
+class Platform(Commanded, Cabled, Protocol):
     """This is an Ethernet switch, on which fabctl configures VRFs, VLANs, VNIs and ACLs."""
 
     @property
@@ -202,12 +221,6 @@ class Platform(Commanded, Protocol):
 
         They gain what the platform implies, and lose what it has no command for.
         """
-
-    def port(self, name: str) -> Interface | None:
-        """Return the port or bond that `name` means, in any usual spelling."""
-
-    def numbered_port(self, number: int) -> str:
-        """Name a front-panel port by its number, for generated inventories."""
 
     def svi(self, vlan: int) -> Interface:
         """Return the interface that routes for a VLAN."""

@@ -25,7 +25,7 @@ class RelockSurvey:
         self.layouts = {owner: {layout.name: layout for layout in own} for owner, own in layouts.items()}
         self.devices = [device for device in devices if not device.gaps]
         self.unread = {device.name for device in devices if device.gaps}
-        self.switches = of_kind(self.devices, "switch")
+        self.switches = [switch for switch in of_kind(self.devices, "switch") if switch.name not in inventory.read_only]
         self.locks = [side.lock for side in old]
         # The old locks that know of every push that the switches show.
         self.current = [side.lock for side in old if side.whole and self._knows_every_push(side.lock)]

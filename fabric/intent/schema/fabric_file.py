@@ -15,7 +15,7 @@ FORMAT = 1
 # NX-OS from 3968. The spare is for a fabric whose tenants have the first.
 PARKING_VLAN, SPARE_PARKING_VLAN = 99, 3999
 # An editor offers the installed platforms. `endpoints.read` checks the name, with a better message than pydantic's.
-_Platform = Annotated[str, GetPydanticSchema(get_pydantic_json_schema=lambda *_: {"enum": list(platforms.names())})]
+_Platform = Annotated[str, GetPydanticSchema(get_pydantic_json_schema=lambda *_: {"enum": list(platforms.listable())})]
 
 
 class Connection(Section):

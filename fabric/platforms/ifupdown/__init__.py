@@ -1,17 +1,24 @@
 """Cumulus Linux and Debian, from their files: ifupdown2's `interfaces` beside FRR's `frr.conf`. They are only read."""
 
-from typing import Literal
+import re
+from typing import TYPE_CHECKING, Literal
 
 from fabric.model.device import Capture, Device
-from fabric.platforms.base import Parser
+from fabric.model.facts import Interface
+from fabric.platforms.base import Login, ReadOnly
 from fabric.platforms.common import bundle
+
+if TYPE_CHECKING:
+    from napalm.base import NetworkDriver
 
 
 class Ifupdown:
-    """The parser for a bundle of such a device's files. `Parser` documents its methods."""
+    """The parser for a bundle of such a device's files. `ReadOnly` documents its methods."""
 
     kind: Literal["switch"] = "switch"
     verbatim = False
+    transports: tuple[str, ...] = ("ssh",)
+    needs_live = False
 
     def recognises(self, config: str) -> bool:
         return "==> " in config and any(
@@ -28,5 +35,19 @@ class Ifupdown:
 
         return parse.scrub(config)
 
+    def port(self, name: str) -> Interface | None:
+        return Interface(name, "port") if re.fullmatch(r"[A-Za-z][\w-]{0,14}", name) else None
 
-PARSER: Parser = Ifupdown()
+    def numbered_port(self, number: int) -> str:
+        return f"swp{number}"
+
+    def driver(self, login: Login) -> "NetworkDriver":
+        from fabric.platforms.ifupdown.driver import FilesDriver
+
+        return FilesDriver(login)
+
+    def read_live(self, driver: "NetworkDriver") -> dict[str, str]:
+        return {}
+
+
+PARSER: ReadOnly = Ifupdown()

@@ -18,6 +18,11 @@ def of_switches(design: Design, switches: list[Device]) -> Iterator[Difference]:
     for device in switches:
         wanted = layers.get(device.name, {})
         present = claims.of(device.name, device.facts)
+        for fact, owner in claims.intrusions(device.facts, present):
+            yield Difference(owner, "foreign", device.facts[fact])
+        # No push would take a tenant's VRF off it, so only the analysis judges that.
+        if device.name in design.inventory.read_only:
+            continue
         absent: set[Subject] = set()
         # What a cut config lacks may lie beyond the cut.
         if not device.gaps and any(fact not in present for fact in wanted):
@@ -31,8 +36,6 @@ def of_switches(design: Design, switches: list[Device]) -> Iterator[Difference]:
                 yield Difference(claim.owner, "lacking", device.facts[fact])
             elif fact not in wanted and not _waits_for_its_tenant(device, fact, absent):
                 yield Difference(claim.owner, "surplus", device.facts[fact][-2:])
-        for fact, owner in claims.intrusions(device.facts, present):
-            yield Difference(owner, "foreign", device.facts[fact])
 
 
 def _waits_for_its_tenant(device: Device, fact: Fact, absent: set[Subject]) -> bool:

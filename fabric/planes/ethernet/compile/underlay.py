@@ -19,6 +19,8 @@ def underlays(inventory: Inventory, everywhere: bool = False) -> dict[str, Under
     uplinks: dict[str, list[Uplink]] = defaultdict(list)
     peer_ports: dict[str, list[str]] = defaultdict(list)
     for number, ends in enumerate(inventory.cabling.links):
+        if any(end.device in inventory.read_only for end in ends):
+            continue
         addresses = [Ip(4, _LINKS.first + 2 * number + side) for side in (0, 1)]
         for side in (0, 1):
             here, peer = ends[side], switches[ends[1 - side].device]

@@ -23,7 +23,9 @@ def find(inventory: Inventory, layouts: Iterable[Layout], problems: list[Problem
     unnamed = {name for name in inventory.switches if groups.find(name) not in names}
     for layout in layouts:
         _join(groups, [device for device in layout.devices if device in unnamed])
-    spines = sorted((name for name in unnamed if inventory.switches[name].role == "spine"), key=natural)
+    spines = [name for name in unnamed if inventory.switches[name].role == "spine"]
+    spines += (name for name in _read_only_spines(inventory) if groups.find(name) not in names)
+    spines.sort(key=natural)
     with_spine = {groups.find(spine) for spine in spines}
     loose = sorted((name for name in unnamed if groups.find(name) not in with_spine), key=natural)
     if loose and len(with_spine) + len(set(names.values())) > 1 and names:
@@ -46,10 +48,17 @@ def _join(groups: UnionFind[str], switches: list[str]) -> None:
         groups.join(switches[0], name)
 
 
+def _read_only_spines(inventory: Inventory) -> set[str]:
+    return {name for name, switch in inventory.read_only.items() if switch.keys.role == "spine"}
+
+
 def _cabled_together(inventory: Inventory) -> UnionFind[str]:
     groups: UnionFind[str] = UnionFind()
+    # A border router may have links to several fabrics.
+    borders = inventory.read_only.keys() - _read_only_spines(inventory)
     for near, far in inventory.cabling.links:
-        groups.join(near.device, far.device)
+        if borders.isdisjoint((near.device, far.device)):
+            groups.join(near.device, far.device)
     for name, switch in inventory.switches.items():
         if switch.mlag_peer and switch.mlag_peer in inventory.switches:
             groups.join(name, switch.mlag_peer)

@@ -32,8 +32,10 @@ class SwitchPlanner(Planner):
     def __init__(self, planning: Planning) -> None:
         super().__init__(planning)
         self._scope = SwitchScope(planning.scope)
-        self._unread = UnreadSwitches(self._scope, self.devices)
-        self._targets = {switch.name: self._scope.target(switch) for switch in self.devices if not switch.gaps}
+        self._read_only = self.design.inventory.read_only
+        managed = [switch for switch in self.devices if switch.name not in self._read_only]
+        self._unread = UnreadSwitches(self._scope, managed)
+        self._targets = {switch.name: self._scope.target(switch) for switch in managed if not switch.gaps}
         # What each switch that changes would hold afterwards.
         self._finals = {}
         for name, target in self._targets.items():
@@ -42,9 +44,11 @@ class SwitchPlanner(Planner):
         self._losing: set[str] = set()
 
     def concerns(self, device: Device) -> bool:
-        return self._unread.blocks(device.name)
+        return device.name not in self._read_only and self._unread.blocks(device.name)
 
     def goal(self, device: Device) -> DeviceGoal:
+        if device.name in self._read_only:
+            return unchanged(device)
         marking, (final, given, losing) = self.planning.marking, self._targets[device.name]
         if device.name not in self._finals and not marking.is_due(device):
             return unchanged(device)

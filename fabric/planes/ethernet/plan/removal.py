@@ -25,7 +25,7 @@ def mentions(owner: str, vrfs: Collection[str], switch: Device, config: str) -> 
     named = re.compile(rf"\bvrf[ =]+(?:instance |context |member )?(?:{names})(?!\S)|\b{PREFIX}\.{re.escape(owner)}\.")
     if not named.search(config):
         return
-    masked = platforms.any_kind(switch.platform or "").scrub(config).split("\n")
+    masked = platforms.collectable(switch.platform or "").scrub(config).split("\n")
     for number, (row, shown) in enumerate(zip(config.split("\n"), masked, strict=False), 1):
         if named.search(row):
             yield Source(switch.name, switch.file, number, shown.strip())
