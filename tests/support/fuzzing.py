@@ -23,10 +23,11 @@ from fabric import platforms
 from fabric.collect import manifest, snapshot
 from fabric.compiler import configs
 from fabric.errors import InputError
+from fabric.platforms.common import bundle
 from fabric.report import terminal
 from fabric.verifier import verdict
 from tests.platforms.ios import routers
-from tests.support import kubernetes, storage, terminals
+from tests.support import ifupdown, kubernetes, storage, terminals
 from tests.support.site import ROOT, Site
 
 INVENTORIES = ("demo", "enterprise", "hgx", "nexus", "spectrum")
@@ -169,6 +170,8 @@ def own_samples(scratch):
     campus.run("collect", "--out", scratch / "cluster")
     clusters = (x for x in samples(scratch / "cluster") if x.platform == "kubernetes")
     audited = [Sample("edge", "ios", False, {"configs/edge.cfg": routers.router().encode()}, [])]
+    leaf = bundle.join(ifupdown.files().items())
+    audited.append(Sample("leaf1", "ifupdown", False, {"configs/leaf1.cfg": leaf.encode()}, []))
     return [*(x._replace(twin=True) for x in found), *samples(scratch / "twins"), *arrays, *clusters, *audited]
 
 

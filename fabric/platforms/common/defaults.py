@@ -18,6 +18,8 @@ _NEGATIONS = ("no", "default")
 _AS_PRINTED = re.compile(
     r"interface (?:Ethernet|Port-Channel|port-channel|Vlan|Vxlan|nve|[Ll]oopback|Management|mgmt)[0-9/.]+"
 )
+# These only start as `ip address` and `ip virtual-router mac-address` do.
+_OWN_SETTING = re.compile(" address virtual | mac-address advertisement-interval ")
 # Beyond this many lines that start alike, none is compared, and a default among them stays unparsed.
 _MOST_ALIKE = 200
 
@@ -84,9 +86,7 @@ def _is_set(text: str, alike: dict[tuple[str, ...], dict[str, None]], groups: di
     for other in others:
         rest = iter(_setting(other))
         is_off = other.startswith("default ") or (other.startswith("no ") and text.startswith("no "))
-        # `ip address virtual` is another setting than `ip address`.
-        is_apart = " address virtual " in other
-        if other != text and not (is_off or is_apart) and all(word in rest for word in words):
+        if other != text and not (is_off or _OWN_SETTING.search(other)) and all(word in rest for word in words):
             return True
     return False
 

@@ -1,6 +1,7 @@
 """The network devices that ifupdown2 makes of the stanzas."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +25,7 @@ _KINDS = {
     "vlan-raw-device": "vlan",
     "vlan-id": "vlan",
 }
+_MOST_MEMBERSHIPS = 1_100_000
 _TAGGED = re.compile(r"(?:(.+)\.|vlan)([0-9]{1,4})")
 
 
@@ -49,11 +51,13 @@ class Boot:
         self._reader, self._stanzas = stanzas.reader, stanzas
         self.state = State(filtered=None)
         self.has_single_vxlan = False
+        self._memberships = 0
         for stanza in stanzas.by_name.values():
             self._create(stanza)
         for stanza in stanzas.by_name.values():
             self._enslave(stanza)
         self._number_vrfs()
+        self._doubt_idle_masters()
         for link in list(self.state.links.values()):
             bridge = self.state.links.get(link.master or "")
             if bridge and bridge.vlan_aware:
@@ -88,7 +92,8 @@ class Boot:
         kinds = {kind for key, kind in _KINDS.items() if stanza.one(key)} | ({link.kind} - {"port"})
         kinds.update(kind.value for kind in stanza.each("link-type"))
         link.kind = " and ".join(sorted(kinds)) or "port"
-        link.up = not stanza.says("link-down")
+        # To the model a VLAN whose tunnel is down carries nothing, but its ports still reach each other.
+        link.up = link.kind == "vxlan" or not stanza.says("link-down")
         link.vlan_aware = bool(stanza.says("bridge-vlan-aware"))
         for key, attributes in stanza.attributes.items():
             for value, source in attributes:
@@ -104,12 +109,33 @@ class Boot:
                         self._reader.refuse(source)
                     member.master = stanza.name
 
+    def _doubt_idle_masters(self) -> None:
+        """A port that comes up without its bridge or bond is a routed port of the underlay."""
+        lower: dict[str, list[str]] = defaultdict(list)
+        for link in self.state.links.values():
+            lower[link.name] += filter(None, [link.parent])
+            if (master := self.state.links.get(link.master or "")) and master.kind != "vrf":
+                lower[master.name].append(link.name)
+        waiting = [name for name, stanza in self._stanzas.by_name.items() if stanza.automatic]
+        started = set(waiting)
+        while waiting:
+            needed = set(lower[waiting.pop()]) - started
+            started |= needed
+            waiting += needed
+        for link in self.state.links.values():
+            if (
+                link.kind in ("bridge", "bond")
+                and link.name not in started
+                and not started.isdisjoint(lower[link.name])
+            ):
+                self._reader.refuse(link.source)
+
     def _number_vrfs(self) -> None:
         """Two VRFs on one table would be one. ifupdown2 refuses that, and leaves their interfaces in no VRF."""
         taken: set[int] = set()
         for link in self.state.of_kind("vrf"):
             is_taken = link.number is not None and (link.number in taken or link.number not in VRF_TABLES)
-            if is_taken or link.name == "default":
+            if is_taken or link.name == "default" or link.master:
                 self._reader.refuse((self._stanza(link.name).one("vrf-table") or link).source)
                 link.number = None
             taken.add(link.number or 0)
@@ -131,7 +157,10 @@ class Boot:
         if tagged:
             port.vlan_source = tagged.source
             with understanding(self._reader, tagged.source):
+                if self._memberships > _MOST_MEMBERSHIPS:
+                    raise ValueError("more VLANs on more ports than a switch has")
                 port.vlans = dict.fromkeys(parse_vlans(",".join(tagged.value.replace(",", " ").split())), False)
+        self._memberships += len(port.vlans)
         if access or own.says("bridge-allow-untagged") is not False:
             port.pvid = 1
             if untagged:
@@ -192,7 +221,7 @@ class Boot:
 def _set(link: KernelLink, key: str, value: str, source: Source) -> None:
     match key:
         case "address":
-            for address, length in map(address_of, value.split()):
+            for address, length in list(map(address_of, value.split())):
                 # The kernel keeps these to the switch itself.
                 if not ip_interface(str(address)).is_loopback:
                     link.addresses[address, length] = source

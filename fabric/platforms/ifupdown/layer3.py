@@ -16,13 +16,17 @@ _ROUTE_OPTIONS = {"via", "dev", "vrf", "table", "metric", "src", "proto", "mtu"}
 
 def add(reader: Reader, stanzas: Stanzas, links: Links) -> None:
     """Add these facts for every interface."""
+    for name, vni in links.routed_vni_of.items():
+        # FRR announces the VRF's routes all the same, and what is sent to them is then routed in this other VRF.
+        if links.vrf_of(name) != links.routed_vnis[vni][0]:
+            reader.refuse(links.links[name].source)
     for name, stanza in stanzas.by_name.items():
         if name not in links.links:
             for route in stanza.routes:
                 reader.refuse(route.source)
             continue
         _add_addresses(reader, stanza)
-        _add_routes(reader, stanza, links, name in stanzas.automatic)
+        _add_routes(reader, stanza, links)
         if (number := stanza.one("clag-id")) and number.value != "0":
             reader.add(f.SharedBond(name, number.value, mlag=True), number.source)
         # Only the older ifupdown acts on this, so it must agree with the bond's own list.
@@ -55,7 +59,7 @@ def _add_addresses(reader: Reader, stanza: Stanza) -> None:
             reader.add(f.NotForwarding(name), source)
 
 
-def _add_routes(reader: Reader, stanza: Stanza, links: Links, automatic: bool) -> None:
+def _add_routes(reader: Reader, stanza: Stanza, links: Links) -> None:
     vrf = links.vrf_of(stanza.name)
     for value, source in stanza.each("gateway"):
         with understanding(reader, source):
@@ -65,7 +69,7 @@ def _add_routes(reader: Reader, stanza: Stanza, links: Links, automatic: bool) -
         with understanding(reader, source):
             route = _route(value.split(), links)
             # In any other stanza, the command may run before the VRF is there, or never.
-            if route.discards and not (automatic and route.vrf == vrf and links.links[stanza.name].up):
+            if route.discards and not (stanza.automatic and route.vrf == vrf and links.links[stanza.name].up):
                 raise ValueError("a guard that may not be in place")
             reader.add(route, source)
 

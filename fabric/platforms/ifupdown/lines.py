@@ -7,6 +7,7 @@ from functools import partial
 from fabric.platforms.common.bundle import File, Role, role
 from fabric.platforms.common.config_tree import Line
 from fabric.platforms.common.grammar import HARMLESS, HARMLESS_SECTION, LineMatch, grammar_beside
+from fabric.platforms.ifupdown import frr_order
 from fabric.platforms.linux import parse as linux
 from fabric.platforms.linux.state import SYSCTLS
 
@@ -51,7 +52,9 @@ def read(file: File) -> list[Line]:
         case Role.INTERFACES | Role.SOURCED:
             return _stanzas(file)
         case Role.FRR:
-            return _FrrModes(file).top
+            top = _FrrModes(file).top
+            frr_order.doubt(top)
+            return top
         case Role.RELEASE:
             return list(_settings(file, "release", _RELEASE))
         case Role.SYSCTL:

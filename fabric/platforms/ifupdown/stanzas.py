@@ -20,7 +20,7 @@ _REPEATABLE = (
 _SOURCED = re.compile(r"(?:/etc/network/|\./)?interfaces\.d(?:/([^/]*))?")
 _RANGE = re.compile(r"([\w.]*?)\[([0-9]{1,4})-([0-9]{1,4})\]([\w.]*)")
 _GLOB = re.compile(r"([\w.]*?)([0-9]{1,4})-([0-9]{1,4})([\w.]*)")
-_MOST_INTERFACES = 50_000
+_MOST_INTERFACES = 30_000
 
 
 class Attribute(NamedTuple):
@@ -36,6 +36,8 @@ class Stanza:
 
     name: str
     headers: list[Source] = field(default_factory=list)
+    # Whether an `auto` line above it names it.
+    automatic: bool = False
     attributes: dict[str, list[Attribute]] = field(default_factory=lambda: defaultdict(list))
     # The families in which it takes an address from DHCP or a router.
     learned: dict[int, Source] = field(default_factory=dict)
@@ -108,6 +110,7 @@ class Stanzas:
                 for name in self.names([fields["name"].partition(":")[0]]):
                     stanza = self.by_name.setdefault(name, Stanza(name))
                     stanza.headers.append(source)
+                    stanza.automatic |= name in self.automatic or "all" in self.automatic
                     if fields.get("method") in ("dhcp", "dhcp6", "auto"):
                         stanza.learned[6 if "6" in fields["version"] + fields["method"] else 4] = source
                     self.reader.visit(line.children, partial(self._read_attribute, stanza), source)
