@@ -196,7 +196,8 @@ def test_a_mixed_fabric_passes_and_a_leak_between_its_vendors_is_found(one, othe
     site.edit("fabric.yaml", "  leaf1:\n", f"  leaf1:\n    platform: {one}\n")
     site.write("tenants/globex.yaml", "hosts: gpu7\n")
     site.push()
-    assert site.verify().findings == []
+    # The platforms' default MTUs differ.
+    assert {finding.rule for finding in site.verify().findings} <= {"rail-mismatch"}
 
     site.configure("leaf2", *BY_HAND[other]["import"].format(target=site.tenant("globex").evpn.target).split("\n"))
 
