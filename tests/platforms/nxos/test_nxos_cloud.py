@@ -269,3 +269,13 @@ def test_parking_a_port_keeps_its_mtu_and_qos():
     assert {f.PortMtu("Ethernet1/2", 9216), f.PortQos("Ethernet1/2", frozenset([3]), frozenset([3]))} < set(
         parse(config).facts
     )
+
+
+def test_tenants_with_ipv6_can_share_ipv4_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACME_BGP_PASSWORD", "k3y9")
+    site = nexus.cloud(tmp_path)
+    for tenant, network in (("acme", "front"), ("globex", "front"), ("globex", "api")):
+        site.edit(f"tenants/{tenant}.yaml", f"{network}: {{", f"{network}: {{ipv6: none, ")
+    site.append("services/models.yaml", "networks: {front: {nics: front, ipv6: none}}\n")
+
+    assert site.plan().refusals == []

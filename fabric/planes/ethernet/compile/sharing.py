@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from fabric import platforms
 from fabric.intent.design import Design, Partner, Tenant
 from fabric.model import facts as f
-from fabric.model.ip import FAMILIES, Prefix, or_longer
+from fabric.model.ip import EVERYTHING, FAMILIES, Prefix, Span, or_longer
 from fabric.planes.ethernet.compile.filters import LAST_CLAUSE, filter_name, matches, prefix_list
 
 Placed = Iterator[tuple[str, f.Fact]]
@@ -68,7 +68,8 @@ def _of_service(design: Design, service: Tenant) -> Placed:
 def _entries(service: Tenant, user: Tenant, partner: Partner, is_local: bool) -> Iterator[f.Fact]:
     """What a service's VRF needs to take one user's routes."""
     prefixes = [prefix for family in FAMILIES for prefix in user.subnets(family, partner.ours)]
-    rules = prefix_list(filter_name(service.name, "from", user.name), map(or_longer, prefixes))
+    unshared = [] if is_local else _kept_back(user, prefixes)
+    rules = prefix_list(filter_name(service.name, "from", user.name), map(or_longer, prefixes), unshared)
     inward = filter_name(service.name, "in")
     yield from rules
     yield from _permits(inward, user.index or 0, rules)
@@ -76,6 +77,12 @@ def _entries(service: Tenant, user: Tenant, partner: Partner, is_local: bool) ->
         yield f.RouteTarget(f.Subject("vrf", service.vrf), "in", user.evpn.target)
     elif rules:
         yield f.LocalLeak(service.vrf, user.vrf, inward)
+
+
+def _kept_back(user: Tenant, shared: list[Prefix]) -> list[Span]:
+    """All of a family that only the user's other networks have. On NX-OS, a map must name a family to filter it."""
+    families = {family for network in user.networks if network.shareable for family in network.prefixes}
+    return [or_longer(EVERYTHING[family]) for family in sorted(families - {prefix.family for prefix in shared})]
 
 
 def _permits(name: str, index: int, rules: list[f.PrefixRule]) -> Iterator[f.Clause]:
@@ -108,6 +115,12 @@ def _import_targets(design: Design, tenant: Tenant, partners: list[Partner]) -> 
         yield f.CommunityRule(targets, 10 * number, True, True, frozenset([other.evpn.target]))
     for number, match in matches(rules):
         yield f.Clause(name, number, True, (match, foreign))
+    # On NX-OS a clause for one family may match every route of the other, so a family with no share goes first.
+    if len(families := {rule.span.prefix.family for rule in rules}) == 1:
+        unshared = [or_longer(EVERYTHING[family]) for family in FAMILIES if family not in families]
+        everything = prefix_list(filter_name(tenant.name, "unshared"), unshared)
+        yield from everything
+        yield from (f.Clause(name, 0, False, (match, foreign)) for _, match in matches(everything))
     yield f.Clause(name, 3, False, (foreign,))
     yield f.Clause(name, 4, True)
     yield f.RouteTargetFilter(instance, "in", name)
