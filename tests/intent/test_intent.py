@@ -80,7 +80,7 @@ ERRORS = [
     ("fabric.yaml", "connection: {transport: http}\n", 1, "in the clear"),
     ("fabric.yaml", "  leaf4: {asn: 1, router_id: 10.1.0.1}\n", 1, "the router_id of leaf1"),
     ("fabric.yaml", "  leaf4: {asn: 1}\n", 1, "has no router_id"),
-    ("fabric.yaml", "  leaf4: {asn: 1, router_id: 10.1.0.4, platform: ios}\n", 1, "cannot configure the platform"),
+    ("fabric.yaml", "  leaf4: {asn: 1, router_id: 10.1.0.4, platform: asa}\n", 1, "cannot configure the platform"),
     ("fabric.yaml", "  leaf4: {asn: 1, router_id: 10.1.0.4, mlag_peer: leaf1}\n", 1, "names it back"),
     ("fabric.yaml", "pools: {vni: 9-1}\n", 1, "the pool is empty"),
     ("fabric.yaml", "pools: {vlan: 200-300}\nparking_vlan: 102\n", 2, "in use by globex"),

@@ -53,6 +53,8 @@ _MEANINGFUL = re.compile(
     r"|(?:[A-Z][A-Za-z0-9*]{0,3} ++){0,4}[0-9a-f]{0,4}[.:][0-9a-f.:]{1,45}/[0-9]|\*?via )"
 )
 _BANNER = re.compile(r"banner \S++(?: (?!file |line |default$)(?P<mark>\S)(?P<rest>.*))?")
+# A file that IOS saved has the control character that its terminal shows as `^C`.
+_RAW_BANNER = re.compile(r"^(banner [a-z-]+ )\x03([^\x03]*+)\x03", re.MULTILINE)
 _STOPPED = ("^C", "q")
 _BROKEN_OFF = re.compile(r"(?:Shared c|C)onnection to \S+ closed by ")
 # A device says these once.
@@ -92,6 +94,8 @@ def clean(text: str, is_config: bool = True) -> Cleaned:
     """
     if "\r" in text and text.count("\r") == text.count("\r\n"):
         text = text.replace("\r", "")
+    if "\x03" in text:
+        text = _RAW_BANNER.sub(r"\1^C\2^C", text)
     if _is_clean(text):
         return Cleaned(text, _second_config(text) if is_config else ())
     shown = screen.read(text)

@@ -10,7 +10,7 @@ from fabric.platforms.common.config_tree import Line
 from fabric.platforms.common.dhcp_relay import state_crossings
 from fabric.platforms.common.filters import FilterReader
 from fabric.platforms.common.reader import Fields, Reader
-from fabric.platforms.ios import names, tree
+from fabric.platforms.ios import names, parse_maps, tree
 from fabric.platforms.ios.parse_acls import Acls
 from fabric.platforms.ios.parse_bgp import Bgp
 from fabric.platforms.ios.parse_groups import TrustSec
@@ -90,6 +90,7 @@ class _Parser:
         if self.interfaces.relays:
             state_crossings(self.reader, self.interfaces.relays)
         self.filters.finish()
+        parse_maps.open_to_other_family(self.reader)
         self.bgp.finish()
         self.overlay.finish(self.interfaces)
         self.vrfs.finish()
@@ -108,8 +109,8 @@ class _Parser:
                 self.interfaces.tag_native = True
             case "mirror":
                 for port in names.expand(fields["ports"]):
-                    sends = fields["role"] == "source"
-                    self.reader.add(f.Mirror(port, fields["session"], "source" if sends else "destination"), source)
+                    session, sends = str(int(fields["session"])), fields["role"] == "source"
+                    self.reader.add(f.Mirror(port, session, "source" if sends else "destination"), source)
             case "exporter":
                 self.reader.visit(line.children, self._read, source)
             case "collector":

@@ -42,7 +42,6 @@ class Bgp:
     def read(self, fields: Fields, header: Source, line: Line) -> None:
         """Reads a `router bgp` section."""
         self.reader.add(f.BgpProcess(parse_asn(fields["asn"])), header)
-        self.reader.add(f.IgnoresOtherFamily(), header)
         self.reader.visit(line.children, partial(self._read, f.DEFAULT_VRF, None), header)
 
     def _read(self, vrf: str, family: str | None, rule: str, fields: Fields, source: Source, line: Line) -> None:

@@ -15,7 +15,7 @@ from fabric.platforms.common.reader import Fields, Reader
 from fabric.platforms.common.switching import one_vlan
 from fabric.platforms.ios import names
 
-_ROUTING_RULES = ("vrf", "no_address", "address", "link_local", "enabled", "learned")
+_ROUTING_RULES = ("vrf", "address", "link_local", "enabled", "learned")
 # No real VLAN has such a number.
 _FIRST_INNER_VLAN = 5000
 
@@ -26,6 +26,7 @@ class _Draft(Draft):
     mode: str = "dynamic auto"
     vrf: str = f.DEFAULT_VRF
     routes: bool = False
+    no_address: bool = False
     untagged: Source | None = None
     labels: Source | None = None
     acls: list[tuple[f.AclBinding, Source]] = field(default_factory=list)
@@ -40,6 +41,7 @@ class Interfaces(InterfaceReader[_Draft]):
         self.tag_native = False
         # Only in VTP's transparent and off modes does the config list the VLANs.
         self.vlans_listed = False
+        self._has_vlans = False
         # The interfaces of each `ip nat` side, with their lines.
         self.nat_sides: dict[str, dict[str, Source]] = defaultdict(dict)
 
@@ -89,6 +91,8 @@ class Interfaces(InterfaceReader[_Draft]):
                     length = parse_masked("0.0.0.0", fields["mask"]).length
                 draft.addresses.append(f.Address(name, address, length))
                 add(draft.addresses[-1], source)
+            case "no_address":
+                draft.no_address = True
             case "link_local":
                 add(f.Address(name, parse_ip(fields["address"]), 64), source)
             case "first_hop":
@@ -112,6 +116,7 @@ class Interfaces(InterfaceReader[_Draft]):
         parents = {draft.interface.parent: draft for draft in self._drafts.values() if draft.interface.parent}
         for name, child in parents.items():
             self._drafts.setdefault(name, _Draft(names.interface(name), child.header)).routes = True
+        self._has_vlans = any(draft.switching or draft.interface.kind == "svi" for draft in self._drafts.values())
         for number, (name, draft) in enumerate(self._drafts.items(), _FIRST_INNER_VLAN):
             self._state_interface(draft, number)
             if draft.shutdown:
@@ -127,12 +132,14 @@ class Interfaces(InterfaceReader[_Draft]):
             self._state_unlisted_vlans()
 
     def _is_switched(self, draft: _Draft) -> bool:
-        """A router prints `no ip address` on a bare port, and a switch prints nothing."""
+        """A router prints `no ip address` on a bare port, and so do some switches and a router's switch module."""
         if draft.interface.kind not in ("port", "bond") or names.other_end(draft.interface.interface):
             return False
         if draft.switched is not None:
             return draft.switched
-        return bool(draft.switching) or not draft.routes
+        if draft.switching or draft.routes:
+            return bool(draft.switching)
+        return self._has_vlans or not draft.no_address
 
     def _state_interface(self, draft: _Draft, inner_vlan: int) -> None:
         interface, name, add = draft.interface, draft.interface.interface, self.reader.add
@@ -144,7 +151,8 @@ class Interfaces(InterfaceReader[_Draft]):
             interface = replace(interface, vlan=inner_vlan)
         add(interface, draft.header)
         # A member that has lines of its own may run by them, once it falls out of its bond.
-        if interface.kind not in ("port", "bond") or (draft.bond in self._drafts and not draft.switching):
+        follows = draft.bond in self._drafts and not (draft.switching or draft.routes)
+        if interface.kind not in ("port", "bond") or follows:
             return
         sources = draft.switching or [draft.header]
         if not self._is_switched(draft):

@@ -89,7 +89,7 @@ class Nat:
     def _entries(self, translation: _Translation) -> dict[str, Source]:
         """Returns the VRFs in which a packet can meet the rule, each with an interface's line."""
         sides = self._interfaces.nat_sides
-        ports = sides["enable"] if translation.kind == "source" else sides["outside"]
+        ports = sides["enable"] | sides["outside"]
         entries = {self._interfaces.vrf_of(name): line for name, line in ports.items() if self._interfaces.is_up(name)}
         if "match-in-vrf" in translation.options:
             return {vrf: line for vrf, line in entries.items() if vrf == translation.vrf}

@@ -4,7 +4,7 @@ The VRFs of one router import from each other through its VPN table, as they do 
 passed on, and the spokes of a hub stay apart.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from fabric.model import facts as f
@@ -14,7 +14,7 @@ from fabric.model.text import canonical_target
 from fabric.platforms.common.bgp import WAYS
 from fabric.platforms.common.config_tree import Line
 from fabric.platforms.common.reader import Fields, Reader
-from fabric.platforms.ios import names
+from fabric.platforms.ios import names, parse_maps
 
 _VPN: dict[int, f.Overlay] = {4: "vpn4", 6: "vpn6"}
 
@@ -87,6 +87,8 @@ class Vrfs:
                 # A VRF that is only referred to is taken to work.
                 for version in FAMILIES:
                     self.reader.add(f.Routing(fact.vrf, version), *facts[fact])
+        runs_bgp = any(isinstance(fact, f.BgpProcess) for fact in facts)
+        every_route = parse_maps.for_export(self.reader, None)
         for (vrf, version), family in self._families.items():
             # With EVPN, a plain target may be one of that overlay too, and it then serves the leaks on this router.
             plain: list[f.Overlay] = ["evpn"] if "evpn" in spoken else []
@@ -103,27 +105,18 @@ class Vrfs:
                     self.reader.add(f.RouteTarget(instance, way, value, overlay, version), source)
             for overlay in overlays:
                 self._state_maps(instance, version, overlay, family)
+                # With no target of its own, a VRF still exports those that a route map or a peer has set.
+                if runs_bgp and not family.targets and "out" not in family.maps:
+                    exporting = f.RouteTargetFilter(instance, "out", every_route, overlay, version)
+                    self.reader.add(exporting, *facts[f.Vrf(vrf)])
 
     def _state_maps(self, instance: f.Subject, version: int, overlay: f.Overlay, family: _Family) -> None:
         for way, (name, source) in family.maps.items():
             if way == "out":
-                self.reader.add(f.RouteTargetFilter(instance, way, self._as_export_map(name), overlay, version), source)
+                exporting = parse_maps.for_export(self.reader, name)
+                self.reader.add(f.RouteTargetFilter(instance, way, exporting, overlay, version), source)
             elif overlay == "evpn":
                 # No source says that an import map stops EVPN routes.
                 self.reader.add(f.Rewriter(instance.name, way, name, version), source)
             else:
                 self.reader.add(f.RouteTargetFilter(instance, way, name, overlay, version), source)
-
-    def _as_export_map(self, name: str) -> str:
-        """Returns a copy of a map that denies nothing. What an export map passes over keeps the VRF's own targets."""
-        facts = self.reader.device.facts
-        clauses = [fact for fact in facts if isinstance(fact, f.Clause) and fact.name == name]
-        if not clauses:
-            return name
-        # No name of a real map has a space.
-        copy = f"{name} on export"
-        for clause in clauses:
-            self.reader.add(replace(clause, name=copy, permit=True), *facts[clause])
-        last = max(clause.sequence for clause in clauses) + 1
-        self.reader.add(f.Clause(copy, last, True), self.reader.device.absence("an export map stops no route"))
-        return copy

@@ -4,7 +4,7 @@ import re
 
 from fabric.platforms.common import outline
 from fabric.platforms.common.config_tree import Line
-from fabric.platforms.common.grammar import grammar_beside
+from fabric.platforms.common.grammar import HARMLESS_SECTION, grammar_beside
 
 _OWN_LINES = re.compile(
     r"^(?:boot-start-marker$|version (?:1[2-9]|2[6-9])\.\d+$|Current configuration : \d+ bytes|service timestamps "
@@ -18,8 +18,9 @@ _LOOK_ALIKES = re.compile(
     re.MULTILINE,
 )
 # IOS prints the delimiter as `^C`, whichever was typed.
-_BANNER = re.compile(r"^banner [a-z-]+ (\^C|\S)(.*?)\1+[ \t]*$", re.MULTILINE | re.DOTALL)
+_BANNER = re.compile(r"^banner [a-z-]+ (\^C|(?!\^C)\S)(.*?)\1+", re.MULTILINE | re.DOTALL)
 _CONFIG_LINE = re.compile(r"^(?:banner|interface|router|vrf definition|ip vrf|ip nat|ip(?:v6)? route) \S", re.MULTILINE)
+_SECTION = re.compile(r"(?:interface|router|vrf definition|route-map) \S")
 
 
 def recognises(config: str) -> bool:
@@ -44,4 +45,9 @@ def read(config: str) -> list[Line]:
     """Returns the top-level lines of a config without banners, each with its children and its reading."""
     top = outline.read(config)
     grammar_beside(__file__).annotate(top, "top")
+    # IOS ignores indentation, so these leave a harmless section, whatever they hold.
+    for section in top:
+        if section.reading and section.reading.rule == HARMLESS_SECTION and not section.reading.opens:
+            leaving = [line for line in section.walk() if line is not section and _SECTION.match(line.text)]
+            section.strays += tuple(line for line in leaving if line not in section.strays)
     return top

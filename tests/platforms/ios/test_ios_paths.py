@@ -33,6 +33,14 @@ RED_TO_BLUE = {
     ],
     "an import map that is not defined": [IMPORT, RED + "import map NONE"],
     "an import map by an ACL": [IMPORT, RED + "import map IN", "route-map IN permit 10 > match ip address 5"],
+    "an import map with a clause for the other family": [
+        IMPORT,
+        RED + "import map IN",
+        "ip prefix-list V4 seq 5 permit 192.0.2.0/24",
+        "ipv6 prefix-list V6 seq 5 permit 2001:DB8::/32",
+        "route-map IN permit 10 > match ip address prefix-list V4",
+        "route-map IN permit 11 > match ipv6 address prefix-list V6",
+    ],
     "an export map that denies": [IMPORT, BLUE + "export map OUT", "route-map OUT deny 10"],
     "an export map that matches nothing": [
         IMPORT,
@@ -145,11 +153,12 @@ def test_the_spokes_of_a_hub_stay_apart():
     assert {pair[:2] for pair in found} == {("red", "hub"), ("hub", "red"), ("blue", "hub"), ("hub", "blue")}
 
 
-def test_an_export_map_exports_for_a_vrf_with_no_target():
+@pytest.mark.parametrize(("family", "options"), [(" > export map OUT", ""), ("", " route-map OUT")])
+def test_a_route_map_exports_for_a_vrf_with_no_target(family, options):
     lines = [
-        "vrf definition hub > rd 1:3; address-family ipv4 > export map OUT",
+        f"vrf definition hub > rd 1:3; address-family ipv4{family}",
         "route-map OUT permit 10 > set extcommunity rt 65000:1",
-        ONLY_IGP.format("connected"),
+        ONLY_IGP.format(f"connected{options}"),
     ]
 
     assert ("red", "hub", "ipv4") in paths(audit(router(HUB_PORT, *lines)))
@@ -269,6 +278,13 @@ def test_a_range_listens_in_the_vrf_of_its_peer_group():
         ["router lisp > instance-id 1"],
         ["vrf definition default > rd 1:1"],
         ["monitor session 1 source vlan 10"],
+        ["monitor session 1 source interface Gi1", "monitor session 01 destination interface Gi2"],
+        ["control-plane > interface Gi1 > ip policy route-map P"],
+        ["banner motd ^Chello^C and", "ip default-network 10.0.0.0", "! ^C"],
+        [
+            "interface Po1 > vrf forwarding red; ip address 10.1.1.1 255.255.255.0",
+            "interface Gi2 > channel-group 1 mode active",
+        ],
         ["line vty 5 15 > ip route vrf red 10.2.0.0 255.255.255.0 GigabitEthernet2"],
         ["ip route vrf red 10.2.0.0 255.255.255.0 dhcp"],
         ["banner motd ^C", "ip route vrf red 10.2.0.0 255.255.255.0 GigabitEthernet2", "banner exec ^C hello ^C"],
@@ -302,7 +318,8 @@ SVIS = [
         ("switchport mode trunk; switchport trunk allowed vlan 10; switchport trunk allowed vlan add 20", "unproven"),
         ("switchport mode trunk; switchport trunk allowed vlan 10", "pass"),
         ("switchport mode trunk; shutdown", "pass"),
-        ("no ip address", "pass"),
+        ("no ip address", "unproven"),
+        ("no switchport; no ip address", "pass"),
     ],
 )
 def test_the_vlans_that_a_port_can_get(port, verdict):

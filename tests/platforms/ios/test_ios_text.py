@@ -2,6 +2,7 @@
 
 import pytest
 
+import fabric
 from fabric import platforms
 from fabric.platforms.ios import PARSER
 from tests.platforms.ios.routers import audit, parse, router
@@ -46,6 +47,12 @@ def test_an_end_in_the_middle_or_in_a_banner_does_not_hide_a_cut():
 
 def test_a_banner_is_no_config():
     assert audit(router("banner login ^CKeep out", "hostname other", "^C", "banner motd #hello#")).verdict == "pass"
+
+
+def test_a_saved_file_has_a_control_character_around_its_banner(tmp_path):
+    (tmp_path / "edge.cfg").write_text(router("banner motd \x03Keep", "out\x03"))
+
+    assert fabric.audit(tmp_path).verdict == "pass"
 
 
 def test_a_snapshot_has_no_secret_and_means_the_same():
