@@ -103,7 +103,7 @@ def _is_config(path: Path, place: FilePlace) -> bool:
         return suffix in CONFIG_SUFFIXES and not _is_note(path) and _reads_as_config(path, place)
     if _NEVER_CONFIG.fullmatch(suffix):
         return False
-    if place is FilePlace.DEVICE and _OF_A_SERVICE.fullmatch(path.name):
+    if place is FilePlace.DEVICE and (not suffix or _OF_A_SERVICE.fullmatch(path.name)):
         return _reads_as_config(path, place)
     if suffix in CONFIG_SUFFIXES or not (_is_note(path) or _SELDOM_CONFIG.fullmatch(suffix)):
         return True
@@ -121,6 +121,9 @@ def _reads_as_config(path: Path, place: FilePlace) -> bool:
     except InputError:
         return not _is_note(path)
     is_capture = path.suffix.lower() in CAPTURE_SUFFIXES
+    # A device's folder may hold its variables, in YAML, which name its host too.
+    if place is FilePlace.DEVICE and not path.suffix and not text.startswith("---"):
+        is_capture = True
     if is_capture and not _is_note(path) and _HOSTNAME.search(text):
         return True
     # Notes quote config lines too.

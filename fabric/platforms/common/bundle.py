@@ -31,7 +31,9 @@ _ROLES = {
     Role.ACL: r"[^/]+\.rules",
     Role.UNMODELLED: r"(?:zebra|(?:bgp|ospf6?|isis|static|pbr|pim6?|rip|ripng|ldp|vrrp)d)\.conf"
     r"|rc\.local|nftables\.conf|[^/]+\.nft|rules\.v[46]"
-    r"|if-(?:pre-)?up\.d/[^/]+|ifupdown2/policy\.d/[^/]+|[^/]+\.(?:intf|network|netdev)|netplan/[^/]+",
+    r"|if-(?:pre-)?up\.d/[^/]+|ifupdown2/policy\.d/[^/]+|[^/]+\.(?:intf|network|netdev)|netplan/[^/]+"
+    # A script at the top of the folder.
+    r"|(?<!/)[^/]+\.sh",
 }
 
 

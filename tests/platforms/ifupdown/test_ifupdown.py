@@ -222,8 +222,17 @@ def test_a_folder_may_be_flat_or_hold_all_of_etc(tmp_path):
     assert [reading.name for reading in snapshot.read(tmp_path / "configs/leaf2")] == ["leaf2"]
 
 
-def test_a_config_of_another_device_in_its_folder_is_not_passed_over(tmp_path):
-    assert "unreadable" in rules(audit(tmp_path, more={"border1.cfg": "what is this\n"}))
+@pytest.mark.parametrize(
+    ("path", "text", "verdict"),
+    [
+        ("border1.cfg", "what is this\n", "unproven"),
+        ("border1", "sysname border1\n", "unproven"),
+        ("start.sh", "ip link set swp1 master blue\n", "unproven"),
+        ("variables", "---\nhostname: leaf1\n", "pass"),
+    ],
+)
+def test_another_config_or_a_script_in_its_folder_is_not_passed_over(tmp_path, path, text, verdict):
+    assert audit(tmp_path, more={path: text}).verdict == verdict
 
 
 def test_a_masked_bundle_has_no_secret_and_reads_the_same():
