@@ -53,7 +53,7 @@ uses: [lake]
 BLUE = """hosts: gpu3
 vni: 50002
 networks:
-  front: {nics: frontend, ipv4: 172.20.0.0/24, mtu: 9000}
+  front: {nics: frontend, ipv4: 172.20.0.0/24, mtu: 1400}
 uses: [lake]
 """
 
