@@ -27,6 +27,7 @@ from fabric.platforms.common import bundle
 from fabric.report import terminal
 from fabric.verifier import verdict
 from tests.platforms.ios import routers
+from tests.platforms.junos import switches as junos
 from tests.support import ifupdown, kubernetes, storage, terminals
 from tests.support.site import ROOT, Site
 
@@ -172,6 +173,7 @@ def own_samples(scratch):
     audited = [Sample("edge", "ios", False, {"configs/edge.cfg": routers.router().encode()}, [])]
     leaf = bundle.join(ifupdown.files().items())
     audited.append(Sample("leaf1", "ifupdown", False, {"configs/leaf1.cfg": leaf.encode()}, []))
+    audited.append(Sample("leaf1", "junos", False, {"configs/leaf1.cfg": junos.in_braces(junos.leaf()).encode()}, []))
     return [*(x._replace(twin=True) for x in found), *samples(scratch / "twins"), *arrays, *clusters, *audited]
 
 
