@@ -28,6 +28,7 @@ _COMMON_NAME = re.compile(
 )
 # A folder that has one of these is a Linux device's, with its config in several files.
 _INTERFACES = ("interfaces", "network/interfaces", "etc/network/interfaces")
+_NVUE = "etc/nvue.d/startup.yaml"
 _IMEX_PEERS = "nodes_config.cfg"
 _ROUTER_DB = re.compile(r"^([\w.:-]+);[^;\n]*;([^;\s]*)", re.MULTILINE)
 
@@ -132,11 +133,13 @@ class _Search:
         # The last is visited first, so of two files for one device, that under configs/ is analysed.
         for path in sorted(folders, key=lambda path: (path.name != "configs", path), reverse=True):
             self._add_folder(path, FilePlace.GROUP if beside_configs and place is FilePlace.FLAT else place)
+        if place is FilePlace.FLAT and filetypes.is_file(folder / _NVUE):
+            place = FilePlace.DEVICE
         self._add_files(files, FilePlace.NOTES if beside_configs else place)
 
     def _home_of(self, folder: Path) -> Path | None:
         """The folder of the Linux device that this one is or lies in. One with its own `interfaces` is another."""
-        home = self._homes.get(folder.parent)
+        home = None if folder.name == "configs" else self._homes.get(folder.parent)
         is_inner = home is not None and folder.name in ("etc", "network")
         is_kept = self._has_manifest or any(part.lower() in filetypes.NOTE_FOLDERS for part in self._parts(folder))
         if not (is_inner or is_kept) and any(filetypes.is_file(folder / name) for name in _INTERFACES):

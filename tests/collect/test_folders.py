@@ -251,3 +251,10 @@ def test_a_script_is_not_taken_for_a_broken_partitions_conf(tmp_path):
     report = fabric.audit(lay_out(tmp_path, switches("{}.cfg") | {"make.py": script}))
 
     assert (report.verdict, skipped(report)) == ("pass", {"make.py"})
+
+
+def test_variables_beside_a_copy_of_etc_are_no_device(tmp_path):
+    startup = "- set:\n    system:\n      hostname: leaf1\n"
+    lay_out(tmp_path, {"leaf1/etc/nvue.d/startup.yaml": startup, "leaf1/variables": "---\nhostname: leaf1\n"})
+
+    assert [reading.name for reading in snapshot.read(tmp_path)] == ["leaf1"]
