@@ -15,6 +15,7 @@ from fabric.collect.parallel import silent
 from fabric.planes.ethernet.intent import fabrics
 from fabric.platforms.ifupdown import driver as ifupdown
 from tests.platforms.ios.routers import router
+from tests.platforms.junos import switches as junos
 from tests.support import switches
 from tests.support.site import Site
 
@@ -198,6 +199,34 @@ def test_an_account_that_sees_a_part_of_the_config_gives_a_gap(site, reach):
         reach("ios", port)
 
         assert "privilege level 15" in read_edge(site).gaps[0].source.text
+
+
+def _junos_shell(answers, channel):
+    prompt = "\r\n{master:0}\r\nops@edge> "
+    channel.sendall(prompt)
+    for typed in channel.makefile("rb"):
+        command = typed.decode().strip()
+        if command == "exit":
+            channel.sendall("exit\r\n")
+            return
+        channel.sendall(f"{command}\n{answers[command] if command else ''}".replace("\n", "\r\n") + prompt)
+
+
+def test_junos_is_collected_over_ssh(site, reach, monkeypatch):
+    config = junos.in_braces(junos.leaf())
+    answers = {
+        "set cli screen-width 511": "Screen width set to 511",
+        "set cli complete-on-space off": "Disabling complete-on-space",
+        "set cli screen-length 0": "Screen length set to 0",
+        "show configuration | display omit | no-more": config,
+    }
+    monkeypatch.setattr(switches, "_shell", _junos_shell)
+    site.edit("cabling.csv", "Gi1/0/1", "et-0/0/1")
+    with switches.serve_ssh(answers, paramiko.ECDSAKey.generate()) as port:
+        reach("junos", port)
+        device = read_edge(site).parse()
+
+    assert (device.gaps, device.unparsed, device.facts.keys()) == ([], [], junos.parse(config).facts.keys())
 
 
 def _real_shell(_, channel):
