@@ -110,6 +110,11 @@ DOWNLINK = ["interface Ethernet9 > no switchport; ip address 100.64.9.0/31"]
         {"leaf1": [trunk()], "access": access_switch(trunk("Ethernet1"), *ROUTER)},
         {"leaf1": [trunk()], "spine": DOWNLINK, "access": access_switch(trunk("Ethernet1"), *ROUTER, *UPLINK)},
         {"leaf1": [trunk()], "access": access_switch(trunk("Ethernet1", more="; switchport trunk native vlan 10"))},
+        # One trunk of the switch is known, and another has red's tag for blue.
+        {
+            "leaf1": [trunk(), "interface Ethernet11 > switchport access vlan 20; description access_Et2"],
+            "access": access_switch(trunk("Ethernet1", "10"), "interface Ethernet2 > switchport access vlan 10"),
+        },
         # The descriptions disagree, or leave a choice.
         {"leaf1": [described("Ethernet10", "leaf2_Ethernet10")], "leaf2": [described("Ethernet10", "spine_Et1")]},
         {"leaf1": [described("Ethernet10", "leaf2")], "leaf2": [trunk(), trunk("Ethernet11")]},
@@ -133,6 +138,20 @@ def test_a_next_hop_that_a_switch_of_the_snapshot_has_is_no_gateway():
     text, report = drafted(configs(leaf1=routes, access=access_switch(*ports, *ROUTER)))
     assert report.verdict != "pass"
     assert not spec(text).gateways
+
+
+@pytest.mark.parametrize("address", ["ip address 10.9.{n}.{host}/29", "ipv6 enable"])
+def test_a_router_of_the_snapshot_that_may_be_the_igps_neighbour_is_no_gateway(address):
+    def port(n, host, vrf=""):
+        igp = "isis enable core" if "ipv6" in address else "ip ospf area 0"
+        return f"interface Ethernet2{n} > no switchport; {vrf}{address.format(n=n, host=host)}; {igp}"
+
+    near = [port(1, 1, "vrf red; "), port(2, 1, "vrf blue; ")]
+    near += ["router ospf 1 vrf red", "router ospf 2 vrf blue", "router isis core vrf red", "router isis core vrf blue"]
+    router = ["ip routing", "router ospf 1", "router isis core", port(1, 2), port(2, 2)]
+    assert under("", configs(leaf1=near)).verdict == "unproven"
+    assert drafted(configs(leaf1=near))[1].verdict == "pass"
+    assert drafted(configs(leaf1=near, router=router))[1].verdict == "unproven"
 
 
 def test_a_description_does_not_talk_a_leak_away():

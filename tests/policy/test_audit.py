@@ -120,6 +120,12 @@ def test_a_user_goes_out_through_its_service_only_as_far_as_declared():
     assert under(service % "0.0.0.0/0", texts).verdict == "unproven"
 
 
+def test_a_service_may_answer_through_a_users_gateway():
+    lines = [*SERVICE, *handoff("red", "Ethernet20"), "router bgp 65001 > vrf red > redistribute static"]
+    assert under(HUB, configs(THREE, leaf1=lines)).verdict == "unproven"
+    assert under(f"{HUB}\n{FIREWALL}", configs(THREE, leaf1=lines)).verdict == "pass"
+
+
 def test_a_gateway_accounts_for_its_own_exits_alone():
     both = [*handoff("red", "Ethernet20"), *handoff("blue", "Ethernet20")]
     assert under(FIREWALL, configs(THREE, leaf1=both)).verdict == "pass"

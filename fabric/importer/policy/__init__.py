@@ -26,6 +26,8 @@ from fabric.verifier import verdict
 
 def suggest(folder: Folders, target: Path, vouch: Iterable[str] = (), start: Path | None = None) -> Report:
     """Write a draft to a new file, and return the verdict under it. It keeps the entries of the policy `start`."""
+    if str(target).startswith("-"):
+        raise InputError(Problem(str(target), None, "it looks like an option, and not like a file", "name a new file"))
     if os.path.lexists(target):
         raise InputError(Problem(str(target), None, "the file exists", "name a new one; a draft replaces no file"))
     readings = snapshot.load(folder).readings

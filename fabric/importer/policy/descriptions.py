@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fabric.model import facts as f
 from fabric.model.device import Capture, Device, Port, of_kind
-from fabric.policy.spelling import in_full
+from fabric.policy.spelling import PortNames
 
 # The ways in which platforms open an interface's section, and describe it inside that or on one line.
 _SECTION = re.compile(r"(?:(?:interface|iface) )?(\S+?)(?::| \{| inet.*)?")
@@ -29,9 +29,7 @@ class Named(NamedTuple):
 def named_switches(devices: list[Device], captures: Mapping[str, Capture]) -> dict[Port, Named]:
     """Return, for each port whose description names another switch of the snapshot, what it names."""
     switches = of_kind(devices, "switch")
-    interfaces = {
-        switch.name: {fact.interface for fact in switch.facts if isinstance(fact, f.Interface)} for switch in switches
-    }
+    interfaces = {switch.name: PortNames(switch) for switch in switches}
     by_words: dict[tuple[str, ...], Device] = {}
     for switch in switches:
         hostnames = [fact.name for fact in switch.facts if isinstance(fact, f.Hostname)]
@@ -41,30 +39,28 @@ def named_switches(devices: list[Device], captures: Mapping[str, Capture]) -> di
     found = {}
     for switch in switches:
         capture = captures.get(switch.name, Capture(""))
-        for port, text in _descriptions(switch, capture.config, interfaces[switch.name]):
+        for port, text in _descriptions(capture.config, interfaces[switch.name]):
             for far, rest in _mentions(text, by_words):
                 after = _PORT.match(rest)
-                far_port = in_full(far, after[1]) if after else None
-                far_port = far_port if far_port in interfaces[far.name] else None
+                far_port = interfaces[far.name].find(after[1]) if after else None
                 # `leaf1-server2` is no mention of leaf1.
                 if far is not switch and (far_port or not re.match(r"-[A-Za-z]*[0-9]", rest)):
                     found[Port(switch.name, port)] = Named(far.name, far_port)
     return found
 
 
-def _descriptions(switch: Device, config: str, interfaces: set[str]) -> Iterator[tuple[str, str]]:
+def _descriptions(config: str, interfaces: PortNames) -> Iterator[tuple[str, str]]:
     port, depth = None, 0
     for line in config.splitlines():
         text = line.strip()
         indent = len(line) - len(line.lstrip())
         if described := _DESCRIPTION.fullmatch(text):
-            owner = in_full(switch, described[1]) if described[1] else port if indent > depth else None
-            if owner and owner in interfaces:
+            owner = interfaces.find(described[1]) if described[1] else port if indent > depth else None
+            if owner:
                 yield owner, described[2]
         elif text and (port is None or indent <= depth):
             opened = _SECTION.fullmatch(text)
-            name = in_full(switch, opened[1]) if opened else None
-            port, depth = name if name in interfaces else None, indent
+            port, depth = interfaces.find(opened[1]) if opened else None, indent
 
 
 def _mentions(text: str, by_words: Mapping[tuple[str, ...], Device]) -> Iterator[tuple[Device, str]]:

@@ -13,7 +13,7 @@ from fabric.importer.policy.links import unaccounted
 from fabric.importer.policy.text import PolicyDraft, cited, written
 from fabric.model import facts as f
 from fabric.model.device import Port, Source
-from fabric.model.ip import Ip
+from fabric.model.ip import Ip, Prefix
 from fabric.model.text import listed, natural
 from fabric.planes.ethernet.analysis.next_hops import is_link_local
 from fabric.planes.ethernet.analysis.switch import L3Interface
@@ -51,11 +51,19 @@ class _Edge:
             self._sees_a_switch.update(whole_port(switches, Port(name, port)) for port, _ in switch.device.neighbors)
         self._sees_a_switch.difference_update(self._neighbours)
         self._adrift = self._switches_adrift()
-        self._routed_together = self._tags_routed_together()
+        self._elsewhere = self._tags_on_other_switches()
         self._holders: dict[Ip, list[L3Interface]] = defaultdict(list)
+        self._in_subnet: dict[Prefix, list[L3Interface]] = defaultdict(list)
         for l3_interface in self._network.tables.l3_interfaces():
             for fact in l3_interface.addresses if l3_interface.up else ():
                 self._holders[fact.address].append(l3_interface)
+                self._in_subnet[fact.address.subnet(fact.length)].append(l3_interface)
+        # The ports with no address on which a switch with no tunnel waits for a router.
+        self._unnumbered = [
+            way_out.l3_interface
+            for way_out in self._network.exits
+            if way_out.l3_interface and not way_out.l3_interface.subnets() and not way_out.table.switch.vtep_interfaces
+        ]
         # By the lines of a neighbour or a static route.
         self._far_ends: dict[tuple[Source, ...], f.Neighbor | f.StaticRoute] = {}
         for switch in switches.values():
@@ -76,18 +84,19 @@ class _Edge:
                 found[name] = set().union(*map(self._tags, ports))
         return found
 
-    def _tags_routed_together(self) -> dict[frozenset[int], Port]:
-        """The tags that a switch with no tunnel routes in one VRF, on a port that may lead anywhere."""
-        found: dict[frozenset[int], Port] = {}
+    def _tags_on_other_switches(self) -> dict[int, dict[int, Port]]:
+        """For each tag on a free port of a switch with no tunnel: whose it is there, if anyone's or if it is routed."""
+        found: dict[int, dict[int, Port]] = defaultdict(dict)
         for name, ports in unaccounted(self._network).items():
             switch = self._network.switches[name]
-            vrfs = {routed.node: routed.vrf for routed in switch.l3_interfaces.values() if routed.active}
+            routed = {l3_interface.node for l3_interface in switch.l3_interfaces.values() if l3_interface.active}
             for port in () if switch.vtep_interfaces else ports:
-                tags: dict[str, set[int]] = defaultdict(set)
                 for tag, node, *_ in switch.port_vlans[port.name]:
-                    if tag and node in vrfs:
-                        tags[vrfs[node]].add(tag)
-                found |= {frozenset(together): port for together in tags.values() if len(together) > 1}
+                    parties = self._audit.reach.speakers(node)
+                    # A port also takes frames that are tagged with its untagged VLAN.
+                    taken = tag or (node.key if isinstance(node.key, int) else None)
+                    if taken and (parties or node in routed):
+                        found[taken].setdefault(parties, port)
         return found
 
     def _doubt(self, port: Port) -> str | None:
@@ -105,11 +114,11 @@ class _Edge:
         for name, tags in self._adrift.items():
             if name != port.device and tags & self._tags(port):
                 return f"{name} has a trunk with a tag of {port}, and no known link."
-        speakers = self._audit.reach.speakers
-        parties = {tag: speakers(node) for tag, node, *_ in self._network.switches[port.device].vlans_on(port.name)}
-        for together, router in self._routed_together.items():
-            if router.device != port.device and len({parties.get(tag, 0) for tag in together} - {0}) > 1:
-                return f"{router} routes between tags of {port}."
+        for tag, node, *_ in self._network.switches[port.device].vlans_on(port.name):
+            for parties, far in self._elsewhere.get(tag or 0, {}).items():
+                # A cable between the two would matter only if it brought a tenant to a new place.
+                if far.device != port.device and self._audit.reach.speakers(node) & ~parties:
+                    return f"{far} has the tag {tag} too, for a router or another party."
         return None
 
     def _doubt_of_exit(self, way_out: Exit) -> str | None:
@@ -121,7 +130,22 @@ class _Edge:
         if way_out.l3_interface and way_out.sources == way_out.l3_interface.sources:
             return f"{place_of(way_out)} has the address of another VRF's next hop."
         ports = sorted(self._audit.gateways.ports_of(way_out))
+        if way_out.l3_interface and not (address and not is_link_local(address)):
+            router = self._possible_neighbour(way_out.l3_interface)
+            if router and not all(port in self._neighbours for port in ports):
+                return f"{router.switch.name} {router.name} may be the neighbour of {place_of(way_out)}."
         return next(filter(None, map(self._doubt, ports)), None)
+
+    def _possible_neighbour(self, near: L3Interface) -> L3Interface | None:
+        """An IGP, or a route onto a link, names no address. So any router in the subnet may be the one."""
+        segment, own = self._network.segments.segment, {fact.address for fact in near.addresses}
+        others = [] if near.subnets() else self._unnumbered
+        for subnet, _ in near.subnets():
+            others += [far for far in self._in_subnet[subnet] if own.isdisjoint(fact.address for fact in far.addresses)]
+        for far in others:
+            if far.switch is not near.switch and segment(far.node) != segment(near.node):
+                return far
+        return None
 
     def _open_exits(self) -> list[Exit]:
         reach, trusted = self._audit.reach, self._audit.gateways.trusted

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from fabric.importer.policy.descriptions import Named
 from fabric.importer.policy.text import PolicyDraft, written
@@ -16,6 +17,10 @@ def propose_links(draft: PolicyDraft, network: EthernetFabric, named: Mapping[Po
     links = dict(_Pairing(network, named).links())
     for ends, why in links.items():
         draft.add("links", list(map(written, ends)), [why], active=True)
+    linked = {end for ends in links for end in ends}
+    for port in chain.from_iterable(unaccounted(network).values()):
+        if port in named and port not in linked:
+            draft.remark(f"No link for {port}, whose description names {named[port]}. Add it, or it is not followed.")
     return bool(links)
 
 
@@ -91,7 +96,8 @@ class _Pairing:
         ports = list(filter(self._is_trunk, ports))
         if len(trunks) == 1 and trunks[0].name in self._switches[far_device].members:
             trunks *= len(ports)
-        if len(trunks) == len(ports) and self._are_alike(trunks):
+        fit = len(trunks) == len(ports) and all(self._tags(port) <= self._tags(trunks[0]) for port in ports)
+        if fit and self._are_alike(trunks):
             for port, far in zip(ports, trunks, strict=True):
                 yield port, far, f"The description of {port} names {far_device}, whose only free trunks are like {far}."
 
@@ -100,7 +106,10 @@ class _Pairing:
         return not self._is_trunk(port) and port.name in self._switches[port.device].l3_interfaces
 
     def _is_trunk(self, port: Port) -> bool:
-        return any(port_vlan.tag for port_vlan in self._switches[port.device].port_vlans[port.name])
+        return bool(self._tags(port))
+
+    def _tags(self, port: Port) -> set[int]:
+        return {port_vlan.tag for port_vlan in self._switches[port.device].port_vlans[port.name] if port_vlan.tag}
 
     def _are_alike(self, ports: list[Port]) -> bool:
         """Whether they carry the same VLANs on the same tags, or route in the same VRFs with no subnet of their own."""

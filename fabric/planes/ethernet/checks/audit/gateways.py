@@ -37,16 +37,20 @@ class Gateways:
         self._gateways_of: dict[Exit, set[int]] = defaultdict(set)
         self._served: dict[int, int] = defaultdict(int)
         self._matched: set[Port] = set()
-        users = users_of(reach.parties, policy)
+        partners: dict[int, int] = defaultdict(int)
+        for service, users in users_of(reach.parties, policy).items():
+            partners[service] |= users
+            for user in bits(users):
+                partners[user] |= service
         for way_out in reach.exits if self._at else ():
             if places := self._declared_places(way_out):
-                self._trust(way_out, places, users)
+                self._trust(way_out, places, partners)
 
-    def _trust(self, way_out: Exit, places: set[Port], users: dict[int, int]) -> None:
+    def _trust(self, way_out: Exit, places: set[Port], partners: dict[int, int]) -> None:
         served = owners = self._reach.owners(way_out.table)
         # How far a user may go out through its service is judged by the service's prefixes.
-        for service in bits(owners):
-            served |= users.get(service, 0) & self._reach.exits[way_out]
+        for owner in bits(owners):
+            served |= partners.get(owner, 0) & self._reach.exits[way_out]
         self.trusted[way_out] = served
         self._matched |= places
         for place in places:
