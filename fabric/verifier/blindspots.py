@@ -9,15 +9,16 @@ from fabric.model.device import Device, Source
 from fabric.model.patterns import matches
 from fabric.model.text import counted
 
-# By words of the cause, the step that settles it.
+# By words of the cause, the step that settles it. The first that fits counts.
 _STEPS = {
+    "kernel's state is lacking": "put its /etc/network/interfaces beside its frr.conf, in a folder for the device",
     "platform is not one": "if it is a switch or a router, give its config in a form that fabctl reads; "
     "if it is neither, take the file out of the folder",
     "cut short": "save the device's whole config again, to its last line and with paging off",
     "did not answer": "make the device answer, and read it again",
     "not in the snapshot": "add the device's config to the snapshot",
+    "file is not there": "put both its /etc/network/interfaces and its frr.conf in the device's folder",
     "two files": "keep one file for each device, and give each device a hostname of its own",
-    "kernel's state is lacking": "add the kernel's state, as `fabctl collect` reads it",
 }
 
 
@@ -33,7 +34,7 @@ def unreadable(devices: Iterable[Device]) -> Iterator[Finding]:
             yield Finding(
                 Rule.UNREADABLE,
                 f"{device.name}: {causes}. What it does for any tenant is unknown.",
-                _step(device.gaps[0].cause),
+                _step(causes),
                 quote(gap.source for gap in device.gaps),
             )
 

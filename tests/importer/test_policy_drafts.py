@@ -254,3 +254,14 @@ def test_import_takes_links_and_says_what_it_leaves_out(tmp_path):
 
     assert "leaf1,Ethernet10,link,leaf2,Ethernet10" in (tmp_path / "out/cabling.csv").read_text()
     assert "The host in leaf1 Ethernet11" in result.stdout
+
+
+def test_import_trusts_only_the_gateways_of_the_policy(tmp_path):
+    source = adoption.snapshot(tmp_path, leaf1=[*handoff("red", "Ethernet20"), *handoff("blue", "Ethernet21")])
+
+    done, _ = adoption.imported(source, tmp_path, policy=policy("gateways: [{name: fw, at: 'leaf1:Et20'}]"))
+
+    assert adoption.quoted(done, "left-out") & {"interface Ethernet20", "interface Ethernet21"} == {
+        "interface Ethernet21"
+    }
+    assert [name for name, owner in done.design.inventory.owners.items() if owner.spec.gateway] == ["red"]

@@ -72,6 +72,15 @@ def test_blind_spots_with_one_cause_have_one_step(tmp_path):
     assert "To settle what is unproven" in (tmp_path / "page.html").read_text()
 
 
+def test_frr_alone_is_told_to_add_the_interfaces_and_not_to_save_it_again(tmp_path):
+    (tmp_path / "r1").mkdir()
+    (tmp_path / "r1/frr.conf").write_text("frr version 8.4\nfrr defaults datacenter\nhostname r1\nline vty\n")
+    assert "/etc/network/interfaces" in fabric.audit(tmp_path).causes[0].step
+
+    (tmp_path / "r1/interfaces").write_text("auto lo\niface lo inet loopback\n")
+    assert "unreadable" not in [cause.rule for cause in fabric.audit(tmp_path).causes]
+
+
 def bond(vlan):
     segment = "evpn ethernet-segment > identifier 0000:0000:0000:0000:0001"
     member = "interface Ethernet11 > channel-group 5 mode active"

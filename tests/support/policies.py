@@ -26,7 +26,7 @@ def handoff(vrf, port, bgp=False):
     way_out = f"ip route vrf {vrf} 0.0.0.0/0 172.16.{n}.1"
     return [
         f"interface {port} > no switchport",
-        f"interface {port}.{n} > encapsulation dot1q vlan 10{n}; vrf {vrf}; ip address 172.16.{n}.0/31",
+        f"interface {port}.10{n} > encapsulation dot1q vlan 10{n}; vrf {vrf}; ip address 172.16.{n}.0/31",
         f"router bgp 65001 > vrf {vrf} > neighbor 172.16.{n}.1 remote-as 64999" if bgp else way_out,
     ]
 
