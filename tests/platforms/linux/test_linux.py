@@ -255,7 +255,7 @@ def test_ports_that_share_every_spare_vlan_meet_in_one_place(shared, tmp_path):
     report = fabric.audit(root)
 
     assert summary(report) == {("shared-port", "blue", "red", None)}
-    assert ["in 2 ports." in finding.message for finding in report.findings] == [True]
+    assert ["in 2 ports." in finding.message for finding in report.findings if finding.rule == "shared-port"] == [True]
 
 
 def test_a_leak_in_the_config_is_proved_without_the_kernels_state(tmp_path):
