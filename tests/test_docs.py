@@ -9,7 +9,7 @@ import pytest
 
 from fabric.cli.main import cli
 from fabric.intent import schema
-from tests.support.site import ROOT, run
+from tests.support.site import ROOT, Site, run
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -33,11 +33,15 @@ def test_the_readmes_commands(tmp_path, monkeypatch):
     assert (tmp_path / "my-fabric/tenants/acme.yaml").read_text() == blocks("README.md", "yaml")[0]
 
 
-def test_the_tutorial(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/tutorial-cloud.md"])
+def test_the_tutorials(tmp_path, monkeypatch, page):
     """fabctl runs in this process, and other lines in a shell. Each text is in the output of the block before it."""
+    shutil.copytree(
+        ROOT / "inventories/cloud", tmp_path / "inventories/cloud", ignore=shutil.ignore_patterns(".fabctl")
+    )
     monkeypatch.chdir(tmp_path)
     output, variables = "", ""
-    for language, block in re.findall(r"```(sh|text)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+    for language, block in re.findall(r"```(sh|text)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         if language == "text":
             assert block.strip() in output
             continue
@@ -50,6 +54,8 @@ def test_the_tutorial(tmp_path, monkeypatch):
                 output += result.stdout
             elif program == "cd":
                 monkeypatch.chdir(words[0])
+            elif program == "export":
+                monkeypatch.setenv(*words[0].split("="))
             elif "=" in program:
                 variables += line + "\n"
             else:
@@ -88,6 +94,15 @@ def test_the_example_tenant(fresh_enterprise, page):
     fresh_enterprise.push()
 
     assert fresh_enterprise.verify().verdict == "pass"
+
+
+def test_the_example_of_sharing(tmp_path):
+    site = Site(
+        shutil.copytree(ROOT / "inventories/cloud", tmp_path / "cloud", ignore=shutil.ignore_patterns(".fabctl"))
+    )
+    site.write("tenants/acme.yaml", blocks("docs/reference/sharing.md", "yaml")[0])
+
+    assert [gateway.name for gateway in site.tenant("acme").gateways] == ["internet", "office"]
 
 
 def test_every_command_and_key_is_documented():

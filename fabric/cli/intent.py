@@ -72,14 +72,23 @@ def render(inventory: Path | None, out: Path) -> None:
 
 @click.command()
 @tenants_option
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["csv", "kea", "kea6"]),
+    default="csv",
+    help="kea and kea6 are subnets and reservations for Kea's two servers, by the column `mac`.",
+)
 @click.pass_obj
-def addresses(inventory: Path | None, tenants: tuple[str, ...]) -> None:
-    """Print each NIC's addresses as CSV, to configure hosts and gateways from."""
-    from fabric.report import addressing
+def addresses(inventory: Path | None, tenants: tuple[str, ...], form: str) -> None:
+    """Print each NIC's addresses, to configure hosts, gateways and DHCP servers from."""
+    from fabric.report import addressing, kea
 
     design = fabric.load(inventory)
-    rows = addressing.rows(design, tenants)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    if form == "csv":
+        csv.writer(sys.stdout, lineterminator="\n").writerows(addressing.rows(design, tenants))
+    else:
+        click.echo(json.dumps(kea.config(design, tenants, 6 if form == "kea6" else 4), indent=1))
     if design.provisional & set(tenants or design.tenants):
         click.echo("Some of these are provisional until a push writes them to allocations.lock.", err=True)
 

@@ -9,7 +9,13 @@ from click.shell_completion import get_completion_class
 from fabric.cli.options import FOLDER, Choice
 from fabric.files import write_text
 
-_GOVERNS = {"fabric": "fabric.yaml", "tenant": "tenants/*.yaml", "service": "services/*.yaml", "policy": "policy.yaml"}
+_GOVERNS = {
+    "fabric": "fabric.yaml",
+    "tenant": "tenants/*.yaml",
+    "service": "services/*.yaml",
+    "provider": "provider.yaml",
+    "policy": "policy.yaml",
+}
 
 
 @click.command()

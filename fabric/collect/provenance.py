@@ -9,9 +9,9 @@ from fabric.collect.manifest import moment_of
 from fabric.collect.snapshot import Snapshot
 from fabric.findings.grounds import Assumption, Provenance, Revision, Trust
 from fabric.findings.report import Report
-from fabric.intent import cabling, inventory, lock
+from fabric.intent import cabling, inventory, lock, provider
 
-_INTENT = (inventory.FILE, cabling.FILE, lock.FILE, "tenants", "services")
+_INTENT = (inventory.FILE, cabling.FILE, lock.FILE, provider.FILE, "tenants", "services")
 _COMMIT = "# branch.oid "
 
 

@@ -17,9 +17,10 @@ from fabric.deploy.planning import Planner, Planning
 from fabric.deploy.scope import Refusal, Scope
 from fabric.deploy.steps import Stage, Step
 from fabric.findings.finding import quote
-from fabric.intent import custody
+from fabric.intent import allocate, custody, staging
 from fabric.intent.design import Design
 from fabric.intent.lock import Entry, Lock
+from fabric.intent.provider import STAGING
 from fabric.model.device import Device
 from fabric.model.text import listed
 from fabric.verifier.checks import Judgement, judge
@@ -130,6 +131,7 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None,
     for name in design.inventory.out_of_service & by_name.keys():
         by_name[name] = out_of_service(design.inventory.switches[name])
     devices = {name: reading.parse() for name, reading in by_name.items()}
+    design, names = _with_staging(design, names)
     scope = Scope(used_ids.avoiding(design, devices.values()), names)
     planning = Planning(scope, devices)
     plan = Plan(scope.design, scope.owners, devices, by_name, planning, _first_refusals(planning, remove))
@@ -142,6 +144,17 @@ def make(design: Design, readings: list[Reading], names: Collection[str] | None,
         for host, stray in planning.strays.items():
             plan.losses.append(f"{listed(stray.tenants)}: {host}, which the lock does not give it")
     return plan
+
+
+def _with_staging(design: Design, names: Collection[str] | None) -> tuple[Design, Collection[str] | None]:
+    """A push that releases a host puts it into staging, and one that gives it to a tenant takes it out."""
+    written = staging.with_hosts(design.written, design.stored, names)
+    if written.staged != design.written.staged:
+        lock = replace(design.stored, quarantined=design.lock.quarantined)
+        design = replace(allocate.again(written, lock), stored=design.stored)
+    if names is not None and staging.is_concerned(design, names):
+        names = {*names, STAGING}
+    return design, names
 
 
 def _first_refusals(planning: Planning, remove: bool) -> list[Refusal]:

@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from fabric.errors import InputError, Problem
-from fabric.intent import design, inventory
+from fabric.intent import design, inventory, staging
 from fabric.intent import lock as lockfile
 from fabric.intent.allocation import Allocation, Intent
 from fabric.intent.inventory import Inventory
@@ -24,7 +24,7 @@ def load(root: Path, today: date | None = None) -> design.Design:
         stored = lockfile.read(root)
     except InputError as error:
         stored, problems = Lock(), list(error.problems)
-    read = inventory.read(root, problems)
+    read = staging.with_hosts(inventory.read(root, problems), stored)
     for intent in registry.part_classes(Intent).values():
         read = intent.with_defaults(read, stored)
     allocation = Allocation(read, stored, problems)

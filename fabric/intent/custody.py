@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from fabric.intent import identity
+from fabric.intent import identity, provider
 from fabric.intent.design import Design, Network, NetworkMember, Tenant
 from fabric.intent.identity import LockedHost
 from fabric.intent.inventory import Inventory, Owner
@@ -17,12 +17,12 @@ REMOVED = " (removed)"
 GONE = " (gone)"
 
 
-def _machines(entries: Iterable[tuple[Key, str]]) -> list[tuple[LockedHost, Release]]:
+def _machines(entries: Iterable[tuple[Key, str]], left_out: set[str]) -> list[tuple[LockedHost, Release]]:
     """The hosts in a lock's entries, once for each owner: one that has not pushed may still use an old name."""
     ports: dict[tuple[str, str], set[str]] = defaultdict(set)
     shared: set[tuple[str, str]] = set()
     for key, value in entries:
-        if key.kind == "port":
+        if key.kind == "port" and key.name not in left_out and not provider.is_controller(value):
             ports[value, key.owner].add(key.name)
         elif key.kind == "gpu":
             host, gpu = key.name.split(" ")
@@ -52,7 +52,11 @@ class Custody:
 
     def __init__(self, inventory: Inventory, lock: Lock) -> None:
         self._cabling, self._lock = inventory.cabling, lock
-        self._held, self._retiring = _machines(lock.held.items()), _machines(lock.retiring)
+        # A BMC is no part of its server, whoever had its port at the last push.
+        controllers = {
+            port for host in self._cabling.hosts if provider.is_controller(host) for port in self._ports(host)
+        }
+        self._held, self._retiring = (_machines(entries, controllers) for entries in (lock.held.items(), lock.retiring))
         kept = [LockedHost(host, release.ports) for host, release in lock.released.items()]
         kept += (LockedHost(host, entry.ports) for host, entry in lock.quarantined.items())
         in_use = [machine for machine, _ in (*self._held, *self._retiring)]
@@ -258,6 +262,9 @@ def withhold(design: Design) -> Design:
     owners = {name: _without(owner, unsanitised) for name, owner in written.owners.items()}
     inventory = replace(written, owners=owners, set_apart=dict.fromkeys(hosts))
     tenants = {name: _unplugged(tenant, hosts) for name, tenant in design.tenants.items()}
+    if written.staged:
+        tenants[provider.STAGING] = _unplugged(design.tenants[provider.STAGING], cut_off)
+        inventory = replace(inventory, staged=tuple(nic for nic in written.staged if nic.host not in cut_off))
     return replace(design, inventory=inventory, tenants=tenants, unsanitised=unsanitised, before_withholding=written)
 
 

@@ -181,7 +181,9 @@ class Policy:
     by_default: bool = False
     # Whether a guard admits only the prefixes of its port's networks, since a gateway serves some and not others.
     per_network: bool = False
-    # What users may send to a service, or None for anything. They are the senders of these rules.
+    # Whether its networks reach only its services, and not each other.
+    isolated: bool = False
+    # What users may send to a service, or None for anything.
     ports: tuple[Allow, ...] | None = None
 
     @property

@@ -13,7 +13,7 @@ from typing import TypeVar
 from fabric import yamlfile
 from fabric.errors import InputError, Problem
 from fabric.files import read_text
-from fabric.intent import cabling, endpoints, hostlist, schema, shares, spelling, values
+from fabric.intent import cabling, endpoints, hostlist, provider, schema, shares, spelling, values
 from fabric.intent.adapters import Hca
 from fabric.intent.cabling import Nic
 from fabric.intent.checking import check
@@ -108,6 +108,9 @@ class Inventory:
     set_apart: Mapping[str, str | None] = field(default_factory=dict)
     # The SHA-256 of its files' names and texts, as they were when they were read.
     digest: str = field(default="", compare=False)
+    staging: schema.Staging | None = None
+    # The NIC that each host in staging boots from.
+    staged: tuple[Nic, ...] = ()
 
     @cached_property
     def out_of_service(self) -> set[str]:
@@ -170,6 +173,8 @@ class Inventory:
                 found.pop(port.label, None)
                 if party:
                     found[port.label] = party
+        for nic in self.staged:
+            found[nic.label] = self.set_apart.get(nic.host) or provider.STAGING
         return found
 
     def _held(self, owner: Owner, ports: Mapping[str, list[_Port]]) -> list[_Port]:
@@ -225,11 +230,30 @@ def read(root: Path, problems: list[Problem]) -> Inventory:
         name: _as_cabled(device, settings, cables) for name, device in devices.items() if isinstance(device, GpuHost)
     }
     cables.hosts |= {name: [] for name in servers if name not in cables.hosts}
+    staging = _add_provider(root, owners, cables, problems, texts)
     kinds = managers, domains, servers, devices | servers
     digest = hashlib.sha256(json.dumps(texts, sort_keys=True).encode()).hexdigest()
     return Inventory(
-        root, settings, document, switches, cables, owners, frozenset(refused), *kinds, unknown, {}, digest
+        root, settings, document, switches, cables, owners, frozenset(refused), *kinds, unknown, {}, digest, staging
     )
+
+
+def _add_provider(
+    root: Path, owners: dict[str, Owner], cables: cabling.Cabling, problems: list[Problem], texts: dict[str, str]
+) -> schema.Staging | None:
+    """Add the provider's own owners to those that have files, and return how released hosts are staged."""
+    written, document = provider.read(root, problems, texts)
+    roles = {role.lower() for role in written.roles}
+    controllers = provider.split_off(cables, roles, (owner.spec for owner in owners.values()))
+    for name, spec in provider.specs(written, controllers).items():
+        if taken := next((owner for owner in owners.values() if owner.name.lower() == name), None):
+            cause = f"the name {name} is kept for the provider's own networks"
+            remedy = "rename the file" + (f", or write `roles: []` in {provider.FILE}" if controllers else "")
+            problems.append(Problem(taken.document.file, 1, cause, remedy))
+            return None
+        lines: dict[yamlfile.Location, int] = dict.fromkeys([("uses",), ("networks",)], document.line("staging"))
+        owners[name] = Owner(name, spec, document if name == provider.PROVIDER else replace(document, lines=lines))
+    return written.staging
 
 
 def _written_devices(document: yamlfile.Document) -> set[str]:

@@ -15,6 +15,7 @@ def of(kind: str) -> JsonSchemaValue:
         "fabric": models.fabric(),
         "tenant": models.tenant(),
         "service": schema.Service,
+        "provider": schema.Provider,
     }
     return of_model(by_kind[kind], f"fabctl {kind}, format {schema.FORMAT}")
 

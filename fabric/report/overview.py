@@ -6,7 +6,7 @@ from datetime import date
 
 from fabric.deploy.scope import check_names
 from fabric.intent import pools
-from fabric.intent.design import Design, Evpn, Network, Tenant
+from fabric.intent.design import RELAY, Design, Evpn, Network, Tenant
 from fabric.model.infiniband import key_text
 from fabric.model.ip import FAMILIES
 from fabric.model.text import counted, format_numbers, listed, natural
@@ -44,6 +44,8 @@ def _tenant(design: Design, tenant: Tenant, provisional: bool, reporters: PlaneP
         "quarantined": [host for host in hosts if host in design.lock.quarantined],
         "unsanitised": [host for host in hosts if host in design.unsanitised],
         "uses": tenant.services,
+        "peers": [partner.name for partner in tenant.partners if not partner.is_service],
+        "fabrics": sorted({tenant.fabrics[leaf] for leaf in tenant.own_devices if tenant.fabrics}),
         "vrf": tenant.vrf,
         **_evpn(tenant.evpn),
         "sgt": tenant.policy.tag or None,
@@ -61,9 +63,13 @@ def _network(network: Network) -> Row:
     prefixes = {}
     for family in FAMILIES:
         prefixes[f"ipv{family}"] = str(network.prefixes[family]) if family in network.prefixes else None
+    more = {
+        "more_prefixes": list(map(str, network.more_prefixes)),
+        "leaf_addresses": {leaf: list(map(str, own)) for leaf, own in network.leaf_addresses.items()},
+    }
     nics = len(network.hosts_only.members)
     shape = {"kind": network.kind, "attach": "routed" if network.routed else "bridged", "nics": nics}
-    return {**shape, "vlans": network.vlans, **_evpn(network.evpn), **prefixes}
+    return {**shape, "vlans": network.vlans, **_evpn(network.evpn), **prefixes, **more}
 
 
 def lines(found: Row, networks: bool) -> Iterator[str]:
@@ -104,6 +110,12 @@ def _details(tenants: dict[str, Row], reporters: PlaneParts[Reporter]) -> Iterat
             ids = (network[key] for key in ("vni", "route_target", "ipv4", "ipv6"))
             row = f"{name}/{label}", network["attach"], network["nics"], vlans, *ids
             rows["Network", "Attach", "NICs", "VLAN", "VNI", "Route target", "IPv4", "IPv6"].append(row)
+            if network["more_prefixes"]:
+                rows["Network", "More prefixes"].append((row[0], ", ".join(network["more_prefixes"])))
+            # Those of a relay VLAN concern no host.
+            if network["kind"] != RELAY:
+                for leaf, own in network["leaf_addresses"].items():
+                    rows["Network", "Leaf", "Its hosts peer with"].append((row[0], leaf, ", ".join(own)))
         for label, group in tenant["groups"].items():
             rows["Group", "SGT", "Hosts"].append((f"{name}/{label}", group["sgt"], listed(group["hosts"])))
         for reporter in reporters:

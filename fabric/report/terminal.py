@@ -20,7 +20,7 @@ MOST_PATH_LINES = 30
 MOST_LISTED_LINES = 8
 MOST_GROUNDS = 20
 _NAME_WIDTH = 24
-_LEGEND = {"X": "X reaches", "r": "r holds routes", "s": "s shares a service", "?": "? unproven", ".": ". apart"}
+_LEGEND = {"X": "X reaches", "r": "r holds routes", "s": "s shares as declared", "?": "? unproven", ".": ". apart"}
 
 
 def render(report: Report, full: bool = False, audited: bool = False) -> str:

@@ -12,6 +12,7 @@ from fabric.intent.schema.fabric_file import (
     Vouch,
 )
 from fabric.intent.schema.links import AUTOMATIC, Bgp, Gateway, HostBgp, NamedGateway, ServicePorts, Subnets
+from fabric.intent.schema.provider_file import Provider, Staging
 from fabric.intent.schema.section import Section
 from fabric.intent.schema.tenant_file import Allow, Group, Identifiers, Network, Party, Service, Share, Storage, Tenant
 
@@ -34,10 +35,12 @@ __all__ = [
     "Network",
     "Party",
     "Pools",
+    "Provider",
     "Section",
     "Service",
     "ServicePorts",
     "Share",
+    "Staging",
     "Storage",
     "Subnets",
     "Tenant",

@@ -10,6 +10,7 @@ from fabric.deploy import as_pushed
 from fabric.deploy.disconnect import CutOff, Disconnection
 from fabric.deploy.scope import Refusal, without
 from fabric.deploy.steps import Stage
+from fabric.intent.provider import STAGING
 from fabric.intent.salvage import UNKNOWN
 from fabric.model import facts as f
 from fabric.model.device import Device, Facts, Port
@@ -63,7 +64,9 @@ class SwitchCutOff(CutOff):
         locked = Claims(replace(self.design, lock=self.design.stored))
         for switch in devices:
             for port, subject in bystanders.places(switch.facts):
-                yield f"{switch.name} {port}", locked.owner_of(switch.name, subject) or UNKNOWN
+                owner = locked.owner_of(switch.name, subject) or UNKNOWN
+                if owner != STAGING or not self.design.written.staging:
+                    yield f"{switch.name} {port}", owner
 
     def objections(self, devices: dict[str, Device], stage: Stage) -> Iterator[Refusal]:
         """Taking a port's route away can open a path too."""

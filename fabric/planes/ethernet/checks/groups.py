@@ -36,6 +36,8 @@ def faults(design: Design, tenant: Tenant, family: int, nic_ports: list[NicPort]
     check.guards(guarded)
     check.gateway([nic_port for nic_port in nic_ports if nic_port.network.kind == GATEWAY])
     senders, receivers = check.classes(hosts, "in"), check.classes(hosts, "out")
+    # In staging, no host has to reach another, and `guards` has seen to it that none can.
+    receivers = [] if tenant.policy.isolated else receivers
     for sender, receiver in product(senders, [*receivers, *outside_classes(design, tenant, family)]):
         check.pair(sender, receiver)
     if tenant.policy.segmented:
@@ -134,6 +136,8 @@ class _Check:
                     if sent := headers.both(honest, spaces):
                         what = f"can send to {name} from a network that it does not serve"
                         self._report_guard(nic_port, endpoint, min(sent, key=oddness), what)
+                if self.policy.isolated and (astray := headers.without(honest, sources.of_isolated(label))):
+                    self._report_guard(nic_port, endpoint, min(astray, key=oddness), "can send beyond its boot service")
                 if self.policy.ports is not None and (unasked := headers.without(honest, sources.of_service())):
                     self._report_guard(
                         nic_port, endpoint, min(unasked, key=oddness), "can send its users more than answers"

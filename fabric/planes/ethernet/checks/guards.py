@@ -99,6 +99,13 @@ class AllowedSources:
             found += headers.without(towards([prefix]), [*exempt, *taken])
         return found
 
+    def of_isolated(self, nic: str) -> list[HeaderSpace]:
+        """What a host in staging may send: to its own link, and to the services as far as `to_partner` allows."""
+        reached = [*self._tenant.subnets(self._family, self._addresses[nic]), *_on_link(self._family)]
+        for partner in self._tenant.partners:
+            reached += partner.served(self._family)
+        return [*towards(reached), *self._link_scope]
+
     def of_service(self) -> list[HeaderSpace]:
         """What a host of a service that lists its ports may send: anything inside it, and beyond it only answers."""
         return [

@@ -8,6 +8,7 @@ from fabric import platforms
 from fabric.compiler.claims import FABRIC, Claim
 from fabric.compiler.exempt import Exempt
 from fabric.intent.design import Design
+from fabric.intent.provider import STAGING
 from fabric.model import facts as f
 from fabric.model.device import Facts, Port
 from fabric.planes.ethernet.compile import filters, sharing
@@ -73,6 +74,8 @@ class Claims:
                     self._svis[words[1]][svi.interface] = int(value)
                 else:
                     on_switch[platform.subinterface(words[2], int(value)).subject] = key.owner
+        for nic in design.inventory.staged:
+            self.ports |= dict.fromkeys(nic.carriers, STAGING)
         for port, owner in self.ports.items():
             self._on[port.device][f.Subject("interface", port.name)] = owner
 

@@ -77,7 +77,10 @@ def of_host(tenant: Tenant, networks: set[str], family: int) -> GuardEntries:
         yield from _deny_partners(tenant, family)
     yield from link(family, segmented=False)
     for source in sources:
-        yield from within_reach(tenant, source)
+        if tenant.policy.isolated:
+            yield from _permits([source], [p.everything(family)], [source, *on_link(family)])
+        else:
+            yield from within_reach(tenant, source)
     yield False, p.everything(family)
 
 

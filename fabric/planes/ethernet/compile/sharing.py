@@ -106,7 +106,7 @@ def _import_targets(design: Design, tenant: Tenant, partners: list[Partner]) -> 
     instance, others = f.Subject("vrf", tenant.vrf), [design.tenants[partner.name] for partner in partners]
     for other in others:
         yield f.RouteTarget(instance, "in", other.evpn.target)
-    if all(_filters_its_exports(design, other) for other in others):
+    if all(map(_shares_all_it_exports, others)):
         return
     name, targets = filter_name(tenant.name, "import"), filter_name(tenant.name, "targets")
     rules, foreign = _partners_list(tenant, partners), f.Match("target", (targets,))
@@ -126,10 +126,9 @@ def _import_targets(design: Design, tenant: Tenant, partners: list[Partner]) -> 
     yield f.RouteTargetFilter(instance, "in", name)
 
 
-def _filters_its_exports(design: Design, owner: Tenant) -> bool:
-    """Whether only what it shares has its route target. Under FRR, the routes to a VLAN's hosts pass no export map."""
-    closed = (network for network in owner.networks if network.has_gateway and not network.shareable)
-    return owner.is_service and not any(_is_local(design, leaf) for network in closed for leaf in network.leaves)
+def _shares_all_it_exports(owner: Tenant) -> bool:
+    """A service's export map sees to that, but the routes to a VLAN's hosts may not pass that map."""
+    return owner.is_service and all(network.shareable for network in owner.networks if network.has_gateway)
 
 
 def _leak_locally(design: Design, tenant: Tenant, partners: list[Partner]) -> Iterator[f.Fact]:

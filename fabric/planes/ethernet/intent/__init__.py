@@ -11,7 +11,18 @@ from fabric.intent.inventory import Inventory, Owner
 from fabric.intent.ledger import Ledger, Need
 from fabric.intent.lock import Key, Lock
 from fabric.planes.ethernet import PLANE
-from fabric.planes.ethernet.intent import fabrics, gateways, needs, parking, pins, relays, rules, sharing, tenants
+from fabric.planes.ethernet.intent import (
+    fabrics,
+    gateways,
+    groups,
+    needs,
+    parking,
+    pins,
+    relays,
+    rules,
+    sharing,
+    tenants,
+)
 from fabric.planes.ethernet.intent.allocator import Allocator
 from fabric.planes.ethernet.intent.layout import lay_out
 from fabric.planes.ethernet.intent.needs import Held
@@ -46,7 +57,7 @@ class EthernetIntent(Intent):
             yield from relays.check(self.inventory, self.layouts, owner)
 
     def serves_without_hosts(self, owner: Owner) -> bool:
-        return bool(pins.switches(owner))
+        return bool(pins.switches(owner)) or groups.is_staging(self.inventory, owner)
 
     def needs(self, owner: Owner) -> Iterator[Need]:
         return needs.of(self.inventory, self._held, owner, self.layouts[owner.name])

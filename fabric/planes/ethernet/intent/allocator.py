@@ -12,6 +12,7 @@ from fabric.intent.ledger import Ledger, Need
 from fabric.intent.lock import Key
 from fabric.model.ip import FAMILIES, Prefix, parse_prefix
 from fabric.planes.ethernet.intent import addressing
+from fabric.planes.ethernet.intent.groups import is_staging
 from fabric.planes.ethernet.intent.layout import Layout
 from fabric.planes.ethernet.intent.needs import can_grow, further_key, prefix_key, vlan_keys
 
@@ -106,8 +107,10 @@ class Allocator:
                     prefixes += self._grow(owner, layout, prefixes, asked)
                 self.values |= addressing.assign(owner, layout, prefixes, self.stored, self.problems)
                 found += prefixes
+        # A port that is staged stays on record as its last tenant's, or its next one's.
+        holds_ports = layout.kind != GATEWAY and not is_staging(self.inventory, owner)
         for nic in layout.nics:
-            if layout.kind != GATEWAY and nic.role != ARRAY_ROLE:
+            if holds_ports and nic.role != ARRAY_ROLE:
                 self.values |= {Key(owner.name, "port", str(port)): nic.host for port in nic.carriers}
         return found
 

@@ -9,6 +9,7 @@ from fabric.intent import design, schema
 from fabric.intent.cabling import ARRAY_ROLE
 from fabric.intent.design import GATEWAY
 from fabric.intent.inventory import Inventory, Owner
+from fabric.intent.provider import STAGING
 from fabric.intent.values import BY_PREFIX
 from fabric.model.ip import FAMILIES, Prefix
 from fabric.model.packets import EPHEMERAL, TCP, TUNNEL_PORTS, UDP, Interval
@@ -27,6 +28,11 @@ def spec_of(owner: Owner) -> schema.Tenant:
 
 
 _NONE = schema.Tenant()
+
+
+def is_staging(inventory: Inventory, owner: Owner) -> bool:
+    """Whether an owner is the provider's staging, and not a tenant that has its name."""
+    return inventory.staging is not None and owner.name == STAGING
 
 
 def mechanisms(inventory: Inventory, layouts: list[Layout]) -> dict[Segmentation, str]:
@@ -99,7 +105,9 @@ def policy(inventory: Inventory, owner: Owner, layouts: list[Layout], tags: dict
     """The owner's groups, rules and guards, with the defaults filled in."""
     spec = spec_of(owner)
     groups = [design.Group(name, tags[name], frozenset(group.hosts)) for name, group in spec.groups.items()]
-    rest = frozenset(owner.hosts).difference(*(group.hosts for group in groups))
+    isolated = is_staging(inventory, owner)
+    hosts = [nic.host for nic in inventory.staged] if isolated else owner.hosts
+    rest = frozenset(hosts).difference(*(group.hosts for group in groups))
     if rest:
         groups.append(design.Group(owner.name, tags[OWN], rest))
     allows: list[design.Allow] = []
@@ -113,7 +121,8 @@ def policy(inventory: Inventory, owner: Owner, layouts: list[Layout], tags: dict
         groups=tuple(groups),
         allows=tuple(dict.fromkeys(allows)),
         guarded=per_nic or by_prefix or ports is not None,
-        per_network=bool(spec.gateways),
+        per_network=isolated or bool(spec.gateways),
+        isolated=isolated,
         ports=ports,
         outside_tag=tags.get(OUTSIDE, 0),
         unknown_tag=tags.get(UNKNOWN, 0),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from fabric.errors import Problem, suggest
-from fabric.intent import schema
+from fabric.intent import provider, schema
 from fabric.intent.cabling import GATEWAY_ROLE, Nic
 from fabric.intent.design import GATEWAY, RELAY
 from fabric.intent.inventory import Inventory, Owner
@@ -85,6 +85,8 @@ def _carriers(nics: tuple[Nic, ...]) -> list[Port]:
 
 def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list[Layout]:
     """List an owner's networks: those that its file names, one for each other role of NIC, and its gateway's."""
+    if inventory.staging and owner.name == provider.STAGING:
+        return _staging(inventory, inventory.staging)
     nics = inventory.nics(owner)
     roles = list(dict.fromkeys(nic.role for nic in nics))
     # A host or a key that is already reported would only show up here again.
@@ -122,6 +124,15 @@ def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list
     return _with_array(inventory, owner, layouts)
 
 
+def _staging(inventory: Inventory, staging: schema.Staging) -> list[Layout]:
+    """Each host has a network of its own, so that not even a frame passes between two."""
+    service = inventory.owners.get(staging.service)
+    serves_dhcp = service is not None and isinstance(service.spec, schema.Service) and service.spec.dhcp
+    servers = staging.dhcp_relay or ((staging.service,) if serves_dhcp else ())
+    spec = schema.Network().model_copy(update={"kind": "data", "ipv4": 29, "dhcp_relay": servers})
+    return [_layout(inventory, nic.host, spec, [nic], [nic.role]) for nic in inventory.staged]
+
+
 def usual_kind(role: str) -> str:
     """Return the kind of network that NICs of a role get, where the intent does not say."""
     return _KIND_OF_ROLE.get(role, "data")
@@ -130,6 +141,8 @@ def usual_kind(role: str) -> str:
 def _layout(inventory: Inventory, name: str, spec: schema.Network, nics: list[Nic], roles: list[str]) -> Layout:
     routed = spec.attach == "routed"
     kind = spec.kind or ("data" if routed or not roles else usual_kind(roles[0]))
+    if not spec.kind and any(provider.is_controller(nic.host) for nic in nics):
+        kind = "management"
     devices = inventory.switches.keys() & spec.switches
     for nic in nics:
         for cable in nic.cables:

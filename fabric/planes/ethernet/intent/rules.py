@@ -29,7 +29,8 @@ def check(inventory: Inventory, layouts: dict[str, list[Layout]]) -> Iterator[Pr
         yield from pins.check(inventory, owner, layouts[owner.name])
         yield from groups.check(inventory, owner, layouts[owner.name])
         yield from _platform_limits(inventory, owner, layouts[owner.name])
-        if not any(location[-1:] in _DECIDE_SHARING for location in owner.document.refused):
+        is_reported = any(location[-1:] in _DECIDE_SHARING for location in owner.document.refused)
+        if not is_reported and not groups.is_staging(inventory, owner):
             yield from _sharing_a_nic(owner, [layout for layout in layouts[owner.name] if layout.kind != GATEWAY])
         for layout in layouts[owner.name]:
             for key, cause, remedy in _network(inventory, layout):
