@@ -136,6 +136,9 @@ class _Scanner:
                 self._in_list, self._members = True, self._members or []
             case "]":
                 self._in_list = False
+            # Junos loads a statement that lacks its semicolon.
+            case "\n" if self._open and self._pending and self._pending[-1].word not in _TAGS and not self._in_list:
+                self._add(*self._path())
             case "\n" if not self._in_list:
                 self._end_of_line()
             case ";" if self._is_command():
@@ -143,6 +146,8 @@ class _Scanner:
             case ";" if self._pending:
                 self._add(*self._path())
             case "{":
+                if not self._pending:
+                    self._text.flaws.append(("a brace has no statement before it", token.line))
                 path, active = self._path()
                 self._open.append((path[: MOST_WORDS + 1], active))
                 self._pending, self._is_empty = [], True
