@@ -19,7 +19,9 @@ _RANGE = ("interfaces", "interface-range")
 _NO_NAMES = (*APPLY, "interface-range", "traceoptions")
 # Only one routing engine or member takes such a group, and we cannot tell which is in charge.
 _FOR_ONE_MEMBER = re.compile(r"re[01]|node[01]|member[0-9]+")
-_OWN_TO_A_MEMBER = re.compile(r"system|chassis|snmp|interfaces|routing-options static|routing-instances mgmt_junos")
+_OWN_TO_A_MEMBER = re.compile(
+    r"system|chassis|snmp|interfaces (?:fxp|em|me|vme|re[01]|lo)|routing-options static|routing-instances mgmt_junos"
+)
 
 
 @dataclass(slots=True)
@@ -70,7 +72,10 @@ class Inheritance:
     def _sort(self, statement: Statement) -> None:
         words = statement.words
         if words[:1] == ("groups",):
-            if len(words) > 1:
+            # The group applies only at some times, or on some hardware.
+            if words[2:3] == ("when",):
+                self.refused.append(statement)
+            elif len(words) > 1:
                 self._groups[words[1]].add(words[2:], statement if len(words) > 2 else None)
             return
         if len(words) > 1 and words[-2] in APPLY and not statement.stub:

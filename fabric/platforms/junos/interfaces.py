@@ -150,6 +150,9 @@ class Interfaces:
             vlan = self.internal_vlan(frozenset((unit.name, peer.name)))
         self._settings.state(f.Interface(unit.name, "svi", vlan=vlan), unit.node, joining)
         if vlan is None:
+            # The VLANs come last, and nothing else shows a cut among `set` lines.
+            if self._is_tenants(unit.name) and not self._settings.cite(unit.node).parents:
+                self._settings.lacks(f"a VLAN for {unit.name}", unit.node)
             self._settings.imply(f.Shutdown(unit.name), f"no VLAN has {unit.name}, so it is down")
         return unit.name
 

@@ -83,7 +83,7 @@ class _Leaks:
                 for target in joined[name][1].imports:
                     importers[target].append(name)
         for source, (node, giving) in joined.items():
-            carried = self._carried(self._instances.routers[source])
+            carried = self._carried(self._instances.routers[source]).union(giving.plain_exports)
             if source in self._has_peers and len(joined) > 1 and not self._in_overlay.issuperset(joined):
                 self._settings.state(_PEER_CHOOSES, node)
             offered = carried.union(giving.exports)
@@ -94,7 +94,9 @@ class _Leaks:
                     own, taking = joined[taker]
                     route_map = self._policies.route_map(
                         Chain(giving.export_policies, True, carried=carried, wanted=frozenset(taking.imports)),
-                        Chain(taking.import_policies, False, carried=offered),
+                        Chain(
+                            taking.import_policies, not taking.plain_imports.keys().isdisjoint(offered), carried=offered
+                        ),
                     )
                     lines = own, taking.imports[target], giving.exports.get(target, node), node
                     self._leak(taker, source, route_map, None, *dict.fromkeys(lines))

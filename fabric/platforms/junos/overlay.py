@@ -18,29 +18,34 @@ _HIGHEST_VNI = 2**24 - 1
 
 
 class Targets(NamedTuple):
-    """What an instance imports and exports by. A `vrf-import` or `vrf-export` policy replaces its `vrf-target`."""
+    """The route targets that an instance may import or export by, and its `vrf-import` and `vrf-export` policies."""
 
     imports: dict[str, Node]
     exports: dict[str, Node]
     import_policies: list[Node]
     export_policies: list[Node]
+    # The route targets of `vrf-target`. No manual says that a policy replaces them, so they count beside it.
+    plain_imports: dict[str, Node]
+    plain_exports: dict[str, Node]
+
+    def import_chain(self) -> Chain:
+        """The `vrf-import` policies, and after them what `vrf-target` stands for."""
+        return Chain(self.import_policies, accepts=False, otherwise=tuple(self.plain_imports.items()))
 
 
 def targets_of(node: Node, policies: Policies) -> Targets:
     """Read the route targets of an instance. With a policy, they are all that it may accept or add."""
-    found = Targets({}, {}, node.each("vrf-import"), node.each("vrf-export"))
-    for rule, side in (("import-target", found.imports), ("export-target", found.exports)):
+    found = Targets({}, {}, node.each("vrf-import"), node.each("vrf-export"), {}, {})
+    for rule, side in (("import-target", found.plain_imports), ("export-target", found.plain_exports)):
         for target in filter(None, (node.one("vrf-target"), node.one(rule))):
             with policies.settings.reading(target):
                 side[route_target(target.key)] = target
-    if found.export_policies:
-        found.exports.clear()
-        for user in found.export_policies:
-            found.exports.update(dict.fromkeys(sorted(policies.added_targets([user])), user))
-    if found.import_policies:
-        found.imports.clear()
-        for user in found.import_policies:
-            found.imports.update(dict.fromkeys(sorted(_accepted_targets(user, policies)), user))
+    found.imports.update(found.plain_imports)
+    found.exports.update(found.plain_exports)
+    for user in found.export_policies:
+        found.exports.update(dict.fromkeys(sorted(policies.added_targets([user])), user))
+    for user in found.import_policies:
+        found.imports.update(dict.fromkeys(sorted(_accepted_targets(user, policies)), user))
     return found
 
 
@@ -145,8 +150,8 @@ class _Overlay:
         """The `nearer` policies, inward and outward, lie between the VRF's table and those of its targets."""
         is_evpn = overlay == "evpn"
         # An export policy adds its route targets itself, each to the routes of its own term.
-        self._state_plain(subject, overlay, targets.imports, {} if targets.export_policies else targets.exports)
-        inward = [Chain(targets.import_policies, accepts=False, evpn=is_evpn)]
+        self._state_plain(subject, overlay, targets.imports, targets.plain_exports)
+        inward = [targets.import_chain()._replace(evpn=is_evpn)]
         outward = [Chain(targets.export_policies, accepts=True, evpn=is_evpn)]
         if nearer:
             inward.append(nearer[0])
@@ -210,13 +215,13 @@ class _Overlay:
 
     def _with_interconnect(self, own: Targets, evpn: Node | None) -> Targets:
         """Add the route targets toward other fabrics. Policies then count only by the route targets that they name."""
-        targets = Targets(dict(own.imports), dict(own.exports), [], [])
+        imports, exports = dict(own.imports), dict(own.exports)
         for gateway in evpn.each("interconnect") if evpn else ():
             gateway.each("route-distinguisher")
             outer = targets_of(gateway, self._policies)
-            targets.imports.update(outer.imports)
-            targets.exports.update(outer.exports)
-        return targets
+            imports.update(outer.imports)
+            exports.update(outer.exports)
+        return Targets(imports, exports, [], [], imports, exports)
 
     def _read_stretched(self, domain: Domain, options: Node, targets: Targets, own_options: dict[str, Node]) -> None:
         state = self._settings.state

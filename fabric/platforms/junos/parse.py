@@ -41,6 +41,8 @@ def parse(name: str, file: str, capture: Capture) -> Device:
 def _read_settings(settings: Settings) -> None:
     if hostname := settings.root.one("host-name"):
         settings.state(f.Hostname(hostname.key), hostname)
+    if others := [node for node in settings.root.each("host-name") if not node.statement.rank][1:]:
+        settings.device.gaps.append(Gap("the file has the configs of several devices", settings.cite(others[0])))
     instances = Instances(settings)
     interfaces = Interfaces(settings, instances)
     policies = Policies(settings)

@@ -41,6 +41,8 @@ class Chain(NamedTuple):
     carried: frozenset[str] | None = None
     # Only a route that gets one of these route targets counts as accepted.
     wanted: frozenset[str] | None = None
+    # Each `vrf-target` that accepts what the policies leave undecided, with its route target.
+    otherwise: tuple[tuple[str, Node], ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -204,6 +206,10 @@ class _Layout:
         self._picked_up = frozenset[str]().union(chain.carried or (), *(term.added_targets for term in passing))
         for node in chain.policies:
             self._lay_expression(node, accept, _REJECT)
+        for target, node in chain.otherwise:
+            community = Community(node, frozenset(), frozenset([target]), (), False)
+            if self._may_have(community):
+                self._jumps.append(_Jump(self._policies.community_matches(community), (), accept, node))
         if not self._is_wanted(frozenset()):
             self._go(_REJECT)
         elif chain.accepts:
@@ -246,22 +252,25 @@ class _Layout:
             if max(self._steps, len(self._jumps)) > _MOST_CLAUSES or self._depth > _DEEPEST_SUBROUTINE:
                 raise ValueError("its subroutines do not end")
             following = _Label()
-            if term.subroutines:
-                self._lay_subroutines(term, following)
             taken = accept if self._is_wanted(term.added_targets) else reject
-            self._lay_term(term, {"accept": taken, "reject": reject, "policy": end, "term": following})
+            places = {"accept": taken, "reject": reject, "policy": end, "term": following}
+            if term.only_calls:
+                self._lay_subroutines(term, places[term.actions[0]], following)
+            else:
+                if term.subroutines:
+                    self._lay_subroutines(term, matched := _Label(), following)
+                    self._place(matched)
+                self._lay_term(term, places)
             self._place(following)
         self._place(end)
 
-    def _lay_subroutines(self, term: Term, unmatched: _Label) -> None:
+    def _lay_subroutines(self, term: Term, matched: _Label, unmatched: _Label) -> None:
         """What a subroutine sets stays set. If it does not decide, the protocol's default does."""
-        matched = _Label()
         self._depth += 1
         for node in term.subroutines:
             self._lay_expression(node, matched, unmatched)
         self._depth -= 1
         self._go(unmatched, matched)
-        self._place(matched)
 
     def _lay_term(self, term: Term, places: dict[str, _Label]) -> None:
         if term.next_hop:
@@ -284,6 +293,8 @@ class _Layout:
         if term.spans is not None:
             prefixes = [(match,) for match in self._policies.prefix_matches(term.spans, term.node)]
             doubtful |= chain.evpn
+        # Not every release copies an IP route's communities to its EVPN route.
+        doubtful |= chain.evpn and any(named.standard for named in term.communities)
         communities = [self._policies.community_matches(named) for named in term.communities if self._may_have(named)]
         for by_prefix, by_community in product(prefixes, communities if term.communities else [()]):
             yield tuple(dict.fromkeys((*by_prefix, *by_community, *[_UNKNOWN] * doubtful)))

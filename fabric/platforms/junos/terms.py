@@ -55,6 +55,13 @@ class Term:
     next_hop: Node | None = None
 
     @property
+    def only_calls(self) -> bool:
+        """Whether its subroutines alone decide, and it has one action and sets nothing."""
+        matches_more = self.spans is not None or self.communities or self.instances or self.to_tables or self.doubtful
+        does_more = self.rewrites or self.next_hop or len(self.actions) > 1
+        return bool(self.subroutines) and not (matches_more or does_more)
+
+    @property
     def added_targets(self) -> frozenset[str]:
         """The route targets that it puts on a route."""
         return frozenset[str]().union(*(values or () for kind, values, _ in self.rewrites if kind == "target"))

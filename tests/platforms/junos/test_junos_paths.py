@@ -44,6 +44,7 @@ RED_TO_BLUE = {
     "vrf-target": f"{RED} vrf-target import target:65000:2",
     "the last vrf-target": f"{RED} vrf-target target:65000:2",
     "vrf-import": IMPORTS,
+    "vrf-target beside a policy": f"{IMPORTS.replace('blue', 'hub')}{RED} vrf-target target:65000:2",
     "any administrator": IMPORTS.replace("blue ]", "any ]") + "policy-options community any members target:*:2",
     "vrf-export": f"{ADDS_RED}{BLUE} vrf-export P",
     "a target on type 5 routes": f"{ADDS_RED}{BLUE} protocols evpn ip-prefix-routes export P",
@@ -70,6 +71,9 @@ RED_TO_BLUE = {
     + SHARED_TARGET.replace(" M ", " N "),
     "a group": f"groups G {RED} {NEXT_TABLE}\napply-groups G",
     "a group with a wildcard": f"groups G routing-instances <r*> {NEXT_TABLE}\n{RED} apply-groups G",
+    "a reject by a community that type 5 routes may lose": f"{P} term 0 from community tag\n{P} term 0 then reject\n"
+    f"{IMPORTS}policy-options community tag members 1:1\n{P}2 then community add tag\n{P}2 then accept\n"
+    f"{BLUE} vrf-export P2\n{P}2 then community add blue",
     "an inactive reject": f"{P} term 0 then reject\n{IMPORTS}deactivate {P} term 0",
     "an inactive route filter": f"{IMPORTS}{P} term 1 from route-filter 10.9.0.0/16 exact\n"
     f"deactivate {P} term 1 from route-filter 10.9.0.0/16 exact",
@@ -79,6 +83,7 @@ APART = {
     "an inactive import": f"{IMPORTS}deactivate {RED} vrf-import",
     "an import that rejects first": f"{P} term 0 from community blue\n{P} term 0 then reject\n{IMPORTS}",
     "an import of other prefixes": f"{P} term 0 from community red\n{P} term 0 then accept\n{IMPORTS}"
+    f"{P} then reject\n"
     f"{P} term 1 from route-filter 10.9.0.0/16 orlonger",
     "auto-export with targets of their own": AUTO,
     "auto-export on one side": f"{NO_EVPN}{IMPORTS}{RED} routing-options auto-export",
@@ -110,6 +115,11 @@ NOT_FOLLOWED = {
     "a VLAN bundle": f"{MAC_VRF}routing-instances M service-type vlan-bundle",
     "a group under an inactive statement": f"groups G {RED} {NEXT_TABLE}\napply-groups G\n"
     f"{RED} routing-options multipath\ndeactivate {RED} routing-options",
+    "a group with a condition": f"groups G when time 22:00 to 06:00\n{RED} apply-groups G",
+    "a setting after a description": f"{RED} description web vrf-import P",
+    "an action after a condition": f"{P} from protocol direct then accept",
+    "an action after another": f"{P} then as-path-prepend 65000 community add red",
+    "a redirect after a condition": "firewall filter F term 1 from protocol tcp then routing-instance blue",
     "an edit": f"insert {P} term 2 before term 1",
 }
 

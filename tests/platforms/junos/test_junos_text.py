@@ -28,7 +28,7 @@ interfaces {
         inactive: disable;
         unit 0 {
             family inet {
-                address 10.1.0.1/24;
+                address 10.1.0.1/24
                 made-up hunter8;
             }
         }
@@ -109,6 +109,9 @@ def test_a_config_that_is_cut_before_its_vlans_is_a_gap(form):
         AS_PRINTED.replace("snmp {", "routing-instances { /* ACCESS-DENIED */ };\nsnmp {"),
         AS_PRINTED.partition("hunter4")[0],
         "ops@leaf1> show configuration | display set | except next-table\n" + leaf(),
+        AS_PRINTED.replace("unit 0 {", "unit 0\n{"),
+        leaf(1) + leaf(2),
+        leaf().partition("set vlans hub-net l3-interface")[0],
         leaf(1, "apply-groups missing"),
         leaf(1, "routing-instances red vrf-export missing"),
         leaf(1, "routing-instances red routing-options static rib-group missing"),
