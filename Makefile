@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 # With no bytecode on disk, each of the many fabctl processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lab lab-test test slow sweeps coverage cases mutation lint golden bench setup
+.PHONY: demo lab lab-test netbox-test test slow sweeps coverage cases mutation lint golden bench setup
 
 demo: $(READY)
 	@scripts/demo.sh
@@ -18,6 +18,9 @@ lab: $(READY)
 
 lab-test: $(READY)
 	$(BIN)/pytest -q $(LAB_TESTS)
+
+netbox-test: $(READY)
+	TEST_NETBOX_RECORD=$(RECORD) scripts/netbox.sh run $(BIN)/pytest -q tests/netbox
 
 test: $(READY)
 	$(PYTEST) -m 'not slow' $(if $(COVER_ONE_IN),$(COVER) --cover-one-in=$(COVER_ONE_IN))

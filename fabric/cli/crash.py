@@ -10,7 +10,7 @@ import click
 
 from fabric.cli.publish import retract_reports
 
-_CREDENTIAL = re.compile(r"FABCTL_(?:PASSWORD|ENABLE_PASSWORD|TOKEN)(?:_.*)?")
+_CREDENTIAL = re.compile(r"FABCTL_(?:PASSWORD|ENABLE_PASSWORD|TOKEN|NETBOX_TOKEN)(?:_.*)?")
 # Python words these itself, and names code in them. Any other message may quote a config.
 _ABOUT_CODE = (AttributeError, ImportError, IndexError, ModuleNotFoundError, NameError, UnboundLocalError)
 

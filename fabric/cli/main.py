@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from fabric.cli import change, check, collect, hosts, importing, intent, lab, relock, streams, tools, verbosity
+from fabric.cli import change, check, collect, hosts, importing, intent, lab, netbox, relock, streams, tools, verbosity
 from fabric.cli.console import EXIT, Commands
 from fabric.collect import signals
 
@@ -55,6 +55,7 @@ for module in (importing, change, check, collect, hosts, intent, relock, tools):
         if isinstance(command, click.Command):
             cli.add_command(command)
 cli.add_command(lab.lab)
+cli.add_command(netbox.netbox)
 verbosity.add_options(cli)
 
 

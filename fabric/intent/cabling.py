@@ -178,7 +178,8 @@ class _Reader:
         self._device = cache(lambda name: known.find(name) or name)
         self._fabric = cache(lambda name: known_fabrics.find(name) or name)
         self._host = cache(lambda name: known.find(name) or hosts.settle(values.host_name(name)))
-        self._nic, self._role, self._gpus, self._interface = cache(_nic), cache(_role), cache(_gpus), cache(_interface)
+        self._nic, self._role = cache(nic_name), cache(_role)
+        self._gpus, self._interface = cache(_gpus), cache(_interface)
 
     def add(self, line: int, row: tuple[str, ...]) -> None:
         host, nic, role, device, port, bond, mac, fabric, guid, numbers = row
@@ -240,7 +241,8 @@ class _Reader:
         return self._interface(platform, name, kind)
 
 
-def _nic(name: str) -> str:
+def nic_name(name: str) -> str:
+    """Check the name of a NIC."""
     if not _NIC.fullmatch(name) or sheet.damage(name):
         raise values.Invalid(f"{name!r} is not a safe NIC name", "use letters, digits, ., /, - and _")
     return name

@@ -49,10 +49,8 @@ def rows(
         raise InputError(Problem(file, None, "this is a workbook, and not CSV", "save the sheet as CSV"))
     if text.count("\n") > MAX_ROWS:
         raise InputError(Problem(file, None, f"the sheet has more than {MAX_ROWS:,} rows", "check the path"))
-    for character in _INVISIBLE:
-        text = text.replace(character, "")
-    stream = io.StringIO(text)
-    above, delimiter, header = _header(stream, file, required, optional)
+    stream = io.StringIO(visible(text))
+    above, delimiter, header = find_header(stream, file, required, optional)
     body, width = stream.read(), len(header)
     # A cell beyond the header's last is empty, and stands for the columns that the sheet lacks.
     pick = itemgetter(*(header.index(name) if name in header else width for name in (*required, *optional)))
@@ -89,12 +87,19 @@ def rows(
         problems.append(Problem(file, last + 1, f"not valid CSV: {error}", "close the quote, or save it again"))
 
 
+def visible(text: str) -> str:
+    """Drop the characters that nobody sees in a cell."""
+    for character in _INVISIBLE:
+        text = text.replace(character, "")
+    return text
+
+
 def _unguarded(cell: str) -> str:
     found = _GUARDED.fullmatch(cell) if cell[:1] in ("=", "'") else None
     return (found[1] or found[2] or "").strip() if found else cell
 
 
-def _header(
+def find_header(
     stream: io.StringIO, file: str, required: Sequence[str], optional: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     """Find the header, and return its line, delimiter and names. Rows above it are a title, whatever they hold."""
