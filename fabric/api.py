@@ -1,4 +1,4 @@
-"""The functions that programs may rely on. `fabric/__init__.py` exports them."""
+"""The core's entry points. Programs may rely on those that `fabric/__init__.py` exports."""
 
 import logging
 from collections.abc import Collection, Iterable
@@ -34,7 +34,8 @@ def _names(tenants: Collection[str]) -> list[str]:
     return [tenants] if isinstance(tenants, str) else list(dict.fromkeys(tenants))
 
 
-def _read(design: Design, snapshot: Folders | None, progress: Progress) -> Snapshot:
+def read(design: Design, snapshot: Folders | None, progress: Progress) -> Snapshot:
+    """Read the devices, or a snapshot of them."""
     if snapshot is None:
         return Snapshot(Connector(design.inventory).collect(progress))
     devices = design.inventory.devices
@@ -63,7 +64,7 @@ def plan(
     """
     names = None if tenants is None else _names(tenants)
     check_names(design, names or ())
-    readings = _read(design, snapshot, progress).readings
+    readings = read(design, snapshot, progress).readings
     log.info("Planning for %s", counted(len(readings), "device"))
     return planning.make(design, readings, names, remove)
 
@@ -93,10 +94,14 @@ def verify(
     With tenants, the report has what involves them, and every blind spot.
     """
     check_names(design, _names(tenants))
-    read = _read(design, snapshot, progress)
-    log.info("Verifying %s against the intent", counted(len(read.readings), "device"))
-    report = verdict.verify(design, parse_all(read.readings), _names(tenants))
-    return provenance.stamp(report, read, design.inventory)
+    return judge(design, read(design, snapshot, progress), tenants)
+
+
+def judge(design: Design, snapshot: Snapshot, tenants: Collection[str] = ()) -> Report:
+    """Return the verdict on what `read` gave."""
+    log.info("Verifying %s against the intent", counted(len(snapshot.readings), "device"))
+    report = verdict.verify(design, parse_all(snapshot.readings), _names(tenants))
+    return provenance.stamp(report, snapshot, design.inventory)
 
 
 def audit(folder: Folders, *, vouch: Iterable[str] = (), policy: Folder | None = None) -> Report:
@@ -111,6 +116,6 @@ def audit(folder: Folders, *, vouch: Iterable[str] = (), policy: Folder | None =
             values.pattern(pattern)
         except values.Invalid as error:
             raise InputError(Problem("--vouch", None, error.cause, error.remedy)) from None
-    read = snapshots.load(folder)
-    log.info("Auditing %s", counted(len(read.readings), "device"))
-    return provenance.stamp(verdict.audit(parse_all(read.readings), patterns, declared), read)
+    loaded = snapshots.load(folder)
+    log.info("Auditing %s", counted(len(loaded.readings), "device"))
+    return provenance.stamp(verdict.audit(parse_all(loaded.readings), patterns, declared), loaded)

@@ -242,6 +242,12 @@ def history(root: Path, after: int = 0) -> list[Journal]:
     return [_read(path) for path in _paths(root, ".jsonl") if int(path.stem) > after]
 
 
+def newest(root: Path, limit: int, before: int | None = None) -> list[Journal]:
+    """Read the last journals whose number is below `before`, the newest first."""
+    paths = [path for path in _paths(root, ".jsonl") if before is None or int(path.stem) < before]
+    return [_read(path) for path in reversed(paths[-limit:])]
+
+
 def unfinished(root: Path) -> list[Journal]:
     """Read the journals of the changes that are half done."""
     paths = (path.with_suffix(".jsonl") for path in _paths(root, ".open"))

@@ -28,7 +28,7 @@ from fabric.verifier import staleness
 def impose(design: Design, hosts: Collection[str], reason: str, progress: Progress) -> Outcome:
     """Put hosts into quarantine: write that to the lock, and cut them off on every device that answers."""
     root = design.inventory.root
-    _check(design, hosts)
+    check(design, hosts)
     with journals.alone(root):
         work, (lock, is_whole) = Sessions(design.inventory, progress), salvage.newest(root)
         earlier = journals.unfinished(root)
@@ -58,7 +58,8 @@ def impose(design: Design, hosts: Collection[str], reason: str, progress: Progre
         return outcome
 
 
-def _check(design: Design, hosts: Collection[str]) -> None:
+def check(design: Design, hosts: Collection[str]) -> None:
+    """Raise InputError for names that are no hosts, or that cannot be put into quarantine."""
     check_hosts(design, hosts)
     inventory = design.written
     roles = GATEWAY_ROLE, ARRAY_ROLE

@@ -11,7 +11,8 @@ from fabric.intent import custody
 from fabric.intent import lock as lockfile
 from fabric.intent.custody import Custody
 from fabric.intent.design import Design
-from fabric.intent.lock import Chore, Note, Release
+from fabric.intent.inventory import Inventory
+from fabric.intent.lock import Chore, Lock, Note, Release
 from fabric.model.text import listed
 
 
@@ -43,6 +44,21 @@ def refusals(design: Design, owners: Collection[str]) -> Iterator[Refusal]:
             yield Refusal(cause, remedy)
 
 
+def check_released(inventory: Inventory, lock: Lock, hosts: Collection[str], powered_off: bool) -> None:
+    """Raise InputError for hosts that no tenant has had, or that one could still use."""
+    known, problems = Custody(inventory, lock), []
+    users = known.last_users
+    for host in hosts:
+        if host not in users:
+            problems.append(Problem(host, None, "no tenant has had it", "leave it out: it needs no record"))
+        elif not powered_off and (connected := known.still_connected(host)):
+            cause = f"{listed(connected)} still has it, and could use it again after it is sanitised"
+            remedy = "release it with a push first; or, if it stays off until it has moved, add --powered-off"
+            problems.append(Problem(host, None, cause, remedy))
+    if problems:
+        raise InputError(*problems)
+
+
 def record(
     design: Design, hosts: Collection[str], chores: Collection[Chore], text: str, powered_off: bool
 ) -> dict[str, Release]:
@@ -54,17 +70,9 @@ def record(
             cause = "a push is half done, so hosts may be connected that should not be"
             raise InputError(Problem("sanitised", None, cause, "finish it, or undo it with `fabctl rollback`"))
         lock = lockfile.read(root)
-        known, problems = Custody(design.written, lock), []
+        check_released(design.written, lock, hosts, powered_off)
+        known = Custody(design.written, lock)
         users = known.last_users
-        for host in hosts:
-            if host not in users:
-                problems.append(Problem(host, None, "no tenant has had it", "leave it out: it needs no record"))
-            elif not powered_off and (connected := known.still_connected(host)):
-                cause = f"{listed(connected)} still has it, and could use it again after it is sanitised"
-                remedy = "release it with a push first; or, if it stays off until it has moved, add --powered-off"
-                problems.append(Problem(host, None, cause, remedy))
-        if problems:
-            raise InputError(*problems)
         remarks = [*chores, "while powered off"] if powered_off else chores
         what = ", ".join(remarks) + (f": {text}" if text else "")
         tenants = chain.from_iterable(users[host].users for host in hosts)

@@ -24,7 +24,8 @@ def _opens_every_vni(finding: Finding) -> bool:
     return finding.plane is not None and registry.traffic(finding.plane).bridged
 
 
-def _concerns_all(finding: Finding) -> bool:
+def concerns_all(finding: Finding) -> bool:
+    """Whether a finding is in every tenant's own report."""
     ownerless = not finding.parties and finding.rule not in _OF_THE_INTENT
     return finding.verdict == "unproven" or ownerless or _opens_every_vni(finding)
 
@@ -44,7 +45,7 @@ def doubts(report: Report, plane: str) -> list[Finding]:
 
 def by_tenant(report: Report) -> dict[str, Verdict]:
     """For each tenant and service that was judged, the verdict that a report limited to it has."""
-    common = worst(filter(_concerns_all, report.findings))
+    common = worst(filter(concerns_all, report.findings))
     failing: set[str] = set()
     for finding in report.findings:
         if finding.verdict == "fail":
@@ -63,7 +64,7 @@ def limited(report: Report, names: Collection[str]) -> Report:
         return Matrix(*(concerning(relation, mask, plane) for relation in matrix))
 
     def is_kept(finding: Finding) -> bool:
-        return _concerns_all(finding) or not finding.parties.isdisjoint(names)
+        return concerns_all(finding) or not finding.parties.isdisjoint(names)
 
     return replace(
         report,

@@ -1,6 +1,6 @@
 """From the inventory and its lock to a design in which everything has its ID."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date
 from pathlib import Path
 
@@ -14,17 +14,17 @@ from fabric.intent.lock import Lock
 from fabric.planes import registry
 
 
-def load(root: Path, today: date | None = None) -> design.Design:
+def load(root: Path, today: date | None = None, pending: Mapping[str, str | None] | None = None) -> design.Design:
     """Read and check the inventory at `root`, and allocate its IDs. Nothing is written.
 
-    Raises InputError with all that is wrong.
+    `pending` is as in `inventory.read`. Raises InputError with all that is wrong.
     """
     problems: list[Problem] = []
     try:
         stored = lockfile.read(root)
     except InputError as error:
         stored, problems = Lock(), list(error.problems)
-    read = staging.with_hosts(inventory.read(root, problems), stored)
+    read = staging.with_hosts(inventory.read(root, problems, pending), stored)
     for intent in registry.part_classes(Intent).values():
         read = intent.with_defaults(read, stored)
     allocation = Allocation(read, stored, problems)

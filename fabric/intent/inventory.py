@@ -201,11 +201,14 @@ class Inventory:
         return {manager.fabric: manager.pkey_capacity for manager in managers}
 
 
-def read(root: Path, problems: list[Problem]) -> Inventory:
-    """Read an inventory's files. Errors are added to `problems`, and raised only where nothing more can be checked."""
+def read(root: Path, problems: list[Problem], pending: Mapping[str, str | None] | None = None) -> Inventory:
+    """Read an inventory's files. Errors are added to `problems`, and raised only where nothing more can be checked.
+
+    `pending` has the texts that stand in for tenants' files, by path. None leaves a file out.
+    """
     budget = RangeLimit()
     texts: dict[str, str] = {}
-    owners, refused = _read_owners(root, problems, budget, texts)
+    owners, refused = _read_owners(root, problems, budget, texts, pending or {})
     try:
         texts[FILE] = read_text(root / FILE, FILE)
         document = budget.spend(yamlfile.read(texts[FILE], FILE, problems))
@@ -284,7 +287,7 @@ def _is_yaml(path: Path) -> bool:
 
 
 def _read_owners(
-    root: Path, problems: list[Problem], budget: RangeLimit, texts: dict[str, str]
+    root: Path, problems: list[Problem], budget: RangeLimit, texts: dict[str, str], pending: Mapping[str, str | None]
 ) -> tuple[dict[str, Owner], set[str]]:
     """Return the services and tenants, and the names of those that are refused. `texts` gets each file's text."""
     owners: dict[str, Owner] = {}
@@ -294,9 +297,12 @@ def _read_owners(
         for nested in filter(_is_yaml, (root / folder).glob("*/*")):
             cause, remedy = "files in folders below are not read", f"move it into {folder}/, or out of it"
             problems.append(Problem(nested.relative_to(root).as_posix(), 1, cause, remedy))
-        paths = (path for path in (root / folder).glob("*") if _is_yaml(path) and path.name[0] != ".")
-        for path in sorted(paths, key=lambda path: natural(path.name)):
+        paths = {path for path in (root / folder).glob("*") if _is_yaml(path) and path.name[0] != "."}
+        paths |= {root / file for file in pending if file.startswith(f"{folder}/")}
+        for path in sorted(paths, key=lambda path: (natural(path.name), path.name)):
             file = f"{folder}/{path.name}"
+            if file in pending and pending[file] is None:
+                continue
             if (first := files.setdefault(path.stem.lower(), file)) != file:
                 problems.append(Problem(file, 1, f"the name {path.stem!r} is taken by {first}", "rename one file"))
                 continue
@@ -305,7 +311,7 @@ def _read_owners(
             except values.Invalid as error:
                 problems.append(Problem(file, 1, error.cause, f"rename the file: {error.remedy}"))
             try:
-                texts[file] = read_text(path, file)
+                texts[file] = (pending[file] or "") if file in pending else read_text(path, file)
                 document = budget.spend(yamlfile.read(texts[file], file, problems))
                 if spec := check(model, document, problems):
                     owners[path.stem] = Owner(path.stem, spec, document, tuple(shares.of(path.stem, spec)))

@@ -1,0 +1,1 @@
+from tests.support.databases import either_database, postgres  # noqa: F401
