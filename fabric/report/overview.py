@@ -82,7 +82,9 @@ def lines(found: Row, networks: bool) -> Iterator[str]:
         rows.append((name, len(tenant["hosts"]), *(tenant[key] for key in keys), _notes(tenant, reporters)))
     yield from _table(("Tenant", "Hosts", "VRF", "VNI", "Route target", "RD", "SGT", "P_Key", "NVLink", "Notes"), rows)
     if networks:
-        yield from _details(tenants, reporters)
+        for header, found_rows in details(tenants).items():
+            yield ""
+            yield from _table(header, found_rows)
     yield ""
     rows = [(name, pool["range"], *_figures(pool), pool["counted"]) for name, pool in found["pools"].items()]
     yield from _table(("Pool", "Range", "Held", "Resting", "Free", "Used", ""), rows)
@@ -102,7 +104,9 @@ def _notes(tenant: Row, reporters: PlaneParts[Reporter]) -> str:
     return ", ".join(flags)
 
 
-def _details(tenants: dict[str, Row], reporters: PlaneParts[Reporter]) -> Iterator[str]:
+def details(tenants: dict[str, Row]) -> dict[tuple[str, ...], list[Sequence[object]]]:
+    """Return the tables of the tenants' networks, groups and what other planes add, each under its header."""
+    reporters = PlaneParts(Reporter)
     rows: dict[tuple[str, ...], list[Sequence[object]]] = defaultdict(list)
     for name, tenant in tenants.items():
         for label, network in tenant["networks"].items():
@@ -121,9 +125,7 @@ def _details(tenants: dict[str, Row], reporters: PlaneParts[Reporter]) -> Iterat
         for reporter in reporters:
             for header, cells in reporter.details(name, tenant):
                 rows[header].append(cells)
-    for header, found in rows.items():
-        yield ""
-        yield from _table(header, found)
+    return rows
 
 
 def _figures(pool: Row) -> list[str]:

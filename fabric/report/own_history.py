@@ -20,11 +20,12 @@ SHARED = "Shown in part, and without commands: the change was also for others."
 class OwnHistory:
     """Filters the journal for some tenants. It must open when the intent or the lock does not, so both are optional."""
 
-    def __init__(self, root: Path, journals: Iterable[Journal], tenants: Collection[str]) -> None:
-        self._tenants = set(tenants)
-        self._design: Design | None = None
+    def __init__(
+        self, root: Path, journals: Iterable[Journal], tenants: Collection[str], design: Design | None = None
+    ) -> None:
+        self._tenants, self._design = set(tenants), design
         with suppress(InputError):
-            self._design = allocate.load(root)
+            self._design = design or allocate.load(root)
         # Every name that a tenant has had, with the VRFs that went by another.
         names: dict[str, set[str]] = {}
         for journal in journals:
@@ -71,17 +72,17 @@ class OwnHistory:
             shown.hosts = [host for host in record.hosts if self._has_host(host)]
         for key in ("gains", "losses", "reasons"):
             lines = getattr(record, key)
-            setattr(shown, key, [self._masked(line) for line in lines if not shared or self._names_them(line)])
-        shown.by, shown.text = self._masked(shown.by), self._masked(shown.text)
-        shown.hosts = [self._masked(host) for host in shown.hosts]
-        shown.devices = [self._masked(device) for device in shown.devices]
+            setattr(shown, key, [self.masked(line) for line in lines if not shared or self._names_them(line)])
+        shown.by, shown.text = self.masked(shown.by), self.masked(shown.text)
+        shown.hosts = [self.masked(host) for host in shown.hosts]
+        shown.devices = [self.masked(device) for device in shown.devices]
         shown.commands = [self._stage(stage) for stage in shown.commands]
         return shown
 
     def _stage(self, stage: dict[str, list[str]]) -> dict[str, list[str]]:
         shown: dict[str, list[str]] = {}
         for device, commands in stage.items():
-            shown.setdefault(self._masked(device), []).extend(map(self._masked, commands))
+            shown.setdefault(self.masked(device), []).extend(map(self.masked, commands))
         return shown
 
     def _has_host(self, host: str) -> bool:
@@ -90,8 +91,8 @@ class OwnHistory:
     def _names_them(self, line: str) -> bool:
         return any(word.rstrip(".").partition("/")[0] in self._tenants for word in _WORD.findall(line))
 
-    def _masked(self, text: str) -> str:
-        """A whole word goes, as a host or a filter may be called after its tenant."""
+    def masked(self, text: str) -> str:
+        """Withhold other tenants' names. A whole word goes, as a host or a filter may be called after its tenant."""
 
         def show(word: re.Match[str]) -> str:
             return word[0] if self._own.issuperset(self._names.findall(word[0].lower())) else WITHHELD

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fabric.files import MARK
@@ -34,10 +34,10 @@ class _Step(NamedTuple):
     lines: list[Evidence]
 
 
-def render(run: Run, report: Report | None, full: bool = False) -> str:
-    """Write the HTML page. With no report, the run ended without a verdict."""
+def parts(*packages: str) -> Environment:
+    """Return the report's templates and their helpers, with the templates of these packages beside them."""
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __package__)]),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=lambda value: plain(value) if type(value) is str else value,
@@ -45,30 +45,38 @@ def render(run: Run, report: Report | None, full: bool = False) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "place": place, "marked": _marked, "number": "{:,}".format}
-    environment.globals |= {"mark": MARK, "run": run, "words": words, "report": report}
-    if report is None:
-        return environment.get_template("page.html").render(verdict="error")
-    environment.globals |= {"steps": _steps, "stops": _stops, "is_culprit": _is_culprit}
-    environment.globals |= {"paths": PATHS, "many": MANY, "most_lines": None if full else MOST_LINES}
-    tenants, platforms = defaultdict(list), defaultdict(list)
-    for name, verdict in by_tenant(report).items():
-        tenants[verdict].append(name)
-    for device in report.devices:
-        platforms[device.platform or "not recognised"].append(device)
-    grids = grid.grids(report)
+    environment.globals |= {"mark": MARK, "words": words, "steps": _steps, "stops": _stops, "is_culprit": _is_culprit}
+    environment.globals |= {"paths": PATHS, "many": MANY, "most_lines": None}
+    return environment
+
+
+def matrices(grids: list[grid.Grid], planes: Mapping[str, str], findings: list[Finding]) -> dict[str, object]:
+    """Return what `matrices.html` shows, given each plane's verdict."""
     marks: set[str] = set()
     for matrix in grids:
         marks.update(*matrix.cells)
     # A plane can fail with no mark in its matrix, as where a tenant is cut off.
     causes = {}
-    for plane in report.matrices:
-        causes[plane] = words.errors(finding for finding in report.findings if finding.bears_on(plane))
+    for plane in planes:
+        causes[plane] = words.errors(finding for finding in findings if finding.bears_on(plane))
+    return {"grids": grids, "planes": planes, "causes": causes, "marks": marks}
+
+
+def render(run: Run, report: Report | None, full: bool = False) -> str:
+    """Write the HTML page. With no report, the run ended without a verdict."""
+    environment = parts()
+    environment.globals |= {"run": run, "report": report, "most_lines": None if full else MOST_LINES}
+    if report is None:
+        return environment.get_template("page.html").render(verdict="error")
+    tenants, platforms = defaultdict(list), defaultdict(list)
+    for name, verdict in by_tenant(report).items():
+        tenants[verdict].append(name)
+    for device in report.devices:
+        platforms[device.platform or "not recognised"].append(device)
     return environment.get_template("report.html").render(
+        matrices(grid.grids(report), report.planes, report.findings),
         verdict=report.verdict,
-        planes=report.planes,
-        grids=grids,
-        causes=causes,
-        marks=marks,
+        tenants_link="#tenants",
         tenants=tenants,
         platforms=[(name, tally(devices), devices) for name, devices in platforms.items()],
         rules=Counter((finding.rule, words.colour(finding)) for finding in report.findings),
@@ -95,8 +103,8 @@ def _is_culprit(finding: Finding, item: Evidence) -> bool:
 
 def _marked(text: str, commands: bool = False) -> Markup:
     """Escaped text, with what is withheld set off; and with `commands`, what fabctl's messages put in backticks."""
-    parts = re.split(r"`([^`]*)`", plain(text)) if commands else [plain(text)]
+    pieces = re.split(r"`([^`]*)`", plain(text)) if commands else [plain(text)]
     whole = Markup()
-    for number, part in enumerate(parts):
+    for number, part in enumerate(pieces):
         whole += Markup("<code>{}</code>").format(part) if number % 2 else part
     return whole.replace(WITHHELD, Markup('<span class="withheld">{}</span>').format(WITHHELD))
