@@ -94,9 +94,7 @@ class _Leaks:
                     own, taking = joined[taker]
                     route_map = self._policies.route_map(
                         Chain(giving.export_policies, True, carried=carried, wanted=frozenset(taking.imports)),
-                        Chain(
-                            taking.import_policies, not taking.plain_imports.keys().isdisjoint(offered), carried=offered
-                        ),
+                        taking.import_chain()._replace(carried=offered),
                     )
                     lines = own, taking.imports[target], giving.exports.get(target, node), node
                     self._leak(taker, source, route_map, None, *dict.fromkeys(lines))
