@@ -44,6 +44,7 @@ class _Lease(NamedTuple):
     device: str
     address: Ip
     subnet: Prefix
+    gateway: Ip
     # A DUID, which serves as the client's identifier in IPv4 too.
     client: str
 
@@ -72,7 +73,8 @@ class Programs:
                 if host and address and host != end.nic.host:
                     subnet = address.subnet(end.network.subnet_length(address))
                     client = f"00:03:00:01:02:fc:{number.to_bytes(4).hex(':')}"
-                    self._leases[host].append(_Lease(end.nic.host, end.label, end.device, address, subnet, client))
+                    place = address, subnet, end.network.gateway(address)
+                    self._leases[host].append(_Lease(end.nic.host, end.label, end.device, *place, client))
 
     def start(self, host: str) -> str | None:
         """Return the script that starts a host's programs, in place of an earlier probe's, or None if it has none."""
@@ -153,9 +155,12 @@ def _password(variable: str) -> str:
 def _server(leases: list[_Lease]) -> Iterator[str]:
     """Write the config of a dnsmasq that gives each client the address that the intent has for it, and no other."""
     yield from ("port=0", "leasefile-ro", "dhcp-authoritative")
-    for subnet in dict.fromkeys(lease.subnet for lease in leases):
+    for number, (subnet, gateway) in enumerate({lease.subnet: lease.gateway for lease in leases}.items()):
         size = subnet.length if subnet.family == 6 else Ip(4, 2**32 - 2 ** (32 - subnet.length))
-        yield f"dhcp-range={Ip(subnet.family, subnet.first)},static,{size}"
+        yield f"dhcp-range=set:net{number},{Ip(subnet.family, subnet.first)},static,{size}"
+        if subnet.family == 4:
+            # dnsmasq would name the relay's address, which is in the server's VRF.
+            yield f"dhcp-option=tag:net{number},option:router,{gateway}"
     for lease in leases:
         yield f"dhcp-host=id:{lease.client},{f'[{lease.address}]' if lease.address.family == 6 else lease.address}"
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from fabric.model import facts as f
 from fabric.model.device import Facts, Source
-from fabric.model.ip import FAMILIES, Ip
+from fabric.model.ip import BITS, FAMILIES, Ip
 from fabric.platforms.linux import names, relays
 from fabric.platforms.linux import state as s
 from fabric.platforms.linux.links import routed_tunnel
@@ -101,6 +101,8 @@ class _Builder:
     def __init__(self, state: State, router_id: Ip | None) -> None:
         self.state, self.links = state, state.links
         self.vtep = _vtep_address(state, router_id)
+        # FRR loses neighbour entries when the VRFs of one leaf have different router MACs.
+        self.router_mac = f"02:fb:{self.vtep.value.to_bytes(4).hex(':')}" if self.vtep else None
 
     def remove(self, fact: f.Fact) -> None:
         match fact:
@@ -158,9 +160,7 @@ class _Builder:
         self.state.routes |= {s.last_resort(family, table): NOWHERE for family in FAMILIES if family not in closed}
         if (routed := first(f.VrfVni, facts)) and not first(f.Incomplete, facts):
             bridge = names.tunnel_bridge(routed.vni)
-            # FRR loses neighbour entries when the VRFs of one leaf have different router MACs.
-            mac = f"02:fb:{self.vtep.value.to_bytes(4).hex(':')}" if self.vtep else None
-            self.links[bridge] = KernelLink(bridge, kind="bridge", master=name, mtu=JUMBO, mac=mac)
+            self.links[bridge] = KernelLink(bridge, kind="bridge", master=name, mtu=JUMBO, mac=self.router_mac)
             self._tunnel(routed.vni, bridge).gbp = bool(first(f.CarriesTags, facts))
 
     def vlan(self, name: str, facts: list[f.Fact]) -> None:
@@ -187,6 +187,9 @@ class _Builder:
             link.mtu = mtu.size if mtu else s.DEFAULT_MTU
             if any(isinstance(fact, f.Address) and fact.kind == "anycast" for fact in facts):
                 link.mac = names.ANYCAST_MAC
+            elif link.mac == names.ANYCAST_MAC and any(length < BITS[own.family] for own, length in link.addresses):
+                # The leaves reach each other over such a VLAN, so each needs a MAC of its own.
+                link.mac = self.router_mac
         elif link.kind == "vlan" and (tag := first(f.Encapsulation, facts)):
             link.number = tag.tag
         if link.parent != names.BRIDGE and link.kind in ("port", "bond", "vlan") and not first(f.BondMember, facts):

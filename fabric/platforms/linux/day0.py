@@ -44,6 +44,8 @@ def day0(underlay: Underlay) -> Machine:
             "timers bgp 20 60",
             "neighbor OVERLAY peer-group",
             "neighbor OVERLAY ebgp-multihop 3",
+            # Or FRR 8.4 wants a connected route to a peer that called it, and drops a neighbouring leaf's routes.
+            "neighbor OVERLAY disable-connected-check",
             f"neighbor OVERLAY update-source {underlay.router_id}",
             "neighbor OVERLAY timers connect 2",
             "neighbor UNDERLAY peer-group",

@@ -28,7 +28,7 @@ def settle(facts: Facts) -> Facts:
     for fact in facts:
         if isinstance(fact, f.Switchport):
             vlans.update(filter(None, (fact.untagged, *fact.tagged)))
-    svis = {fact.interface for fact in facts if isinstance(fact, f.Interface) and fact.kind == "svi"}
+    gateways = {fact.interface for fact in facts if isinstance(fact, f.Address) and fact.kind == "anycast"}
     settled: Facts = {}
     for fact, sources in facts.items():
         match fact:
@@ -36,9 +36,8 @@ def settle(facts: Facts) -> Facts:
                 settled |= {replace(fact, family=family, announced=True, final=True): sources for family in FAMILIES}
             case f.LocalLeak():
                 settled[replace(fact, announced=True, final=True)] = sources
-            # As a host address it is announced by itself, so answers come to this leaf and to no other.
-            # One with lines behind it was read from a switch, and stays as it is.
-            case f.Address(kind="own") if fact.interface in svis and not sources:
+            # The kernel has no kinds of address. Beside a gateway's, a leaf's own is known by being a host address.
+            case f.Address(kind="own") if fact.interface in gateways:
                 settled[replace(fact, length=BITS[fact.address.family])] = sources
             case f.Redistribute(family=None) if fact.protocol != "macs":
                 settled |= {f.Redistribute(fact.instance, fact.protocol, family): sources for family in FAMILIES}

@@ -1,5 +1,5 @@
 hosts: gpu[3-4]
 networks:
   compute: {nics: backend, attach: routed}
-  front: {nics: frontend, mtu: 9000}
+  front: {nics: frontend, mtu: 1400}
   nfs: {nics: frontend, kind: storage}
