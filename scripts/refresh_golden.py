@@ -31,9 +31,8 @@ def refresh_demo():
 
 def refresh_golden():
     shutil.rmtree(ROOT / "golden", ignore_errors=True)
-    for inventory in sorted(
-        path.parent for path in (*ROOT.glob("inventories/*/fabric.yaml"), *ROOT.glob("labs/*/fabric.yaml"))
-    ):
+    examples = sorted(path.parent for path in ROOT.glob("inventories/*/fabric.yaml"))
+    for inventory in (*examples, ROOT / "labs" / "evpn", ROOT / "labs" / "infiniband"):
         folder = ROOT / "golden" / inventory.name
         design = fabric.load(inventory)
         files = {f"{name}.cfg": config for name, config in configs.render(design).items()}

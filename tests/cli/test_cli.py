@@ -79,7 +79,9 @@ def test_a_real_switch_is_rendered_without_an_underlay(demo):
     assert not any(word in config for word in ("neighbor", "Loopback", "hostname"))
 
 
-@pytest.mark.parametrize("inventory", sorted(path.parent for path in ROOT.glob("[il]*/*/fabric.yaml")), ids=str)
+@pytest.mark.parametrize(
+    "inventory", [*sorted(ROOT.glob("inventories/*/")), ROOT / "labs/evpn", ROOT / "labs/infiniband"], ids=str
+)
 def test_golden_configs_are_current(inventory):
     folder, design = ROOT / "golden" / inventory.name, fabric.load(inventory)
     golden = {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*") if path.is_file()}

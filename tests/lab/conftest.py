@@ -18,6 +18,7 @@ def pytest_addoption(parser):
     parser.addoption("--files", type=int, default=40, help="How many random partition files are tried on OpenSM.")
     parser.addoption("--seed", type=int, default=1, help="The seed of its first state. The next has the next seed.")
     parser.addoption("--lab", help="A copy of labs/evpn whose lab is up, to use instead of booting one.")
+    parser.addoption("--cloud-lab", help="The same for labs/cloud. Its tests change it, so it serves for one run.")
 
 
 def pytest_itemcollected(item):

@@ -59,6 +59,7 @@ def parse(name: str, file: str, capture: Capture) -> Device:
     else:
         links = _read_kernel(reader, ShowFiles(device, capture.show), frr) or Links(reader, booted, frr.routed_vnis)
     frr.finish(links)
+    _refuse_misplaced_tunnels(reader, links)
     _add_platform_behaviour(reader)
     return device
 
@@ -112,6 +113,14 @@ def _read_hooks(reader: Reader, files: ShowFiles, state: State, links: Links) ->
         lacking = reader.device.absence(f"not read: {', '.join(hooks.COMMANDS)}")
         reader.add(f.HooksUnread(), lacking)
         reader.add(_HOOKS_UNREAD, lacking)
+
+
+def _refuse_misplaced_tunnels(reader: Reader, links: Links) -> None:
+    """FRR may announce a VRF's routes though its VNI ends in the underlay, where their packets would be routed."""
+    for name, vni in links.routed_vni_of.items():
+        link = links.links[name]
+        if link.up and links.vrf_of(name) == f.DEFAULT_VRF != links.routed_vnis[vni][0]:
+            reader.device.unparsed.append(link.source)
 
 
 def _note_tunnel_mode(reader: Reader, state: State) -> None:

@@ -59,6 +59,11 @@ def _pid_file(relay: RelayProcess) -> str:
     return f"/run/fabctl-relay{relay.family}-{relay.interface}.pid"
 
 
+def is_ours(line: Source) -> bool:
+    """Say whether a line of evidence is the start of a relay that fabctl runs."""
+    return " start-stop-daemon " in line.text and bool(_PID_FILE.search(line.text))
+
+
 def _arguments(relay: RelayProcess) -> list[str]:
     if relay.family == 6:
         relaying = (f"--dhcp-relay={relay.link_address},{server}" for server in relay.servers)

@@ -59,6 +59,9 @@ def settle(facts: Facts) -> Facts:
     implied += map(f.Vlan, sorted(vlans))
     implied += implied_targets(settled)
     _make_room_on_ports(settled)
+    if crossing := settled.get(dhcp_relay.ACROSS_VRFS):
+        # Our own relays come and go with their facts. Only someone else's keeps the blind spot by itself.
+        settled[dhcp_relay.ACROSS_VRFS] = tuple(line for line in crossing if not relays.is_ours(line))
     return dhcp_relay.with_crossings(settled | {fact: () for fact in implied if fact not in settled})
 
 

@@ -255,3 +255,17 @@ def test_a_port_grows_before_its_subinterface_and_its_mtu_is_saved():
         "ip link add name swp2.7 link swp2 mtu 9000 type vlan id 7",
     ]
     assert saved[save.MAIN_FILE].startswith("auto swp2\niface swp2\n    mtu 9216\n\n")
+
+
+def test_the_blind_spot_goes_with_the_last_relay_across_vrfs():
+    facts = parse(move(DAY0, [RELAY])[2])
+
+    assert ACROSS_VRFS not in LINUX.settle({fact: lines for fact, lines in facts.items() if fact != RELAY})
+
+
+def test_a_vni_of_a_vrf_that_ends_in_the_underlay_is_not_understood():
+    config = LINUX.apply(DAY0, ["ip link set dev brvni100 nomaster"])
+
+    unparsed = LINUX.parse("leaf", "", Capture(config, modelled=True)).unparsed
+
+    assert [line.text for line in unparsed] == ["iface brvni100"]
