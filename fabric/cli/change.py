@@ -16,6 +16,7 @@ from fabric.cli.options import Parts, snapshot_option, tenants_option
 from fabric.collect import signals
 from fabric.errors import InputError, Problem
 from fabric.model.text import listed
+from fabric.store import shared_url
 
 if TYPE_CHECKING:
     from fabric.deploy.plan import Plan
@@ -39,7 +40,7 @@ def announce_half_done(inventory: Path | None) -> None:
 
     with suppress(InputError):
         root = locate(inventory)
-        if not any(root.glob(".fabctl/journal/*.open")):
+        if not shared_url() and not any(root.glob(".fabctl/journal/*.open")):
             return
         from fabric.deploy import journal
         from fabric.report import history
@@ -204,7 +205,7 @@ def rollback(inventory: Path | None, yes: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the changes as JSON.")
 @click.pass_obj
 def history(inventory: Path | None, number: int | None, tenants: tuple[str, ...], as_json: bool) -> None:
-    """List who changed what from this folder. With a NUMBER, show that change's commands.
+    """List who changed what. With a NUMBER, show that change's commands.
 
     With --tenant, no other tenant is named.
     """
@@ -231,4 +232,4 @@ def history(inventory: Path | None, number: int | None, tenants: tuple[str, ...]
             say(shown.lines(change, commands=number is not None))
     else:
         whose = " of those tenants" if tenants else ""
-        click.echo(f"No change{whose} was made from this folder.")
+        click.echo(f"No change{whose} was made{'' if shared_url() else ' from this folder'}.")

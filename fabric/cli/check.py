@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,7 +22,9 @@ from fabric.cli.options import (
     tenants_option,
 )
 from fabric.cli.publish import STDOUT, publishing
+from fabric.cli.serve import SECONDS
 from fabric.errors import InputError
+from fabric.service.settings import Settings, from_environment
 
 if TYPE_CHECKING:
     from fabric.findings.report import Report
@@ -37,15 +40,45 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @json_option
 @full_option
 @report_options
+@click.option("--record", is_flag=True, help="Add the verdict to the history, as the server does.")
+@click.option("--max-age", type=SECONDS, metavar="SECONDS", help="How long a recorded pass counts. Default: 900.")
 @click.pass_obj
-def verify(inventory: Path | None, /, tenants: tuple[str, ...], snapshot: Parts, **output: Any) -> None:
+def verify(
+    inventory: Path | None,
+    /,
+    tenants: tuple[str, ...],
+    snapshot: Parts,
+    record: bool,
+    max_age: int | None,
+    **output: Any,
+) -> None:
     """Prove that tenants are connected and apart, as the intent says."""
 
     def judge() -> _Judged:
+        if (record and tenants) or (max_age and not record):
+            raise click.UsageError("--record takes no --tenant, as it records all of them. --max-age goes with it.")
+        if record:
+            return _record(inventory, snapshot, output["name"], max_age)
         design = fabric.load(inventory)
         return fabric.verify(design, tenants, snapshot=snapshot or None, progress=progress), design
 
     _conclude("verify", judge, tenants, **output)
+
+
+def _record(inventory: Path | None, snapshot: Parts, name: str, max_age: int | None) -> _Judged:
+    from fabric.intent.location import locate
+    from fabric.service import checking, webhook
+    from fabric.store.database import open_store
+
+    root, settings = locate(inventory), from_environment(Settings(name))
+    store, age = open_store(root), timedelta(seconds=max_age) if max_age else settings.max_age
+    try:
+        design, report, check = checking.run(store, root, "command", age, snapshot or None, progress)
+    finally:
+        if not webhook.announce(store, settings):
+            click.echo("The webhook did not take the call. The next run calls it again.", err=True)
+    click.echo(f"Recorded as check {check.id}." if check else "Not recorded: a later check came first.", err=True)
+    return report, design
 
 
 @click.command()

@@ -7,7 +7,22 @@ from pathlib import Path
 
 import click
 
-from fabric.cli import change, check, collect, hosts, importing, intent, lab, netbox, relock, streams, tools, verbosity
+from fabric.cli import (
+    change,
+    check,
+    collect,
+    hosts,
+    importing,
+    intent,
+    lab,
+    netbox,
+    relock,
+    serve,
+    streams,
+    tokens,
+    tools,
+    verbosity,
+)
 from fabric.cli.console import EXIT, Commands
 from fabric.collect import signals
 
@@ -55,6 +70,8 @@ for module in (importing, change, check, collect, hosts, intent, relock, tools):
         if isinstance(command, click.Command):
             cli.add_command(command)
 cli.add_command(lab.lab)
+cli.add_command(serve.serve)
+cli.add_command(tokens.token)
 cli.add_command(netbox.netbox)
 verbosity.add_options(cli)
 

@@ -37,6 +37,13 @@ def _turn_on(context: click.Context, option: click.Parameter, given: bool) -> No
     _OWN_LOG.propagate = False
 
 
+def log_at_least(logger: logging.Logger, level: int) -> None:
+    """Send one part's log to stderr without being asked, with the warnings of all others. A server does so."""
+    logger.setLevel(min(level, logger.getEffectiveLevel()))
+    _OWN_LOG.addHandler(_HANDLER)
+    _OWN_LOG.propagate = False
+
+
 def add_options(command: click.Command, hidden: bool = False) -> None:
     """Let a command and all below it take the two options. Only the topmost lists them in its help."""
     for names, text in (

@@ -1,9 +1,8 @@
-"""The journal: one file for each change, to which a line is added before each step.
+"""The journal: a record of each change, to which a line is added before each step.
 
-A change that has not ended has a second file beside it, `.open`, with what undoing needs.
+Until a change has ended, what undoing needs is kept beside it. `journal_storage` has where both are kept.
 """
 
-import fcntl
 import getpass
 import json
 import logging
@@ -11,8 +10,9 @@ import os
 import secrets
 import socket
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
@@ -21,9 +21,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from fabric.deploy import journal_storage
+from fabric.deploy.journal_storage import Storage
 from fabric.errors import InputError, Problem
-from fabric.files import read_bytes, write_atomically, write_text
-from fabric.intent.location import STATE
 from fabric.model.text import listed
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ _STANDING = {
     "kept": "has stage {}",
     "undo": "may still have stage {}",
 }
+# For whom this thread works, while it holds the push lock across several steps.
+_acting_for: ContextVar[str | None] = ContextVar("acting_for", default=None)
 
 
 class Record(BaseModel):
@@ -74,12 +76,9 @@ class Record(BaseModel):
 class Journal:
     """The record of one change, from which another process can finish or undo it."""
 
-    path: Path
+    storage: Storage
+    number: int
     records: list[Record]
-
-    @property
-    def number(self) -> int:
-        return int(self.path.stem)
 
     @property
     def first(self) -> Record:
@@ -106,9 +105,13 @@ class Journal:
         return self.records[-1].status or None
 
     @property
-    def companion(self) -> Path:
-        """The file that exists while the change is half done."""
-        return self.path.with_suffix(".open")
+    def undo_text(self) -> str | None:
+        """What undoing needs. It is kept while the change is half done."""
+        return self.storage.undo(self.number)
+
+    def keep_for_undoing(self, text: str) -> None:
+        """Store what undoing needs, by which the change counts as half done until it ends."""
+        self.storage.keep_undo(self.number, text)
 
     def marks(self) -> dict[tuple[int, str], Mark]:
         """Return the last step that was written for each stage and device."""
@@ -146,33 +149,16 @@ class Journal:
     def end(self, status: str, reasons: Iterable[str] = ()) -> None:
         """Write how the change ended, after which it is no longer half done."""
         self.add(Record(event="end", time=now(), status=status, reasons=list(reasons)))
-        self.companion.unlink(missing_ok=True)
+        self.storage.keep_undo(self.number, None)
 
     def add(self, record: Record) -> None:
         """Write a record through to the disk."""
-        line = json.dumps({"format": FORMAT, **record.model_dump(exclude_defaults=True)}) + "\n"
-        if not self.records:
-            write_atomically(self.path, line)
-        else:
-            _append(self.path, line.encode())
+        line = json.dumps({"format": FORMAT, **record.model_dump(exclude_defaults=True)})
+        self.storage.add(self.number, len(self.records), line)
         self.records.append(record)
         log.info(
             "Journal %s: %s %s", self.number, record.event, record.action or record.status or listed(record.devices)
         )
-
-
-def _append(path: Path, line: bytes) -> None:
-    try:
-        with path.open("r+b") as stream:
-            # A line that a full disk or a crash cut short was never acted on.
-            stream.seek(stream.read().rfind(b"\n") + 1)
-            stream.truncate()
-            stream.write(line)
-            stream.flush()
-            os.fsync(stream.fileno())
-    except OSError as error:
-        cause = f"cannot write the journal: {error.strerror}"
-        raise InputError(Problem(str(path), None, cause, "check the folder's rights and its free space")) from None
 
 
 def now() -> str:
@@ -181,8 +167,8 @@ def now() -> str:
 
 
 def operator() -> str:
-    """Return who runs this command: FABCTL_OPERATOR, or else user@host."""
-    if named := os.environ.get("FABCTL_OPERATOR"):
+    """Return who runs this command: the author of a server's job, FABCTL_OPERATOR, or else user@host."""
+    if named := _acting_for.get() or os.environ.get("FABCTL_OPERATOR"):
         return named
     try:
         user = os.environ.get("SUDO_USER") or getpass.getuser()
@@ -209,49 +195,50 @@ def beginning(
     return record
 
 
-def _paths(root: Path, suffix: str) -> list[Path]:
-    found = (path for path in (root / STATE / "journal").glob(f"*{suffix}") if path.stem.isdecimal())
-    return sorted(found, key=lambda path: int(path.stem))
-
-
 def new(root: Path) -> Journal:
-    """Return the journal for the next change. It has no file until its first record."""
-    last = max((int(path.stem) for path in _paths(root, ".jsonl")), default=0)
-    return Journal(root / STATE / "journal" / f"{last + 1:06}.jsonl", [])
+    """Return the journal for the next change. Nothing is stored until its first record."""
+    storage = journal_storage.of(root)
+    return Journal(storage, max(storage.numbers(), default=0) + 1, [])
 
 
-def _read(path: Path) -> Journal:
+def _read(storage: Storage, numbers: Sequence[int]) -> list[Journal]:
+    return [Journal(storage, number, _parse(lines, storage.place(number))) for number, lines in storage.lines(numbers)]
+
+
+def _parse(lines: list[bytes], place: str) -> list[Record]:
     records = []
     remedy = "restore the file; or move it away, run `fabctl verify`, and push what that shows"
-    for number, line in enumerate(read_bytes(path).split(b"\n")[:-1], 1):
+    for number, line in enumerate(lines, 1):
         try:
             data = json.loads(line)
             if data["format"] != FORMAT:
                 cause = f"format {data['format']} is not one that this release reads"
-                raise InputError(Problem(str(path), number, cause, "upgrade fabctl"))
+                raise InputError(Problem(place, number, cause, "upgrade fabctl"))
             records.append(Record.model_validate(data))
         except (ValueError, ValidationError, KeyError, TypeError, RecursionError):
-            raise InputError(Problem(str(path), number, "this is not a line that fabctl wrote", remedy)) from None
+            raise InputError(Problem(place, number, "this is not a line that fabctl wrote", remedy)) from None
     if not records or not records[0].action:
-        raise InputError(Problem(str(path), 1, "the journal lacks its first line", remedy))
-    return Journal(path, records)
+        raise InputError(Problem(place, 1, "the journal lacks its first line", remedy))
+    return records
 
 
 def history(root: Path, after: int = 0) -> list[Journal]:
     """Read the journals whose number is above `after`, the oldest first."""
-    return [_read(path) for path in _paths(root, ".jsonl") if int(path.stem) > after]
+    storage = journal_storage.of(root)
+    return _read(storage, [number for number in storage.numbers() if number > after])
 
 
 def newest(root: Path, limit: int, before: int | None = None) -> list[Journal]:
     """Read the last journals whose number is below `before`, the newest first."""
-    paths = [path for path in _paths(root, ".jsonl") if before is None or int(path.stem) < before]
-    return [_read(path) for path in reversed(paths[-limit:])]
+    storage = journal_storage.of(root)
+    numbers = [number for number in reversed(storage.numbers()) if before is None or number < before]
+    return _read(storage, numbers[:limit])
 
 
 def unfinished(root: Path) -> list[Journal]:
     """Read the journals of the changes that are half done."""
-    paths = (path.with_suffix(".jsonl") for path in _paths(root, ".open"))
-    return [journal for journal in map(_read, filter(Path.exists, paths)) if journal.status is None]
+    storage = journal_storage.of(root)
+    return [journal for journal in _read(storage, storage.with_undo()) if journal.status is None]
 
 
 def unfinished_push(root: Path) -> Journal | None:
@@ -272,24 +259,27 @@ def end_quarantines(root: Path, superseded: Callable[[str], bool], apart_from: i
 
 @contextmanager
 def alone(root: Path) -> Iterator[None]:
-    """Keep other changes out of this inventory's folder.
-
-    The system frees the lock when its process ends, however that happens.
-    """
-    path = root / STATE / "push.lock"
-    if not path.exists():
-        write_text(path, "")
-    with path.open("a") as stream:
-        try:
-            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            remedy = "wait for it; `fabctl history` shows whose it is"
-            raise InputError(Problem(str(path), None, "another push runs from this folder", remedy)) from None
+    """Keep other changes out: those from this folder or, with a shared database, from any machine. Raises Busy."""
+    if _acting_for.get():
+        yield
+        return
+    with journal_storage.of(root).alone():
         yield
 
 
+@contextmanager
+def on_behalf_of(root: Path, author: str) -> Iterator[None]:
+    """Hold the push lock across all that this thread does in the block, and record that as the author's."""
+    with alone(root):
+        earlier = _acting_for.set(author)
+        try:
+            yield
+        finally:
+            _acting_for.reset(earlier)
+
+
 def is_busy(root: Path) -> bool:
-    """Return whether a change may be running from this folder now."""
+    """Return whether a change may be running now."""
     try:
         with alone(root):
             return False

@@ -15,7 +15,6 @@ from fabric.deploy.scope import Refusal
 from fabric.deploy.sessions import Outcome, Sessions
 from fabric.deploy.steps import Stage, public
 from fabric.errors import InputError, Problem
-from fabric.files import write_text
 from fabric.intent import allocate, custody, identity, salvage
 from fabric.intent import lock as lockfile
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
@@ -35,7 +34,7 @@ def impose(design: Design, hosts: Collection[str], reason: str, progress: Progre
         written = design.written
         owners = chain.from_iterable(custody.users(written, host) for host in hosts)
         journal, begin = journals.new(root), journals.beginning(root, "quarantine", owners, reason, hosts)
-        write_text(journal.companion, "")
+        journal.keep_for_undoing("")
         journal.add(begin)
         # From here on no push connects them, and `verify` fails until they are cut off.
         already, cut_off = custody.Custody(written, lock).quarantined, dict(lock.quarantined)

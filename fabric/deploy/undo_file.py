@@ -6,7 +6,6 @@ from typing import Any
 
 from fabric.deploy.journal import FORMAT, Journal
 from fabric.errors import InputError, Problem
-from fabric.files import read_text
 from fabric.intent import lock as lockfile
 from fabric.intent.lock import Lock
 
@@ -14,13 +13,20 @@ from fabric.intent.lock import Lock
 def damaged(journal: Journal) -> InputError:
     """Return the error for a file that cannot be used."""
     remedy = "delete it, run `fabctl verify`, and push what that shows"
-    return InputError(Problem(str(journal.companion), None, "this is not a file that this release wrote", remedy))
+    return InputError(
+        Problem(
+            journal.storage.place(journal.number, of_undo=True),
+            None,
+            "this is not a file that this release wrote",
+            remedy,
+        )
+    )
 
 
 def load(journal: Journal) -> dict[str, Any]:
     """Return what the file holds, as `undo_state` wrote it."""
     try:
-        stored: dict[str, Any] = json.loads(read_text(journal.companion))
+        stored: dict[str, Any] = json.loads(journal.undo_text or "")
         if stored["format"] == FORMAT and isinstance(stored["attempts"], list):
             return stored
     except (ValueError, KeyError, TypeError, RecursionError):

@@ -12,7 +12,6 @@ from fabric.deploy.fingerprint import fingerprint
 from fabric.deploy.journal import FORMAT, Journal
 from fabric.deploy.plan import Plan
 from fabric.deploy.steps import Stage, Step, is_between, predicted, without_secrets
-from fabric.files import write_atomically
 from fabric.intent import lock as lockfile
 from fabric.intent.lock import Lock
 from fabric.model.device import Capture, Device
@@ -51,7 +50,7 @@ def write(journal: Journal, plan: Plan) -> int:
     stored = undo_file.load(journal) if journal.records else _beginning(plan)
     stored["attempts"].append({name: _of_device(plan, plan.readings[name]) for name in plan.changed})
     stored["lifts"] = sorted({*stored.get("lifts", ()), *plan.planning.marking.lifted})
-    write_atomically(journal.companion, json.dumps(stored))
+    journal.keep_for_undoing(json.dumps(stored))
     return 2 * len(stored["attempts"]) - 2
 
 

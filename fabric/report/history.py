@@ -14,7 +14,7 @@ _KINDS = {"pushed": "pass", "recorded": "pass", "cut off": "pass", "half done": 
 
 
 def _status(journal: Journal) -> str:
-    return journal.status or ("half done" if journal.companion.exists() else "not ended")
+    return journal.status or ("not ended" if journal.undo_text is None else "half done")
 
 
 def _subject(journal: Journal) -> str:

@@ -1,5 +1,6 @@
 """The web application: its routes, and how errors are answered."""
 
+import asyncio
 import logging
 
 from fastapi import FastAPI, Request, Response
@@ -9,6 +10,7 @@ from starlette.exceptions import HTTPException
 from fabric.errors import InputError
 from fabric.findings.grounds import version
 from fabric.report.style import plain
+from fabric.service import routes
 from fabric.service.guards import Guards, reply_to, unavailable
 from fabric.service.refusals import Fault, Refused, refuse
 from fabric.service.state import Service
@@ -22,7 +24,9 @@ def create(service: Service) -> FastAPI:
     """Build the application. It runs no job: that takes a `Worker`."""
     # FastAPI's own pages load their scripts from outside.
     app = FastAPI(title="fabctl", version=version(), docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.service = service
+    app.state.service, app.state.turn = service, asyncio.Lock()
+    app.include_router(routes.api, generate_unique_id_function=lambda route: route.name)
+    app.include_router(routes.monitoring, generate_unique_id_function=lambda route: route.name)
     app.add_middleware(Guards, service=service)
     for kind in (Refused, RequestValidationError, HTTPException, InputError):
         app.add_exception_handler(kind, _answer)

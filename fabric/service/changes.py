@@ -1,7 +1,7 @@
 """The use cases that change something. Each validates a request and queues it as a job, which the worker runs."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -67,11 +67,12 @@ def push(
             raise refuse(422, "tenants", "no tenant is named", "give `tenants` or `files`, or set `all`")
         if names is None and None in texts.values():
             raise refuse(422, "all", "a push for all removes no tenant", "name the tenants instead")
+        accepted = _accepted_files(service, texts)
         for name in texts:
             _check_name(name)
             request.before[name] = tenant_text(service.root, name)
             (conditions or Conditions()).check(request.before[name])
-        _check_files(service, request)
+        _check_files(service, request, accepted)
 
     return _accept(service, caller, request, key, validate)
 
@@ -88,25 +89,42 @@ def _check_name(name: str) -> None:
         raise refuse(422, "name", error.cause, error.remedy) from None
 
 
-def _check_files(service: Service, request: Request) -> None:
-    """Load the inventory as it will be after this change and all that were accepted before it."""
+def _accepted_files(service: Service, names: Collection[str]) -> dict[str, str | None]:
+    """Return the files of the jobs that have not ended. A tenant has one such job at a time."""
     accepted: dict[str, str | None] = {}
     for job in jobs.newest(service.store, OPEN):
         for name, text in job.request.files.items():
-            if name in request.files:
+            if name in names:
                 remedy = f"wait until GET /api/v1/jobs/{job.id} has ended, or cancel it"
                 raise refuse(409, "name", f"job {job.id} is changing {name}", remedy)
             accepted[tenant_file(service.root, name)] = text
+    return accepted
+
+
+def _check_files(service: Service, request: Request, accepted: dict[str, str | None]) -> None:
+    """Load the inventory as it will be after this change and all that were accepted before it."""
     ours = {tenant_file(service.root, name): text for name, text in request.files.items()}
     try:
         design = allocate.load(service.root, pending=accepted | ours)
     except InputError as error:
         raise _whose_fault(service, error, accepted, ours) from None
     for name, text in request.files.items():
+        if text is not None:
+            _check_variables(design.written.owners[name].document.data)
         if text is None and request.before[name] is None and name not in design.departed:
             raise refuse(404, "name", f"there is no tenant {name!r}", "list them with GET /api/v1/tenants")
     with _bad_input("tenants"):
         check_names(design, set(request.tenants or ()) - request.files.keys())
+
+
+def _check_variables(value: object, location: tuple[object, ...] = ()) -> None:
+    """A variable that a file names is sent to switches, so a client must not pick the server's other secrets."""
+    if isinstance(value, dict):
+        for key, below in value.items():
+            _check_variables(below, (*location, key))
+    elif isinstance(value, str) and location[-1:] == ("password_env",) and "BGP" not in value:
+        cause = "a file that comes through the API may name only a variable with BGP in its name"
+        raise refuse(422, ".".join(map(str, location)), cause, "name one such as ACME_BGP_PASSWORD")
 
 
 def _whose_fault(
@@ -228,17 +246,17 @@ def verify(service: Service, caller: Token, key: str | None = None) -> Job:
 def _accept(service: Service, caller: Token, request: Request, key: str | None, validate: Callable[[], None]) -> Job:
     """One request at a time is validated and queued, so two cannot both be given one host."""
     require(caller, WRITERS)
-    with service.accepting:
-        if earlier := key is not None and jobs.by_key(service.store, caller.name, key):
-            if earlier.request.fingerprint != request.fingerprint:
-                cause = f"the key was used for another request, job {earlier.id}"
-                raise refuse(422, "Idempotency-Key", cause, "give each request a key of its own")
-            return earlier
-        counts = jobs.counts(service.store)
-        if request.kind != "quarantine" and sum(counts.get(state, 0) for state in OPEN) >= MOST_OPEN_JOBS:
-            raise refuse(429, "jobs", f"{MOST_OPEN_JOBS:,} jobs have not ended", "try again later, or cancel some")
-        validate()
-        job = jobs.add(service.store, caller.name, request, key)
+    is_urgent = request.kind == "quarantine"
+    with nullcontext() if is_urgent else service.accepting:
+        if not (job := jobs.by_key(service.store, caller.name, key)):
+            counts = jobs.counts(service.store)
+            if not is_urgent and sum(counts.get(state, 0) for state in OPEN) >= MOST_OPEN_JOBS:
+                raise refuse(429, "jobs", f"{MOST_OPEN_JOBS:,} jobs have not ended", "try again later, or cancel some")
+            validate()
+            job = jobs.add(service.store, caller.name, request, key)
+    if job.request.fingerprint != request.fingerprint:
+        cause = f"the key was used for another request, job {job.id}"
+        raise refuse(422, "Idempotency-Key", cause, "give each request a key of its own")
     service.wake.set()
     return job
 

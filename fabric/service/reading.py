@@ -25,16 +25,11 @@ from fabric.store import jobs, periods, verdicts
 from fabric.store.database import now
 from fabric.store.jobs import Job, State
 from fabric.store.tokens import Token
-from fabric.store.verdicts import Check
+from fabric.store.verdicts import Check, shown
 
 _Numbered = TypeVar("_Numbered", Job, replies.Check)
 USUAL_LIMIT = 100
 USUAL_SPAN = timedelta(days=30)
-
-
-def shown(verdict: Verdict, stale: bool) -> Verdict:
-    """A pass that has grown old proves nothing. A failure stands until a check clears it."""
-    return "unproven" if stale and verdict == "pass" else verdict
 
 
 def _by_name(names: Sequence[str], cursor: str | None, limit: int) -> tuple[Sequence[str], str | None]:

@@ -1,7 +1,10 @@
 """How a server is set up."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
+
+from fabric.errors import InputError, Problem
 
 USUAL_INTERVAL = timedelta(minutes=5)
 # Two checks in a row may be missed before a verdict is stale.
@@ -23,3 +26,11 @@ class Settings:
     secure: bool = False
     webhook: str | None = field(default=None, repr=False)
     webhook_secret: str | None = field(default=None, repr=False)
+
+
+def from_environment(settings: Settings) -> Settings:
+    """Add the webhook. Its URL is often a secret, so no option takes it."""
+    url = os.environ.get("FABCTL_WEBHOOK_URL") or None
+    if url and not url.startswith(("https://", "http://")):
+        raise InputError(Problem("FABCTL_WEBHOOK_URL", None, "this is not a URL", "write https://HOST/PATH"))
+    return replace(settings, webhook=url, webhook_secret=os.environ.get("FABCTL_WEBHOOK_SECRET") or None)

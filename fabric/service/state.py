@@ -23,7 +23,7 @@ class Service:
         self.view = View.load(self.root)
         # This process's last check. None before the first, and after one that gave no report.
         self.judged: Judged | None = None
-        # Held while a change is validated and queued, and while the worker writes tenants' files.
+        # Held while a change is validated and queued.
         self.accepting = threading.Lock()
         # Tells the worker that there is a new job.
         self.wake = threading.Event()

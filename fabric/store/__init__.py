@@ -5,7 +5,13 @@ This module loads no SQLAlchemy, so any command may ask whether there is a share
 
 import os
 
+from fabric.errors import InputError
+
 URL_VARIABLE = "FABCTL_DATABASE_URL"
+
+
+class Busy(InputError):
+    """Another change holds the push lock."""
 
 
 def shared_url() -> str | None:

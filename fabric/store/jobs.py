@@ -1,6 +1,5 @@
 """Jobs: each change that the server has accepted, and how far it has come."""
 
-import hashlib
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any, Literal
@@ -32,7 +31,7 @@ class Request(BaseModel):
     @property
     def fingerprint(self) -> str:
         """The same for a request that is sent again, though the files have changed since."""
-        return hashlib.sha256(repr(self.model_dump(exclude={"before", "review"})).encode()).hexdigest()
+        return repr(self.model_dump(exclude={"before"}))
 
 
 class Reason(BaseModel):
@@ -57,7 +56,9 @@ class Result(BaseModel):
     commit: str | None = Field(default=None, description="The commit that has the change.")
     withheld: list[str] = Field(default=[], description="Hosts that stay cut off until they are sanitised.")
     check: int | None = Field(default=None, description="The check that followed, in the history.")
-    verdict: Literal["pass", "fail", "unproven"] | None = Field(default=None, description="That check's verdict.")
+    verdict: Literal["pass", "fail", "unproven"] | None = Field(
+        default=None, description="The verdict of the job's tenants in that check, or else the fabric's."
+    )
     journal_after: int | None = Field(default=None, description="The last change of the journal before this job's.")
 
 
@@ -88,23 +89,29 @@ def get(store: Store, number: int) -> Job | None:
 
 
 def add(store: Store, author: str, request: Request, key: str | None) -> Job:
-    """Queue a job, together with its idempotency key. Both are on the disk when this returns."""
+    """Queue a job, together with its idempotency key. If that key is taken, return the job that has it."""
     row = {"state": "queued", "author": author, "created": now(), "updated": now(), "request": request.model_dump()}
     with store.write() as connection:
+        if earlier := _by_key(connection, author, key):
+            return earlier
         added = insert(jobs).values(**row, progress={}, reasons=[], result={}).returning(*jobs.c)
         job = Job.model_validate(dict(connection.execute(added).mappings().one()))
         if key is not None:
-            known = {"author": author, "key": key, "fingerprint": request.fingerprint, "job": job.id}
+            known = {"author": author, "key": key, "job": job.id}
             connection.execute(insert(idempotency_keys).values(known))
     return job
 
 
-def by_key(store: Store, author: str, key: str) -> Job | None:
-    """Return the job that an author has asked for under an idempotency key."""
+def _by_key(connection: Connection, author: str, key: str | None) -> Job | None:
     keys = idempotency_keys.c
+    number = key and connection.scalar(select(keys.job).where(keys.author == author, keys.key == key))
+    return _one(connection, number) if number else None
+
+
+def by_key(store: Store, author: str, key: str | None) -> Job | None:
+    """Return the job that an author has asked for under an idempotency key."""
     with store.read() as connection:
-        number = connection.scalar(select(keys.job).where(keys.author == author, keys.key == key))
-        return None if number is None else _one(connection, number)
+        return _by_key(connection, author, key)
 
 
 def newest(

@@ -97,7 +97,6 @@ idempotency_keys = Table(
     metadata,
     Column("author", Text, primary_key=True),
     Column("key", Text, primary_key=True),
-    Column("fingerprint", Text, nullable=False),
     Column("job", Integer, ForeignKey("jobs.id"), nullable=False),
 )
 

@@ -56,6 +56,11 @@ class Check:
         return now() >= self.expires
 
 
+def shown(verdict: Verdict, stale: bool) -> Verdict:
+    """A pass that has grown old proves nothing. A failure stands until a check clears it."""
+    return "unproven" if stale and verdict == "pass" else verdict
+
+
 def _check(row: Row[Any]) -> Check:
     times = from_millis(row.time), from_millis(row.expires)
     return Check(row.id, *times, row.verdict, row.trigger, row.snapshot, row.intent, row.report, row.common, row.hash)

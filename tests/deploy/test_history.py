@@ -81,7 +81,7 @@ def test_a_tenant_sees_the_service_that_it_uses_and_a_service_none_of_its_users(
 def test_another_tenants_half_done_push_is_not_named(cloud):
     begun = journal.new(cloud.root)
     begun.add(journal.beginning(cloud.root, "push", ["globex"]))
-    begun.companion.write_text("")
+    begun.keep_for_undoing("")
 
     assert "The push of globex" in cloud.run("history").stderr
     assert ("has not ended" in (shown := every_view(cloud, "acme")), "globex" in shown) == (True, False)

@@ -362,7 +362,7 @@ def test_it_refuses_beside_a_push_and_after_one_that_is_half_done(site):
         assert "another push runs" in site.run("relock").output
     begun = journal.new(site.root)
     begun.add(journal.beginning(site.root, "push", ["acme"]))
-    begun.companion.write_text("")
+    begun.keep_for_undoing("")
     assert "half done" in relock(site, status=1)
     assert site.read(lock.FILE) == before
 

@@ -57,7 +57,6 @@ def _changes() -> None:
         "idempotency_keys",
         Column("author", Text, primary_key=True),
         Column("key", Text, primary_key=True),
-        *_required(Text, "fingerprint"),
         Column("job", Integer, ForeignKey("jobs.id"), nullable=False),
     )
     op.create_table(
