@@ -9,10 +9,10 @@ from pathlib import Path
 
 import yaml
 
-from fabric.files import write_text
+from fabric.files import read_text, write_text
 from fabric.importer import pools
 from fabric.importer.draft import CablingRow, Draft, DraftOwner, Keys
-from fabric.intent import cabling, inventory, schema
+from fabric.intent import cabling, inventory, provider, schema
 from fabric.model.text import format_numbers, natural
 
 _FIRST = ("hosts", "vrf", "vni", "route_target", "rd")
@@ -23,6 +23,8 @@ _UNMANAGED = "# fabctl neither adds, changes nor removes these. Delete an entry,
 
 def file_of(owner: DraftOwner) -> str:
     """Return the path of an owner's file in the inventory."""
+    if owner.is_provider:
+        return provider.FILE
     return f"{'services' if owner.is_service else 'tenants'}/{owner.name}.yaml"
 
 
@@ -36,18 +38,29 @@ def all_rows(draft: Draft) -> list[CablingRow]:
 
 def write(draft: Draft, folder: Path) -> None:
     """Write `fabric.yaml`, the cabling and each owner's file, in the place of an earlier attempt."""
-    for old in folder.glob("*/*.yaml"):
+    for old in (*folder.glob("*/*.yaml"), *folder.glob(provider.FILE)):
         old.unlink()
     settings = {"format": schema.FORMAT, **draft.settings}
     if narrowed := pools.of(draft):
         settings["pools"] = narrowed
-    if any(owner.keys.get("uses") for owner in draft.owners.values()):
+    if shares(draft):
         settings["posture"] = "enterprise"
     head = _TWINS if "driver" in settings else _ADDRESSES
     write_text(folder / inventory.FILE, head + _yaml(settings, flow=False) + _yaml({"devices": draft.devices}))
     write_text(folder / cabling.FILE, _table(all_rows(draft)))
     for owner in draft.owners.values():
         write_text(folder / file_of(owner), _owner(owner))
+    if draft.staging:
+        path = folder / provider.FILE
+        staging = _yaml(_short({"staging": draft.staging.keys}), flow=False)
+        write_text(path, (read_text(path) if path.exists() else "") + staging)
+
+
+def shares(draft: Draft) -> bool:
+    """Whether anyone uses a service, which the gpu-cloud posture refuses until a person has accepted its risk."""
+    if draft.staging:
+        return True
+    return any(owner.services or set(owner.relays_to.values()) - {owner.name} for owner in draft.owners.values())
 
 
 def ranges(names: Iterable[str]) -> list[str]:
@@ -76,7 +89,7 @@ def _owner(owner: DraftOwner) -> str:
     hosts = [row.host for row in owner.rows]
     keys: Keys = {"hosts": hosts} | owner.keys
     entries = keys.pop("unmanaged", None)
-    if not owner.is_service and not hosts:
+    if not owner.is_service and not keys["hosts"]:
         del keys["hosts"]
     if owner.networks:
         keys["networks"] = owner.networks

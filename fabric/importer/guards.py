@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, product
 
-from fabric.importer.draft import Draft, DraftOwner, Keys, accepts
+from fabric.importer.draft import Draft, DraftOwner, Keys, accepts, prefixes_of
 from fabric.importer.edge_ports import EdgePort
 from fabric.importer.pins import Pins
-from fabric.importer.tenant_prefixes import TenantPrefixes
+from fabric.importer.tenant_prefixes import USUAL_LENGTH, TenantPrefixes
 from fabric.intent import schema, values
 from fabric.intent.lock import Key
 from fabric.model import facts as f
@@ -18,7 +18,6 @@ from fabric.planes.ethernet.analysis.switch import SwitchIndex
 from fabric.planes.ethernet.compile.filters import filter_name
 from fabric.planes.ethernet.intent import groups
 
-_USUAL_LENGTH = {4: 24, 6: 64}
 # A group by its tag, or a service by its name.
 Party = int | str
 
@@ -52,7 +51,11 @@ class Guards:
         labels = {(row.host, row.nic) for row in owner.rows}
         tags = {edge: tag for edge in edges if (edge.host, edge.nic) in labels and (tag := self._tag(owner, edge))}
         hosts = {edge.host: tag for edge, tag in tags.items()}
-        if owner.is_service or not tags or len(tags) < len(labels):
+        if not tags or len(tags) < len(labels):
+            return
+        if owner.is_service:
+            if ports := _service_ports(self._flows(next(iter(tags)), "in")):
+                owner.keys |= {"ports": ports} | self._pins.take("sgt", min(tags.values()))
             return
         if any(hosts[edge.host] != tag for edge, tag in tags.items()):
             return
@@ -124,7 +127,10 @@ def leave_off(draft: Draft) -> None:
     """Write `guards: false` for tenants that would get guards by default and have none, so no push adds them."""
     for owner in draft.owners.values():
         trusted = owner.keys.get("uses") or ("gateway" in owner.keys and owner.rows)
-        if trusted and "guards" not in owner.keys:
+        # Only guards enforce these, so `verify` must miss them where they are gone.
+        has_ports = any("ports" in draft.owners[service].keys for service in owner.services)
+        needs_them = has_ports or "peers" in owner.keys or "gateways" in owner.keys
+        if trusted and not needs_them and "guards" not in owner.keys:
             owner.keys["guards"] = False
             message = (
                 "These tenants use a service or a gateway, and their hosts can forge their source. To end that, "
@@ -141,12 +147,33 @@ def _own_addresses(flows: Iterable[Flow]) -> Iterator[Ip]:
 
 
 def _is_own_prefix(flow: Flow) -> bool:
-    return flow == p.everything(flow.family)._replace(source=flow.source) and flow.source != p.LINK_LOCAL
+    return flow.protocol is None and flow.source.length > 0 and flow.source != p.LINK_LOCAL
+
+
+def _service_ports(flows: Iterable[Flow]) -> Keys:
+    """A service's guard lets only the answers from its ports go anywhere."""
+    found: dict[str, dict[str | bool, None]] = defaultdict(dict)
+    for flow in flows:
+        is_own = 0 < flow.source.length < BITS[flow.family] and flow.source != p.LINK_LOCAL
+        if not is_own or flow.destination.length or not (allowed := _allowed(flow)):
+            continue
+        key = allowed[1]
+        found[key][True if key == "ping" else _ports_text(flow.source_ports)] = None
+        if key == "udp":
+            found["reply_ports"][_ports_text(flow.ports)] = None
+    if list(found.get("reply_ports", ())) == [_ports_text(p.EPHEMERAL)]:
+        del found["reply_ports"]
+    return {key: [int(port) if str(port).isdigit() else port for port in ports] for key, ports in found.items()}
 
 
 def _pin_prefixes(owner: DraftOwner, admitted: list[Prefix], space: TenantPrefixes) -> None:
     """Only the guards show the length of a routed network's prefix, and the prefix of a storage network."""
+    placed: set[str] = set()
+    for keys in owner.networks.values():
+        placed.update(keys.get("more_prefixes", ()), keys.get("host_bgp", {}).get("accept", ()))
     for prefix in admitted:
+        if str(prefix) in placed:
+            continue
         key = f"ipv{prefix.family}"
         known = [(keys, parse_prefix(keys[key])) for keys in owner.networks.values() if keys[key] != "none"]
         meeting = [keys for keys, own in known if own.covers(prefix) or prefix.covers(own)]
@@ -168,8 +195,7 @@ def _lacks_storage_prefix(network: Keys, family: int) -> bool:
 
 
 def _holds(network: Keys, address: Ip) -> bool:
-    prefixes = (network[f"ipv{family}"] for family in FAMILIES)
-    return any(parse_prefix(prefix).holds(address) for prefix in prefixes if prefix != "none")
+    return any(prefix.holds(address) for prefix in prefixes_of(network))
 
 
 def _pin_addresses(owner: DraftOwner, sources: dict[EdgePort, list[Ip]], space: TenantPrefixes) -> None:
@@ -181,7 +207,7 @@ def _pin_addresses(owner: DraftOwner, sources: dict[EdgePort, list[Ip]], space: 
             keys = next((network for network in networks if _holds(network, address)), None)
             # No switch has an address in a storage network, so only the guards show its prefix.
             storage = (network for network in networks if _lacks_storage_prefix(network, address.family))
-            prefix = address.subnet(_USUAL_LENGTH[address.family])
+            prefix = address.subnet(USUAL_LENGTH[address.family])
             if keys is None and space.is_free(prefix) and (keys := next(storage, None)):
                 keys[f"ipv{address.family}"] = str(prefix)
                 space.take([prefix])

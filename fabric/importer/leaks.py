@@ -15,13 +15,15 @@ _PASSING = (Rule.UNPARSED, Rule.UNREADABLE, Rule.MISSING)
 
 
 def of_an_audit(draft: Draft, design: Design, devices: list[Device]) -> list[Finding]:
-    """Return the audit's failures under the inventory's names, without the routes between a service and its users."""
+    """Return the audit's failures under the inventory's names, without the routes that are shared on purpose."""
     names = {owner.vrf or name: name for name, owner in draft.owners.items()}
     for name, owner in draft.owners.items():
         names |= {f"vni:{network['vni']}": name for network in owner.networks.values() if "vni" in network}
     shared: set[frozenset[str]] = set()
     for name, tenant in design.tenants.items():
-        shared.update(frozenset((name, service)) for service in tenant.uses)
+        shared.update(
+            frozenset((name, service)) for service in (*tenant.uses, *(partner.name for partner in tenant.partners))
+        )
 
     def renamed(finding: Finding) -> Finding:
         parties = tuple(names.get(party, party) for party in finding.parties)

@@ -131,6 +131,9 @@ def tell(draft: Draft, leftovers: Collection[Leftover]) -> None:
     for leftover in leftovers:
         if not leftover.lines:
             continue
+        if leftover.owner not in draft.owners:
+            draft.note("differs", f"{leftover.owner} has no file to keep these lines in.", leftover.lines)
+            continue
         message = f"{leftover.owner} has lines that the intent cannot express. A push leaves them as they are."
         if leftover.lacking:
             message = f"{leftover.owner} lacks lines that fabctl would write. A push does not add them."

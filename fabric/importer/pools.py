@@ -30,7 +30,7 @@ def note_use(draft: Draft, network: EthernetFabric, devices: list[Device]) -> No
 def of(draft: Draft) -> Keys:
     """Return the pools that differ from the usual. The IDs of an owner that is left out count as others'."""
     pinned: set[tuple[str, str]] = set()
-    for owner in draft.owners.values():
+    for owner in draft.holders:
         pinned.update(_pins(owner))
     foreign: dict[str, set[int]] = defaultdict(set, vlan={draft.settings["parking_vlan"]})
     for pool, number in draft.used:
@@ -57,7 +57,7 @@ def _span(pool: str, numbers: range) -> str:
 def _pins(owner: DraftOwner) -> Iterator[tuple[str, str]]:
     for keys in (owner.keys, *owner.networks.values(), *owner.keys.get("groups", {}).values()):
         yield from ((key, str(value)) for key, value in keys.items() if isinstance(value, int | str))
-    yield from ((key.kind, value) for key, value in owner.held.items())
+    yield from ((key.kind.replace("-", "_"), value) for key, value in owner.held.items())
 
 
 def _spelt(pool: str, number: int) -> str:

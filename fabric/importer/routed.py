@@ -1,8 +1,8 @@
 """Routed host ports, and the subinterfaces on which a gateway serves its tenants."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import filterfalse
+from collections.abc import Collection, Iterator
+from itertools import filterfalse, pairwise
 
 from fabric.importer.devices import is_leaf, platform_of
 from fabric.importer.draft import Draft, DraftOwner, Keys
@@ -16,6 +16,7 @@ from fabric.model import facts as f
 from fabric.model.ip import BITS, EVERYTHING, FAMILIES, Ip, Prefix
 from fabric.planes.ethernet.analysis.switch import L3Interface
 
+MTUS = range(1280, 9217)
 _OVERLAP = "their addresses overlap others of their tenant"
 
 
@@ -26,6 +27,16 @@ def far_ends(l3_interface: L3Interface) -> dict[int, Ip]:
         own = [fact for subnet, fact in l3_interface.subnets() if subnet.family == family]
         if len(own) == 1 and own[0].length == BITS[family] - 1:
             found[family] = Ip(family, own[0].address.value ^ 1)
+    return found
+
+
+def routes_over(l3_interface: L3Interface) -> list[f.StaticRoute]:
+    """Return the static routes whose next hop is on an interface. Not every platform names the interface."""
+    found = []
+    for route in l3_interface.switch.all(f.StaticRoute):
+        is_on_link = route.next_hop and any(subnet.holds(route.next_hop) for subnet, _ in l3_interface.subnets())
+        if route.vrf == l3_interface.vrf and is_on_link:
+            found.append(route)
     return found
 
 
@@ -79,9 +90,8 @@ def networks(draft: Draft, edges: list[EdgePort], space: TenantPrefixes) -> Iter
             leave_out(draft, edge, _OVERLAP)
     for edge in filter(_has_pairs, edges):
         ends = far_ends(edge.l3_interfaces[0])
-        first = min(ends.values())
-        known = next((prefix for prefix in space.known if prefix.holds(first)), None)
-        alike[tuple(ends), first.value % 2, known].append(edge)
+        # A network that has grown in IPv4 still has its one IPv6 prefix.
+        alike[tuple(ends), min(ends.values()).value % 2, space.name_of(max(ends.values()))].append(edge)
     waiting = [sorted(group, key=_first_address) for group in alike.values()]
     while waiting:
         group = waiting.pop(0)
@@ -108,23 +118,43 @@ def _halves(group: list[EdgePort]) -> list[list[EdgePort]]:
 def _addressing(l3_interfaces: dict[str, L3Interface], others: list[Ip], space: TenantPrefixes) -> Keys | None:
     ends = {label: far_ends(l3_interface) for label, l3_interface in l3_interfaces.items()}
     prefixes: dict[int, Prefix | None] = {}
+    more: list[Prefix] = []
     for family in set[int]().union(*ends.values()):
         addresses = [own[family] for own in ends.values() if family in own]
         foreign = [address for address in others if address.family == family]
-        prefixes[family] = space.around(addresses, foreign) if len(set(addresses)) == len(ends) else None
+        named = {space.name_of(address) for address in addresses}
+        free = sorted(prefix for prefix in named if prefix and space.is_free(prefix))
+        if len(set(addresses)) != len(ends):
+            prefixes[family] = None
+        elif len(free) == len(named) > 1 and not any(one.covers(other) for one, other in pairwise(free)):
+            prefixes[family] = free[0]
+            more += free[1:]
+        else:
+            prefixes[family] = space.around(addresses, foreign)
     # A lone port keeps the family that fits, and the other is unmanaged.
     if not any(prefixes.values()) or (None in prefixes.values() and len(l3_interfaces) > 1):
         return None
-    space.take(filter(None, prefixes.values()))
+    space.take([*filter(None, prefixes.values()), *more])
     keys: Keys = {f"ipv{family}": str(prefixes.get(family) or "none") for family in FAMILIES}
+    if more:
+        keys["more_prefixes"] = list(map(str, more))
     pins = {}
     for label, own in ends.items():
         pins[label] = [str(address) for address in own.values() if prefixes[address.family]]
     return keys | {"addresses": pins}
 
 
-def is_gateway(edge: EdgePort) -> bool:
-    """Whether each subinterface is as fabctl makes one: a tenant's only one there, with its default route."""
+def common_mtu(l3_interfaces: list[L3Interface]) -> Keys:
+    """Return the key `mtu`, if all of these ports or subinterfaces are set to one that the intent takes."""
+    sizes = set()
+    for l3_interface in l3_interfaces:
+        settings = l3_interface.switch.all(f.PortMtu)
+        sizes.add(next((fact.size for fact in settings if fact.interface == l3_interface.name), 0))
+    return {"mtu": min(sizes)} if len(sizes) == 1 and min(sizes) in MTUS else {}
+
+
+def is_gateway(edge: EdgePort, named: Collection[L3Interface]) -> bool:
+    """Whether each subinterface is as fabctl makes one: a named gateway's, or a tenant's only one, with its default."""
     switch, port = edge.l3_interfaces[0].switch, edge.carriers[0]
     tags = {fact.interface: fact.tag for fact in switch.all(f.Encapsulation)}
     platform = platform_of(switch)
@@ -132,19 +162,14 @@ def is_gateway(edge: EdgePort) -> bool:
 
     def fits(l3_interface: L3Interface) -> bool:
         ends = far_ends(l3_interface).values()
-        named = (
-            l3_interface.name in tags
-            and platform.subinterface(port.name, tags[l3_interface.name]) == l3_interface.interface
-        )
-        if not (named and ends):
+        tag = tags.get(l3_interface.name)
+        if tag is None or platform.subinterface(port.name, tag) != l3_interface.interface:
             return False
-        return all(end.value % 2 and (l3_interface.vrf, EVERYTHING[end.family], end) in routes for end in ends)
+        has_defaults = all(end.value % 2 and (l3_interface.vrf, EVERYTHING[end.family], end) in routes for end in ends)
+        return l3_interface in named or (bool(ends) and has_defaults)
 
-    only = (
-        len({l3_interface.vrf for l3_interface in edge.l3_interfaces})
-        == len(edge.l3_interfaces)
-        == len(switch.port_vlans[port.name]) - 1
-    )
+    vrfs = {l3_interface.vrf for l3_interface in edge.l3_interfaces if l3_interface not in named}
+    only = len(vrfs) + len(named) == len(edge.l3_interfaces) == len(switch.port_vlans[port.name]) - 1
     in_underlay = port.name not in switch.l3_interfaces or switch.l3_interfaces[port.name].addresses
     return len(edge.carriers) == 1 and only and not in_underlay and all(map(fits, edge.l3_interfaces))
 
@@ -182,6 +207,10 @@ def add_gateways(
             for l3_interface in l3_interfaces[vrf].values():
                 key = Key(owner.name, "tag", f"{GATEWAY} {l3_interface.switch.name} {l3_interface.interface.parent}")
                 owner.held[key] = l3_interface.name.rpartition(".")[2]
-        message = f"{group[0].host} is trusted to keep its tenants apart, as --trust-gateways says."
         for edge in group:
-            draft.note("assumed", message, edge.lines)
+            note_trust(draft, edge)
+
+
+def note_trust(draft: Draft, edge: EdgePort) -> None:
+    """Tell the operator that a NIC is now a trusted gateway's."""
+    draft.note("assumed", f"{edge.host} is trusted to keep its tenants apart, as --trust-gateways says.", edge.lines)

@@ -22,10 +22,16 @@ from fabric.importer.survey import Choices, survey
 from fabric.intent import allocate, cabling, inventory, lock
 from fabric.intent.design import Design
 from fabric.intent.location import STATE
+from fabric.intent.salvage import UNKNOWN
 from fabric.model.device import Capture, Device, Source
 from fabric.model.facts import Hole
 from fabric.model.text import listed
 from fabric.verifier import verdict
+
+_NOT_ACCEPTED = (
+    "The posture is enterprise, as gpu-cloud refuses a service whose risk nobody has accepted. To have gpu-cloud, "
+    "write `accepted` and `ports` in the services' files, and remove `posture` from fabric.yaml."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,8 @@ def adopt(source: Folders, folder: Path, choices: Choices) -> Adoption:
         root = Path(scratch)
         design = _take_marks(draft, _make_valid(draft, root), devices)
         design, report = _keep_the_rest(draft, root, design, devices)
+        if files.shares(draft):
+            draft.note("assumed", _NOT_ACCEPTED)
         made = plan.make(design, readings, None)
         _note_holes(draft, made)
         if choices.twins:
@@ -93,11 +101,12 @@ def _make_valid(draft: Draft, root: Path) -> Design:
     while True:
         files.write(draft, root)
         held: dict[lock.Key, str] = {}
-        for owner in draft.owners.values():
+        for owner in draft.holders:
             held |= owner.held
-        lock.write(root, lock.Lock(held))
+        released = _staged(draft)
+        lock.write(root, lock.Lock(held, released=released))
         try:
-            lock.write(root, lock.Lock(allocate.load(root).lock.held))
+            lock.write(root, lock.Lock(allocate.load(root).lock.held, released=released))
             return allocate.load(root)
         except InputError as error:
             blamed = dict(_blamed(draft, error.problems))
@@ -109,6 +118,16 @@ def _make_valid(draft: Draft, root: Path) -> Design:
                 raise InputError(*causes) from None
             for owner, cause in blamed.items():
                 _drop(draft, owner, cause)
+
+
+def _staged(draft: Draft) -> dict[str, lock.Release]:
+    """A host is in staging because the lock has it as released. No switch says by whom."""
+    hosts = {row.host for row in draft.staging.rows} if draft.staging else set()
+    ports: dict[str, set[str]] = {host: set() for host in sorted(hosts)}
+    for row in draft.rows:
+        if row.host in hosts:
+            ports[row.host].add(f"{row.device} {row.bond or row.port}")
+    return {host: lock.Release((UNKNOWN,), ports=tuple(sorted(own))) for host, own in ports.items()}
 
 
 def _take_marks(draft: Draft, design: Design, devices: list[Device]) -> Design:
@@ -124,6 +143,9 @@ def _take_marks(draft: Draft, design: Design, devices: list[Device]) -> Design:
     if unmatched:
         message = "These marks keep hosts back that the cabling lacks. Once those are cabled, run `fabctl relock`."
         draft.note("left-out", message, _lines_about(devices, unmatched))
+        if draft.staging:
+            message = "The first push marks the hosts in staging by their new names. With --cabling they keep theirs."
+            draft.note("differs", message, draft.staging.lines)
     return allocate.load(design.inventory.root)
 
 
@@ -149,13 +171,36 @@ def _drop(draft: Draft, owner: DraftOwner, cause: str) -> None:
     del draft.owners[owner.name]
     draft.note("left-out", f"{owner.vrf or owner.name} is not in the inventory: {cause}.", owner.lines)
     for other in draft.owners.values():
-        if owner.name in other.keys.get("uses", ()):
-            other.keys["uses"].remove(owner.name)
-    if gateway := owner.keys.get("gateway"):
-        draft.rows = [row for row in draft.rows if row.host != gateway["host"]]
-        for other in draft.owners.values():
-            if other.keys.get("gateway", {}).get("host") == gateway["host"]:
-                del other.keys["gateway"]
+        other.keys.get("peers", {}).pop(owner.name, None)
+        for keys in (other.keys, *other.networks.values()):
+            if owner.name in keys.get("uses", ()):
+                keys["uses"].remove(owner.name)
+        for network in [network for network, far in other.relays_to.items() if far == owner.name]:
+            del other.relays_to[network], other.networks[network]["dhcp_relay"]
+    if draft.staging and draft.staging.keys["service"] == owner.name:
+        draft.rows = [row for row in draft.rows if row not in draft.staging.rows]
+        draft.note("left-out", f"Staging is not in the inventory, as {owner.name} is not.", draft.staging.lines)
+        draft.staging = None
+    _drop_gateways(draft, _gateway_hosts(owner))
+
+
+def _gateway_hosts(owner: DraftOwner) -> set[str]:
+    hosts = {owner.keys["gateway"]["host"]} if "gateway" in owner.keys else set()
+    return hosts.union(*(gateway["hosts"] for gateway in owner.keys.get("gateways", {}).values()))
+
+
+def _drop_gateways(draft: Draft, hosts: set[str]) -> None:
+    """A push would clear a cabled gateway's port of the subinterfaces that no file has. So its other users lose it."""
+    while hosts:
+        draft.rows = [row for row in draft.rows if row.host not in hosts]
+        orphans: set[str] = set()
+        for owner in draft.owners.values():
+            if owner.keys.get("gateway", {}).get("host") in hosts:
+                del owner.keys["gateway"]
+            for name, gateway in list(owner.keys.get("gateways", {}).items()):
+                if hosts.intersection(gateway["hosts"]):
+                    orphans.update(owner.keys["gateways"].pop(name)["hosts"])
+        hosts = orphans - hosts
 
 
 def _keep_the_rest(draft: Draft, root: Path, design: Design, devices: list[Device]) -> tuple[Design, Report]:

@@ -39,6 +39,17 @@ class Segment:
                 found[family] = hop
         return found
 
+    def further_gateways(self) -> list[tuple[Ip, Prefix]]:
+        """Return the secondary subnets that the intent can have: all switches offer the first address of each."""
+        first = {subnet for _, subnet in self.gateways().values()}
+        offered: list[set[tuple[Ip, Prefix]]] = []
+        for l3_interface in self.l3_interfaces:
+            subnets = {subnet for subnet, _ in l3_interface.subnets()} - first
+            shared = {fact.address for fact in l3_interface.addresses if fact.kind != "own"}
+            hops = ((Ip(subnet.family, subnet.first + 1), subnet) for subnet in subnets)
+            offered.append({(address, subnet) for address, subnet in hops if address in shared})
+        return sorted(set.intersection(*offered)) if offered else []
+
 
 def first_hop(l3_interface: L3Interface, family: int) -> list[tuple[Ip, Prefix]]:
     """Return the default gateway that an interface offers its hosts, with its subnet, as a list of one or none.

@@ -8,9 +8,9 @@ from fabric import platforms
 from fabric.errors import InputError, Problem, require_known
 from fabric.files import read_text
 from fabric.importer import devices as listing
-from fabric.importer import ethernet, infiniband, labels, nvlink, pools
+from fabric.importer import ethernet, fabrics, infiniband, labels, nvlink, pools, provider
 from fabric.importer.declared import DeclaredSharing
-from fabric.importer.draft import Draft, accepts
+from fabric.importer.draft import SPARE_ROLE, Draft, accepts
 from fabric.importer.files import all_rows
 from fabric.importer.partitions import Holders
 from fabric.importer.pins import Pins
@@ -53,8 +53,8 @@ def survey(devices: list[Device], configs: dict[str, str], choices: Choices) -> 
         cause = "the snapshot has no switch, subnet manager or NVLink controller that fabctl can configure"
         raise InputError(Problem(devices[0].file, None, cause, "`fabctl audit` on the snapshot says what was read"))
     switches, domains = of_kind(listed, "switch"), of_kind(listed, "domain")
-    fabrics = infiniband.fabrics(of_kind(listed, "manager"))
-    given = _given(choices.cabling, switches, list(fabrics), [device.name for device in domains])
+    subnets = infiniband.fabrics(of_kind(listed, "manager"))
+    given = _given(choices.cabling, switches, list(subnets), [device.name for device in domains])
     described: labels.Descriptions = {}
     for device in switches:
         described |= labels.descriptions(device, configs.get(device.name, ""))
@@ -77,15 +77,17 @@ def survey(devices: list[Device], configs: dict[str, str], choices: Choices) -> 
     if declared:
         sharing.services.update(declared.service_users())
         sharing.gateways.update(declared.gateway_ports())
-    ethernet.add(draft, network, pins, far_ends, vlan_names, sharing)
+    ethernet.add(draft, network, pins, far_ends, vlan_names, sharing, given)
     holders = Holders(draft, pins, choices.services)
-    for name, managers in fabrics.items():
+    for name, managers in subnets.items():
         infiniband.add(holders, name, managers, given)
     for device in domains:
         nvlink.add(holders, device, given)
     # A parked port of a tenant's host would get a network.
-    draft.rows = [row for row in draft.rows if row.role != ethernet.SPARE_ROLE or row.host not in holders.of_host]
+    draft.rows = [row for row in draft.rows if row.role != SPARE_ROLE or row.host not in holders.of_host]
     draft.rows += labels.link_rows(network, links)
+    fabrics.name_them(draft, network)
+    provider.add(draft)
     _check_services(draft, choices)
     _note_unused(draft, given, str(choices.cabling))
     pools.note_use(draft, network, listed)

@@ -1,11 +1,13 @@
 """Each tenant's Ethernet keys and rows, from its VRF, its VLANs and its ports."""
 
 from collections import defaultdict
+from itertools import product
 
 from fabric.importer import routed
 from fabric.importer.devices import is_leaf, platform_of
-from fabric.importer.draft import Draft, DraftOwner, Keys, accepts, commonest, fresh_name
+from fabric.importer.draft import Draft, DraftOwner, Keys, accepts, commonest, fresh_name, prefixes_of
 from fabric.importer.edge_ports import EdgePort
+from fabric.importer.own_filters import OwnFilters, OwnSession, bgp_keys, sessions_of
 from fabric.importer.pins import Pins
 from fabric.importer.segments import Segment
 from fabric.importer.tenant_prefixes import TenantPrefixes
@@ -18,18 +20,22 @@ from fabric.model.ip import FAMILIES, Ip, Prefix
 from fabric.model.text import natural
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.switch import L2Node, L3Interface, SwitchIndex
+from fabric.planes.ethernet.compile.filters import PREFIX
 from fabric.planes.ethernet.intent import layout
 
 # A role is called after its network, and these mean more than a name.
 _KEPT_NAMES = {"vrf", GATEWAY, RELAY_NETWORK}
-_MTUS = range(1280, 9217)
 
 
 class Builder:
     """Writes each tenant's VRF, networks and rows of the cabling into the draft."""
 
-    def __init__(self, draft: Draft, network: EthernetFabric, pins: Pins, edges: list[EdgePort]) -> None:
-        self._draft, self._switches, self._pins = draft, network.switches, pins
+    def __init__(
+        self, draft: Draft, network: EthernetFabric, pins: Pins, filters: OwnFilters, edges: list[EdgePort]
+    ) -> None:
+        self._draft, self._switches, self._pins, self._filters = draft, network.switches, pins, filters
+        # The owners whose VRF the intent can have, each with the switches that its bridged networks put it on.
+        self._implied: dict[DraftOwner, set[str]] = {}
         self._vrfs: dict[str, list[SwitchIndex]] = defaultdict(list)
         self._mtus: dict[Port, int] = {}
         cabled: set[Port] = set()
@@ -60,24 +66,48 @@ class Builder:
                 members[segment].append(edge)
         # A VLAN that is not stretched, and has no host, serves the switches themselves.
         segments = [segment for segment in segments if segment.vni or members[segment]]
-        names = set(_KEPT_NAMES)
+        # A session's filters have the name of its network.
+        names = _KEPT_NAMES | self._filters.session_names(owner.name)
+        sessions: dict[Segment, list[OwnSession]] = {}
         for segment in segments:
-            segment.name = fresh_name(self._wanted_name(owner, segment), names, "net")
+            own = sessions[segment] = self._host_sessions(owner, segment.l3_interfaces)
+            segment.name = own[0].network if own else fresh_name(self._wanted_name(owner, segment), names, "net")
             names.add(segment.name.lower())
+            owner.l3_interfaces[segment.name] = segment.l3_interfaces
         roles = _roles(edges, names)
         for segment in segments:
-            ports = {roles[edge]: edge.segments[segment] for edge in members[segment]}
-            keys = _membership(segment.name, ports) | self._bridged(owner, segment, members[segment], space)
+            tagging = {roles[edge]: edge.segments[segment] for edge in members[segment]}
+            keys = _membership(segment.name, tagging) | self._bridged(owner, segment, members[segment], space)
+            if sessions[segment]:
+                keys |= self._host_bgp(sessions[segment])
+                _hold_leaf_addresses(owner, segment, keys)
             owner.networks[segment.name] = _with_kind(segment.name, keys, space)
         for group, keys in routed.networks(self._draft, [edge for edge in edges if edge.l3_interfaces], space):
-            name = fresh_name("routed", names, "")
-            names.add(name)
-            roles |= dict.fromkeys(group, name)
+            ports = [edge.l3_interfaces[0] for edge in group]
+            own = self._host_sessions(owner, ports)
+            name = own[0].network if own else fresh_name("routed", names, "")
+            names.add(name.lower())
+            owner.l3_interfaces[name] = ports
+            roles |= dict.fromkeys(group, name.lower())
+            keys |= routed.common_mtu(ports) | (self._host_bgp(own) if own else {})
             owner.networks[name] = _with_kind(name, keys, space)
         for edge, role in roles.items():
             owner.rows += edge.rows(role)
         if own_name:
-            self._place_vrf(owner, segments, [edge for edge in roles if edge.l3_interfaces])
+            self._implied[owner] = set()
+            for segment in segments:
+                if owner.networks[segment.name].get("kind") != "storage":
+                    self._implied[owner].update(segment.vlans)
+
+    def _host_sessions(self, owner: DraftOwner, l3_interfaces: list[L3Interface]) -> list[OwnSession]:
+        """fabctl's sessions with the hosts of a network, unless another network has their name already."""
+        found = [session for session in self._filters.sessions(owner.name, l3_interfaces) if session.neighbor.listen]
+        is_usable = self._filters.accepted(found) and found[0].network not in owner.l3_interfaces
+        return found if is_usable and not owner.is_service else []
+
+    def _host_bgp(self, sessions: list[OwnSession]) -> Keys:
+        accept = list(map(str, self._filters.accepted(sessions)))
+        return {"host_bgp": bgp_keys(sessions[0].neighbor) | {"accept": accept}}
 
     def _name_vrf(self, owner: DraftOwner, more: list[SwitchIndex]) -> str | None:
         """The VRF's name, if the intent can have it. If not, the tenant gets one that no switch has."""
@@ -115,21 +145,31 @@ class Builder:
         if len(vlans := set(segment.vlans.values())) == 1:
             keys["vlan"] = vlans.pop()
         keys |= self._pins.of([(device, f.Subject("vlan", str(vlan))) for device, vlan in segment.vlans.items()])
+        further_room = dict.fromkeys(FAMILIES, 0)
+        for _, prefix in segment.further_gateways():
+            further_room[prefix.family] += _room(prefix)
         gateways = {
             family: (address, prefix)
             for family, (address, prefix) in segment.gateways().items()
-            if space.is_free(prefix) and prefix.last - prefix.first - 1 - (family == 4) >= len(members)
+            if space.is_free(prefix) and _room(prefix) + further_room[family] >= len(members)
         }
         space.take(prefix for _, prefix in gateways.values())
         keys |= {f"ipv{family}": str(gateways[family][1]) if family in gateways else "none" for family in FAMILIES}
         if moved := [str(address) for address, prefix in gateways.values() if address.value != prefix.first + 1]:
             keys["first_hop"] = moved
-        if reserved := _switch_addresses(segment, list(gateways.values())):
+        further = [(address, prefix) for address, prefix in segment.further_gateways() if prefix.family in gateways]
+        subnets = list(gateways.values())
+        for address, prefix in further:
+            if space.is_free(prefix):
+                space.take([prefix])
+                subnets.append((address, prefix))
+                keys.setdefault("more_prefixes", []).append(str(prefix))
+        if reserved := _switch_addresses(segment, subnets):
             keys["reserved"] = list(map(str, reserved))
         mtu = commonest(
             self._mtus.get(Port(l3_interface.switch.name, l3_interface.name)) for l3_interface in segment.l3_interfaces
         )
-        if gateways and mtu and mtu in _MTUS:
+        if gateways and mtu and mtu in routed.MTUS:
             keys["mtu"] = mtu
         with_hosts: set[str] = set()
         for edge in members:
@@ -140,35 +180,63 @@ class Builder:
             keys["switches"] = sorted(more, key=natural)
         return keys
 
-    def _place_vrf(self, owner: DraftOwner, segments: list[Segment], routed_edges: list[EdgePort]) -> None:
+    def place_vrf(self, owner: DraftOwner) -> None:
         """Name the switches whose VRF does not follow from a network, or serves more than the networks."""
+        if owner not in self._implied:
+            return
         known: set[L3Interface] = set()
-        implied: set[str] = set()
-        for segment in segments:
-            if owner.networks[segment.name].get("kind") != "storage":
-                known.update(segment.l3_interfaces)
-                implied.update(segment.vlans)
-        for edge in routed_edges:
-            known.update(edge.l3_interfaces)
-        implied.update(l3_interface.switch.name for l3_interface in known)
+        for name, l3_interfaces in owner.l3_interfaces.items():
+            if owner.networks.get(name, {}).get("kind") != "storage":
+                known.update(l3_interfaces)
+        implied = self._implied[owner] | {l3_interface.switch.name for l3_interface in known}
         more = []
         for switch in self._vrfs[owner.vrf or ""]:
             if not is_leaf(self._draft, switch.name):
                 continue
-            if switch.name not in implied or _does_more(switch, owner.vrf, known):
+            is_implied = switch.name in implied or _is_there_to_leak(switch, owner)
+            if not is_implied or _does_more(switch, owner, known):
                 more.append(switch.name)
         if more:
             owner.keys["switches"] = more
 
 
-def _does_more(switch: SwitchIndex, vrf: str | None, known: set[L3Interface]) -> bool:
-    """Whether the VRF has a static route, a BGP neighbour, or an address that is none of the known interfaces'."""
-    if any(
-        l3_interface.vrf == vrf and l3_interface.addresses and l3_interface not in known
-        for l3_interface in switch.l3_interfaces.values()
-    ):
+def _is_there_to_leak(switch: SwitchIndex, owner: DraftOwner) -> bool:
+    """A switch that leaks between its own VRFs has those of all services, and of its tenants' partners."""
+    if platform_of(switch).leaking != "local":
+        return False
+    leaks = (leak for leak in switch.all(f.LocalLeak) if (leak.route_map or "").startswith(f"{PREFIX}."))
+    return owner.has_own_filters or any(leak.source_vrf == owner.vrf for leak in leaks)
+
+
+def _does_more(switch: SwitchIndex, owner: DraftOwner, known: set[L3Interface]) -> bool:
+    """Whether the VRF has a static route, a BGP neighbour or an address that is no network's or named gateway's."""
+    l3_interfaces = [l3_interface for l3_interface in switch.l3_interfaces.values() if l3_interface.vrf == owner.vrf]
+    if any(l3_interface.addresses and l3_interface not in known for l3_interface in l3_interfaces):
         return True
-    return any(fact.vrf == vrf for fact in (*switch.all(f.StaticRoute), *switch.all(f.Neighbor)))
+    links = (link for link in l3_interfaces if link in known and link.interface.kind == "subinterface")
+    to_gateways = set[f.StaticRoute]().union(*map(routed.routes_over, links))
+    if any(route.vrf == owner.vrf and route not in to_gateways for route in switch.all(f.StaticRoute)):
+        return True
+    own = {session.neighbor for session in sessions_of(switch.all(f.Neighbor))}
+    return any(neighbor.vrf == owner.vrf and neighbor not in own for neighbor in switch.all(f.Neighbor))
+
+
+def _room(prefix: Prefix) -> int:
+    return prefix.last - prefix.first - 1 - (prefix.family == 4)
+
+
+def _hold_leaf_addresses(owner: DraftOwner, segment: Segment, keys: Keys) -> None:
+    """With `host_bgp`, the addresses with which hosts peer are fabctl's, and so need not be reserved."""
+    prefixes, held = prefixes_of(keys), set()
+    for svi in segment.l3_interfaces:
+        for fact, subnet in product(svi.addresses, prefixes):
+            if fact.kind == "own" and subnet.holds(fact.address):
+                family = f"ipv{subnet.family}"
+                holder = svi.switch.name if keys[family] == str(subnet) else f"{svi.switch.name} {subnet}"
+                owner.held[Key(owner.name, "address", f"{segment.name} {holder} {family}")] = str(fact.address)
+                held.add(str(fact.address))
+    if reserved := [address for address in keys.pop("reserved", ()) if address not in held]:
+        keys["reserved"] = reserved
 
 
 def _switch_addresses(segment: Segment, gateways: list[tuple[Ip, Prefix]]) -> list[Ip]:
@@ -205,13 +273,17 @@ def _membership(name: str, roles: dict[str, bool]) -> Keys:
 
 
 def _with_kind(name: str, keys: Keys, space: TenantPrefixes) -> Keys:
-    prefixes = {keys["ipv4"], keys["ipv6"]} - {"none"}
+    prefixes = set(prefixes_of(keys))
     if not prefixes:
         return keys | {"kind": "storage", "tagged": keys.get("tagged", False)}
     # A service's filter lists the data networks of its users.
-    if space.known and prefixes.isdisjoint(map(str, space.known)):
-        return keys | {"kind": "management"}
-    roles = keys.get("nics", [name.lower()])
-    if layout.usual_kind(roles[0] if roles else "") != "data":
-        return keys | {"kind": "data"}
+    set_kind(name, keys, "management" if space.known and prefixes.isdisjoint(space.known) else "data")
     return keys
+
+
+def set_kind(name: str, keys: Keys, kind: str) -> None:
+    """Give a network its kind. `data` is left unsaid, unless the role of its NICs would make it another."""
+    roles = keys.get("nics", [name.lower()])
+    keys["kind"] = kind
+    if kind == layout.usual_kind(roles[0] if roles else "") == "data":
+        del keys["kind"]

@@ -138,8 +138,8 @@ UNMANAGED = {
     ),
     "a distinguisher of its own": ({"replace": [("leaf2", "rd 192.0.2.2:10", "rd 65002:7")]}, "vlan 10 distinguisher"),
     "a second subnet": (
-        both("interface Vlan10 > ip address virtual 10.5.0.1/24 secondary"),
-        "interface Vlan10 address 10.5.0.1 24 kind=anycast",
+        both("interface Vlan10 > ip address virtual 10.5.0.9/24 secondary"),
+        "interface Vlan10 address 10.5.0.9 24 kind=anycast",
     ),
     "a first hop beside the switch's own address": (
         {

@@ -13,9 +13,11 @@ from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE, Nic
 from fabric.intent.design import Design
 from fabric.intent.ledger import Taken, place
 from fabric.intent.lock import Entry, Key, Lock
+from fabric.intent.provider import STAGING
 from fabric.model.ip import FAMILIES, Prefix, parse_ip, parse_prefix
 from fabric.planes.ethernet.intent import addressing
 from fabric.planes.ethernet.intent.layout import Layout
+from fabric.planes.ethernet.intent.needs import Held
 
 _UNIQUE = ("vrf", "vni", "route-target", "rd", "vlan", "tag", "index", "pkey", "nvlink", "sgt")
 
@@ -62,7 +64,7 @@ class Entries:
     def _ribs(self, owner: str) -> tuple[str, ...]:
         """The owners whose RIBs have this one's prefixes: itself, and the services that it uses."""
         owners = self._survey.inventory.owners
-        return (owner, *owners[owner].uses) if owner in owners else (owner,)
+        return (owner, *owners[owner].services) if owner in owners else (owner,)
 
     def _rival(self, key: Key, value: str) -> Key | None:
         """One network may have the same tag on several ports."""
@@ -183,7 +185,8 @@ class Entries:
     def _held_nics(self, owner: str, layout: Layout) -> list[Nic]:
         def is_held(nic: Nic) -> bool:
             is_shared = nic.role in (ARRAY_ROLE, GATEWAY_ROLE)
-            return is_shared or any(Key(owner, "port", port) in self._held for port in identity.names(nic))
+            is_staged = self._survey.is_staging(owner) and nic.host in self._survey.staged
+            return is_shared or is_staged or any(Key(owner, "port", port) in self._held for port in identity.names(nic))
 
         return list(filter(is_held, layout.nics))
 
@@ -192,30 +195,42 @@ class Entries:
         survey = self._survey
         hosts = {(key.owner, value) for key, value in self._held.items() if key.kind == "port"}
         used = {(key.owner, value) for key, value in self._held.items() if key.kind == "address"}
+        hosts.update((STAGING, host) for host in survey.staged)
+        held = Held(Lock(self._held))
+
+        def subnets(owner: str, network: str, family: int) -> list[Prefix]:
+            first = held.first.get(Key(owner, "prefix", f"{network} ipv{family}"))
+            further = (prefix for prefix in held.further[owner, network] if prefix.family == family)
+            return [first, *sorted(further)] if first else []
+
         for key, value in survey.old_entries:
             if key.kind != "address" or key in self._held or (key.owner, value) in used:
                 continue
-            network, label, family = [*key.name.split(" "), "", ""][:3]
-            prefix = self._held.get(Key(key.owner, "prefix", f"{network} {family}"))
-            is_inside = prefix and parse_prefix(prefix).holds(parse_ip(value))
+            network, label = [*key.name.split(" "), ""][:2]
+            address = parse_ip(value)
+            is_inside = any(prefix.holds(address) for prefix in subnets(key.owner, network, address.family))
             if is_inside and (survey.current or (key.owner, label.rpartition(":")[0]) in hosts):
                 self._held[key] = value
                 used.add((key.owner, value))
         for name, layouts in survey.layouts.items():
             for layout in layouts.values():
-                self._derive_addresses(name, replace(layout, nics=tuple(self._held_nics(name, layout))))
+                live = replace(layout, nics=tuple(self._held_nics(name, layout)))
+                for family in FAMILIES:
+                    if prefixes := subnets(name, layout.name, family):
+                        self._derive_addresses(name, live, prefixes)
 
-    def _derive_addresses(self, name: str, layout: Layout) -> None:
-        owner = self._survey.inventory.owners[name]
-        for family in FAMILIES:
-            prefix = self._held.get(Key(name, "prefix", f"{layout.name} ipv{family}"))
-            if not prefix:
+    def _derive_addresses(self, name: str, layout: Layout, prefixes: list[Prefix]) -> None:
+        given = addressing.assign(self._survey.inventory.owners[name], layout, prefixes, Lock(self._held), [])
+        labels = {nic.label for nic in layout.nics}
+        for key in given.keys() - self._held.keys():
+            label = key.name.split(" ")[1]
+            # A leaf's address is on its switch, or is still to come.
+            if label not in labels and label not in self._survey.unread:
                 continue
-            given = addressing.assign(owner, layout, [parse_prefix(prefix)], Lock(self._held), [])
-            for key in given.keys() - self._held.keys():
-                self._held[key] = given[key]
-                if key.name.split(" ")[1] not in layout.spec.addresses:
-                    self.guessed.add(key)
+            self._held[key] = given[key]
+            # A host in staging is alone in its network, and so has the first address.
+            if label not in layout.spec.addresses and not self._survey.is_staging(name):
+                self.guessed.add(key)
 
     def _lock(self) -> Lock:
         retiring = tuple(dict.fromkeys(self._retiring()))

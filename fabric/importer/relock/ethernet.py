@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from fabric import platforms
-from fabric.importer.relock import vlans
+from fabric.importer.relock import gateways, vlans
 from fabric.importer.relock.survey import RelockSurvey, only
 from fabric.importer.relock.vlans import LiveVlan
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE, Nic
-from fabric.intent.design import GATEWAY
 from fabric.intent.lock import Key
+from fabric.intent.provider import STAGING
 from fabric.model import facts as f
 from fabric.model import packets as p
 from fabric.model.device import Device, Port
@@ -30,6 +30,10 @@ class SeenAddresses:
     sources: dict[tuple[str, str], list[Ip]] = field(default_factory=lambda: defaultdict(list))
     # By owner: the prefixes that its guards let through, where they go by prefix.
     admitted: dict[str, set[Prefix]] = field(default_factory=lambda: defaultdict(set))
+    # By owner: the DHCP servers in its VRF, to which leaves relay.
+    servers: dict[str, set[Ip]] = field(default_factory=lambda: defaultdict(set))
+    # By owner: the prefixes that the ACLs of its ports let packets go to.
+    reached: dict[str, set[Prefix]] = field(default_factory=lambda: defaultdict(set))
     # By owner: the prefixes that its filters name.
     named: dict[str, set[Prefix]] = field(default_factory=lambda: defaultdict(set))
 
@@ -54,9 +58,29 @@ def read(survey: RelockSurvey) -> SeenAddresses:
         _service_filters(survey, switch, found)
         _guards(survey, switch, nics, found, tags)
         _contracts(survey, switch, found, tags)
+        for relay in switch.facts:
+            if isinstance(relay, f.DhcpRelay) and relay.via:
+                found.servers[survey.owner_of_vrf(relay.server_vrf)].add(relay.server)
     for owner, votes in tags.items():
         _name_tags(survey, owner, votes)
+    _empty_staging(survey)
     return found
+
+
+def _empty_staging(survey: RelockSurvey) -> None:
+    """With no host, staging has no VRF. The boot service still imports its route target, which no one exports."""
+    staging = survey.inventory.staging
+    if staging is None or survey.complete or Key(STAGING, "route-target", "vrf") in survey.seen:
+        return
+    imported, exported = set(), set()
+    for switch in survey.switches:
+        for target in (fact for fact in switch.facts if isinstance(fact, f.RouteTarget)):
+            if target.direction == "out":
+                exported.add(target.value)
+            elif target.instance.kind == "vrf" and survey.owner_of_vrf(target.instance.name) == staging.service:
+                imported.add(target.value)
+    if (value := only(imported - exported)) and not survey.unread:
+        survey.see(STAGING, "route-target", "vrf", value)
 
 
 def _routed_ports(survey: RelockSurvey, switch: Device, nics: dict[Port, Nic], found: SeenAddresses) -> None:
@@ -74,18 +98,17 @@ def _routed_ports(survey: RelockSurvey, switch: Device, nics: dict[Port, Nic], f
             survey.see_port(owner, str(port))
             if port.name == fact.interface:
                 networks[fact.interface] = owner, _routed_network(survey, owner, nic), nic
-        elif fact.interface in tags and not _leaves_its_gateway_unmanaged(survey, owner):
-            survey.see(owner, "tag", f"{GATEWAY} {port}", tags[fact.interface])
-            networks[fact.interface] = owner, GATEWAY, nic
+        elif fact.interface in tags:
+            link = gateways.live_link(switch, owner, port, fact, tags[fact.interface])
+            if name := gateways.name_of(survey, link):
+                survey.see(owner, "tag", f"{name} {port}", link.tag)
+                networks[fact.interface] = owner, name, nic
+                for address in link.far_ends:
+                    survey.see(owner, "address", f"{name} {nic.label} ipv{address.family}", address)
     for fact in switch.facts:
         if isinstance(fact, f.Address) and fact.interface in networks:
             owner, network, nic = networks[fact.interface]
             found.routed[owner, network].append((nic, fact))
-
-
-def _leaves_its_gateway_unmanaged(survey: RelockSurvey, name: str) -> bool:
-    owner = survey.inventory.owners.get(name)
-    return bool(owner and owner.spec.unmanaged and not owner.gateways)
 
 
 def _routed_network(survey: RelockSurvey, owner: str, nic: Nic) -> str:
@@ -157,10 +180,16 @@ def _guards(
         if isinstance(fact, f.AclRule):
             rules[fact.name].append(fact)
     for fact in switch.facts:
-        if not (isinstance(fact, f.AclBinding) and (nic := nics.get(Port(switch.name, fact.interface)))):
+        if not isinstance(fact, f.AclBinding):
             continue
         prefix, owner, tag, *_ = [*fact.name.split("."), "", ""]
         if prefix != filters.PREFIX or not tag.isdecimal():
+            continue
+        found.reached[owner].update(rule.destination for rule in rules[fact.name] if rule.permit)
+        nic = nics.get(Port(switch.name, fact.interface))
+        if nic is None:
+            # That of a gateway's link has the tenant's own tag, which no host's has if all are in groups.
+            tags[owner][groups.OWN, int(tag)] += 1
             continue
         tags[owner][_group_of(survey, owner, nic.host), int(tag)] += 1
         for rule in sorted(rules[fact.name], key=lambda rule: rule.sequence):

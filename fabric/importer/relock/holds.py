@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, filterfalse
 
 from fabric.compiler import marks
 from fabric.deploy import journal
 from fabric.importer.relock.survey import RelockSurvey
-from fabric.intent import identity
+from fabric.intent import identity, provider
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
 from fabric.intent.custody import Custody
 from fabric.intent.design import Design
@@ -37,7 +37,7 @@ def with_marks(design: Design, devices: list[Device]) -> tuple[Lock, list[str]]:
     for host, release in Custody(design.inventory, design.stored).granted.items():
         survey.users[host].update(release.users)
     holds = Holds(survey)
-    released = holds.released(design.stored.held)
+    released = design.stored.released | holds.released(design.stored.held)
     lock = replace(design.stored, released=released, quarantined=holds.quarantined, written=stamps(survey))
     return lock, holds.unmatched
 
@@ -56,7 +56,8 @@ class Holds:
         gpus = (key.name.split(" ") for key in survey.seen if key.kind == "gpu")
         self._shared = {host for host, gpu in gpus if gpu != WHOLE}
         self.quarantined = self._quarantines()
-        hosts = set(self._cabling.hosts)
+        # A BMC is the provider's for good, and so is never released.
+        hosts = set(filterfalse(provider.is_controller, self._cabling.hosts))
         for custody, _ in self._old:
             hosts.update(custody.last_users)
         self._releases = {host: release for host in sorted(hosts) if (release := self._release(host))}
@@ -144,7 +145,7 @@ class Holds:
     def _is_of_unknown_past(self, host: str) -> bool:
         """Whether a tenant that no old lock names may have left data on it."""
         survey = self._survey
-        if self._is_marked("unsanitised", host):
+        if self._is_marked("unsanitised", host) or host in survey.staged:
             return not (survey.complete and any(host in custody.released for custody, _ in self._old))
         if survey.complete or host not in self._cabling.hosts:
             return False
@@ -156,6 +157,9 @@ class Holds:
     def _can_have_no_mark(self, host: str) -> bool:
         nics = self._cabling.hosts[host]
         if host in self._survey.inventory.managers or any(nic.role in (ARRAY_ROLE, GATEWAY_ROLE) for nic in nics):
+            return False
+        # The cabling has nothing of it but its BMC.
+        if not self._cabling.ports_of(host) and host not in self._survey.inventory.devices:
             return False
         ports = chain.from_iterable(nic.carriers for nic in nics)
         return all(port.device in self._survey.unread for port in ports)

@@ -17,13 +17,14 @@ from fabric.findings.finding import quote
 from fabric.importer.relock import addresses, ethernet, holds, partitions, servers, uncabled
 from fabric.importer.relock.entries import Clash, Entries
 from fabric.importer.relock.survey import RelockSurvey
-from fabric.intent import allocate, inventory, salvage
+from fabric.intent import allocate, inventory, salvage, staging
 from fabric.intent import lock as lockfile
 from fabric.intent.allocation import Allocation
 from fabric.intent.inventory import Inventory
 from fabric.intent.location import STATE
 from fabric.intent.lock import Key, Lock
 from fabric.model.device import Device
+from fabric.model.text import listed
 from fabric.planes.ethernet.intent import EthernetIntent
 from fabric.planes.ethernet.intent.layout import Layout
 
@@ -42,6 +43,8 @@ class Mended:
     strangers: dict[str, set[str]]
     unmatched_marks: list[str]
     unread: set[str]
+    # Why the lock must not be written.
+    refusals: list[Refusal]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,8 @@ class RelockOutcome:
 
 def relock(root: Path, progress: Progress) -> RelockOutcome:
     """Read the devices, and rewrite the lock. Raises InputError for a mistake in the intent, but none in the lock."""
-    read, layouts = _intent(root)
+    problems: list[Problem] = []
+    read, layouts = _intent(inventory.read(root, problems), problems)
     with journal.alone(root):
         path = root / lockfile.FILE
         content = read_bytes(path) if path.exists() else None
@@ -67,6 +71,11 @@ def relock(root: Path, progress: Progress) -> RelockOutcome:
         if refusals := list(_refusals(RelockSurvey(read, layouts, devices, old), old)):
             return RelockOutcome(refusals)
         mended = mend(read, layouts, devices, old)
+        # Only the lock says which hosts are in staging, and each of those has a network.
+        if (with_staged := staging.with_hosts(read, mended.lock)).staged:
+            mended = mend(*_intent(with_staged, []), devices, old)
+        if mended.refusals:
+            return RelockOutcome(mended.refusals)
         if old == [salvage.Salvaged(mended.lock, whole=True)]:
             return RelockOutcome(mended=mended)
         copy = None if content is None else _keep(root, content)
@@ -83,9 +92,34 @@ def _refusals(survey: RelockSurvey, old: list[salvage.Salvaged]) -> Iterator[Ref
         yield from uncabled.refusals(survey)
 
 
-def _intent(root: Path) -> tuple[Inventory, dict[str, list[Layout]]]:
-    problems: list[Problem] = []
-    allocation = Allocation(inventory.read(root, problems), Lock(), problems)
+def _undecided(survey: RelockSurvey) -> Iterator[Refusal]:
+    for (owner, port, tag), names in survey.undecided.items():
+        cause = (
+            f"The tag {tag} on {port} may be of {listed(names)}, which are gateways of {owner} with the same routes."
+        )
+        yield Refusal(
+            cause, f"write `vlan: {tag}` under the right one in {survey.inventory.owners[owner].document.file}"
+        )
+
+
+def _reservations(survey: RelockSurvey, lock: Lock, guessed: list[Key]) -> Iterator[Refusal]:
+    """A guess would go into the DHCP server's reservations, and so move a host. One push alone leaves no gaps."""
+    if lock.serial < 2:
+        return
+    doubtful = {(key.owner, *key.name.split(" ")[:2]) for key in guessed if key.kind == "address"}
+    for name, layouts in survey.layouts.items():
+        for layout in layouts.values():
+            reserved = (nic.label for nic in layout.nics if any(cable.mac for cable in nic.cables))
+            labels = [label for label in reserved if (name, layout.name, label) in doubtful]
+            if labels and layout.dhcp_servers:
+                cause = f"No device shows the addresses that DHCP gives {listed(labels)} in {layout.name} of {name}."
+                file = survey.inventory.owners[name].document.file
+                remedy = f"restore the lock from git, or copy the server's reservations to `addresses` in {file}"
+                yield Refusal(cause, remedy)
+
+
+def _intent(read: Inventory, problems: list[Problem]) -> tuple[Inventory, dict[str, list[Layout]]]:
+    allocation = Allocation(read, Lock(), problems)
     allocation.check()
     if problems:
         raise InputError(*problems)
@@ -125,8 +159,9 @@ def mend(
     lock = lockfile.parse(lockfile.text_of(lock))
     allocate.again(read, lock)
     guessed = sorted(entries.guessed & lock.held.keys())
+    refusals = [*_undecided(survey), *_reservations(survey, lock, guessed)]
     doubts = entries.clashes, _strangers(survey), kept_back.unmatched, survey.unread
-    return Mended(lock, old, survey.complete, guessed, *doubts)
+    return Mended(lock, old, survey.complete, guessed, *doubts, refusals)
 
 
 def _presume_unread_ports(survey: RelockSurvey) -> None:

@@ -8,9 +8,11 @@ from itertools import chain
 from fabric.intent import identity
 from fabric.intent.inventory import Inventory
 from fabric.intent.lock import Entry, EntryKind, Key, Lock
+from fabric.intent.provider import STAGING
 from fabric.intent.salvage import Salvaged, fits_a_lock
-from fabric.model.device import Device, of_kind
+from fabric.model.device import Device, Port, of_kind
 from fabric.model.infiniband import key_text
+from fabric.model.ip import Prefix
 from fabric.planes.ethernet.intent.layout import Layout
 from fabric.verifier import staleness
 
@@ -39,6 +41,12 @@ class RelockSurvey:
         self.users: dict[str, set[str]] = defaultdict(set)
         # The nodes that a cluster offers to all its tenants, by their short names in lower case.
         self.shared_nodes: set[str] = set()
+        # By owner and network: the prefixes that it has beside its first.
+        self.further: dict[tuple[str, str], set[Prefix]] = defaultdict(set)
+        # The hosts that have a port in the provider's staging.
+        self.staged: set[str] = set()
+        # By owner, port and tag: the gateways that a subinterface fits equally well.
+        self.undecided: dict[tuple[str, Port, int], list[str]] = {}
         self._fits = cache(fits_a_lock)
         self.owners = set(inventory.owners).union(*(lock.owners for lock in self.locks))
         self.host_of: dict[str, str] = {}
@@ -125,8 +133,16 @@ class RelockSurvey:
 
     def see_port(self, owner: str, port: str, guessed: bool = False) -> None:
         """Record that a cabled port, GUID or GPU is live in the owner's VRF, VLAN or partition."""
+        # Such a port stays on record as its last tenant's, or its next one's.
+        if self.is_staging(owner):
+            self.staged.add(self.host_of[port])
+            return
         self.users[self.host_of[port]].add(owner)
         self.see(owner, "port", port, self.host_of[port], guessed)
+
+    def is_staging(self, owner: str) -> bool:
+        """Whether an owner is the provider's staging."""
+        return self.inventory.staging is not None and owner == STAGING
 
     def value(self, key: Key) -> str | None:
         """Return the value seen for a key. Where devices disagree, the expected one counts, or else the commonest."""

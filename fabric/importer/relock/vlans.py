@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, product
 
+from fabric.importer.own_filters import sessions_of
 from fabric.importer.relock.survey import RelockSurvey, only
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE, Nic
+from fabric.intent.design import RELAY, RELAY_NETWORK
 from fabric.intent.lock import Key
 from fabric.model import facts as f
 from fabric.model.device import Device, Port
-from fabric.model.ip import Prefix
+from fabric.model.ip import BITS, Ip, Prefix
 from fabric.planes.ethernet.intent.layout import Layout
 
 
@@ -24,11 +26,28 @@ class LiveVlan:
     vni: int | None = None
     vrf: str | None = None
     subnets: list[Prefix] = field(default_factory=list)
+    # The leaf's own addresses, and those that all leaves have.
+    own: list[Ip] = field(default_factory=list)
+    gateways: list[Ip] = field(default_factory=list)
+    # The network that the filters of its hosts' BGP sessions are named after.
+    peering: str | None = None
     # The cabled NICs in it, each with its port and whether that is tagged.
     members: list[tuple[Nic, Port, bool]] = field(default_factory=list)
     owner: str | None = None
     network: str | None = None
     guessed: bool = False
+
+    def add_address(self, fact: f.Address) -> None:
+        """Record an address of its SVI."""
+        (self.own if fact.kind == "own" else self.gateways).append(fact.address)
+        subnet = fact.address.subnet(fact.length)
+        if fact.kind != "virtual" and fact.length < BITS[subnet.family] and subnet not in self.subnets:
+            self.subnets.append(subnet)
+
+    @property
+    def may_relay(self) -> bool:
+        """Whether it looks like a relay VLAN, which has the leaf's own addresses and nothing else."""
+        return bool(self.own) and not (self.gateways or self.members)
 
     @property
     def host_ports(self) -> list[str]:
@@ -76,8 +95,11 @@ def _of_switch(survey: RelockSurvey, switch: Device, nics: dict[Port, Nic]) -> l
     for fact in switch.facts:
         if isinstance(fact, f.InVrf) and fact.interface in svis and fact.vrf != f.DEFAULT_VRF:
             svis[fact.interface].vrf = fact.vrf
-        elif isinstance(fact, f.Address) and fact.interface in svis and fact.kind != "virtual":
-            svis[fact.interface].subnets.append(fact.address.subnet(fact.length))
+        elif isinstance(fact, f.Address) and fact.interface in svis and not fact.address.link_local:
+            svis[fact.interface].add_address(fact)
+    for session, vlan in product(sessions_of(switch.facts), svis.values()):
+        if session.neighbor.vrf == vlan.vrf and session.neighbor.listen in vlan.subnets:
+            vlan.peering = session.network
     # A VLAN that a platform needs for an L3 VNI is no network unless a file says so, nor is one that leads nowhere.
     l3_vnis = {fact.vni for fact in switch.facts if isinstance(fact, f.VrfVni)}
     only_bridges = survey.inventory.switches[switch.name].role == "access"
@@ -160,6 +182,8 @@ def _along_tunnels(vlans: list[LiveVlan]) -> None:
 def _fits(layout: Layout, vlan: LiveVlan) -> bool:
     if layout.routed or (vlan.vrf and layout.kind == "storage"):
         return False
+    if layout.kind == RELAY:
+        return vlan.may_relay
     if not vlan.members:
         return vlan.switch in layout.devices
     roles = {nic.role for nic in layout.nics}
@@ -180,7 +204,7 @@ def _name_networks(survey: RelockSurvey, owner: str, vlans: list[LiveVlan]) -> N
         segments[vlan.vni or vni_of_number.get(vlan.number) or -vlan.number].append(vlan)
     # VNIs are handed out in the order of the file, which settles what nothing else does.
     in_order = [segments[vni] for vni in sorted(segments, key=lambda vni: (vni < 0, abs(vni)))]
-    for sign in (_names_elsewhere, _labelled_names, _fitting_names, _former_names):
+    for sign in (_names_elsewhere, _labelled_names, _telling_names, _fitting_names, _former_names):
         for segment in in_order:
             if not (nameless := [vlan for vlan in segment if not vlan.network]):
                 continue
@@ -203,6 +227,18 @@ def _labelled_names(survey: RelockSurvey, owner: str, segment: list[LiveVlan]) -
     for name, layout in survey.layouts.get(owner, {}).items():
         if f"{owner}-{name}" in labels and not layout.routed:
             yield name
+
+
+def _telling_names(survey: RelockSurvey, owner: str, segment: list[LiveVlan]) -> Iterator[str]:
+    """Where VLANs have no names, what they are for may tell."""
+    layouts = survey.layouts.get(owner, {})
+    for vlan in segment:
+        if survey.is_staging(owner):
+            yield from (nic.host for nic, _, _ in vlan.members)
+        elif vlan.peering in layouts and vlan.peering:
+            yield vlan.peering
+        elif vlan.may_relay and RELAY_NETWORK in layouts:
+            yield RELAY_NETWORK
 
 
 def _fitting_names(survey: RelockSurvey, owner: str, segment: list[LiveVlan]) -> Iterator[str]:

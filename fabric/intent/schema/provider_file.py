@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from fabric.intent import values as v
 from fabric.intent.schema.links import NamedGateway
 from fabric.intent.schema.section import Section
-from fabric.intent.schema.tenant_file import Identifiers, Network
+from fabric.intent.schema.tenant_file import Identifiers, Network, Unmanaged
 
 PROVIDER_ROLES = ("bmc", "ipmi", "dpu-bmc", "dpu-mgmt")
 
@@ -32,6 +32,8 @@ class Provider(Identifiers):
     vrf: v.VrfName | None = Field(default=None, description="The VRF's name. The default is provider.")
     networks: dict[v.Name, Network] = Field(default={}, description="As in a tenant's file.")
     gateways: dict[v.Name, NamedGateway] = Field(default={}, description="As in a tenant's file.")
+    switches: v.Hosts = Field(default=(), description="As in a tenant's file.")
+    unmanaged: Unmanaged = Field(default={}, description="As in a tenant's file.")
     staging: Annotated[Staging | None, BeforeValidator(_service_alone, json_schema_input_type=Staging | str)] = Field(
         default=None, description="Without this, the ports of a released host are shut."
     )

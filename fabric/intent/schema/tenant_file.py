@@ -55,7 +55,7 @@ class Network(Identifiers, Subnets):
     )
 
 
-_Unmanaged = Annotated[unmanaged.UnmanagedEntry, PlainValidator(unmanaged.entry)]
+Unmanaged = dict[v.HostRange, v.OneOrMore[Annotated[unmanaged.UnmanagedEntry, PlainValidator(unmanaged.entry)]]]
 
 
 class Party(Identifiers):
@@ -75,7 +75,7 @@ class Party(Identifiers):
         default=None, description="The network whose addresses go into the IMEX lists, or none."
     )
     switches: v.Hosts = Field(default=(), description="Leaves that have the VRF, with or without a host.")
-    unmanaged: dict[v.HostRange, v.OneOrMore[_Unmanaged]] = Field(
+    unmanaged: Unmanaged = Field(
         default={},
         description="For each range of switches or InfiniBand fabric, the settings that fabctl neither adds, changes "
         "nor removes.",
