@@ -41,6 +41,10 @@ def _find(design: Design, label: str, where: str) -> AskedHost:
         remedy = f"name a host of cabling.csv{example}"
         raise InputError(Problem(where, None, f"{name} is a device of the fabric, and no host", remedy))
     require_known([name], known, "host", where, "name a host of cabling.csv")
+    # The cabling has a BMC as a NIC of its server, so it may be asked for as that.
+    for host in (host for host in cabling.hosts if host.startswith(f"{name}/")):
+        if nics := [nic for nic in cabling.hosts[host] if label == f"{name}:{nic.name}"]:
+            return AskedHost(nics[0].label, host, nics, [], [])
     ports = cabling.ports_of(name)
     if label != name:
         labels = [port.label for port in ports]

@@ -49,7 +49,7 @@ class Delivery:
             seeds += ((l3_interface, bit, part) for part in passing)
         self._arrivals: dict[L2Node, dict[Interval, int]] = defaultdict(lambda: defaultdict(int))
         for (at, first, last, _), mask in fabric.forwarding[family].send(seeds, sure, True).reached.items():
-            for link in _links(at):
+            for link in links_out(at):
                 self._arrivals[fabric.segments.segment(link.node)][first, last] |= mask
 
     def failing(self, address: int, receivers: list[NicPort]) -> frozenset[str]:
@@ -66,7 +66,7 @@ class Delivery:
         )
 
 
-def _links(at: object) -> list[L3Interface]:
+def links_out(at: object) -> list[L3Interface]:
     """The L3 interfaces by which packets that are at some place leave their switch."""
     if isinstance(at, Outside):
         return [way_out.l3_interface for way_out in at.exits if way_out.l3_interface]

@@ -16,6 +16,7 @@ from fabric.planes.ethernet.analysis.enforcement import Enforcement
 from fabric.planes.ethernet.analysis.network import EthernetFabric as Fabric
 from fabric.planes.ethernet.analysis.switch import L3Interface
 from fabric.planes.ethernet.analysis.tables import Exit, VrfRib
+from fabric.planes.ethernet.checks import address_classes
 from fabric.planes.ethernet.checks.attachment import NicAttachments
 from fabric.planes.ethernet.explain import traffic
 from fabric.planes.ethernet.explain.nics import NicInNetwork, nics_in_networks
@@ -72,6 +73,11 @@ class EthernetAnswers:
     def _packets(self, one: NicInNetwork, other: NicInNetwork, family: int, intended: IntendedTraffic) -> Answer:
         near, far, address = self._may[one], self._may[other], other.addresses.get(family)
         related = traffic.past_ports(one, other)
+        if (one.tenant is other.tenant or intended.allowed) and self._are_in_two_fabrics(one, other):
+            reason = "Their switches exchange no EVPN routes, and no link joins their fabrics."
+            return _cannot(one, other, intended, reason, near.port_lines() + far.port_lines())
+        if behind := _behind(one, other, family):
+            return self._to_gateway(one, other, behind, intended)
         if path := near.bridged(far):
             sure, route = bool(self._must[one].bridged(self._must[other])), None
             reason = "They share a segment, which carries both families."
@@ -98,6 +104,37 @@ class EthernetAnswers:
             self._filters, one, other, family, route is None, [*near.l3_interfaces, *far.l3_interfaces]
         )
         return _filtered(answer, passing, intended, family)
+
+    def _are_in_two_fabrics(self, one: NicInNetwork, other: NicInNetwork) -> bool:
+        """Whether the switches bear out that the two are in different fabrics.
+
+        The analysis takes all EVPN speakers to hear each other. That is the safe side between tenants, and only there.
+        """
+        if not (one.tenant and one.cabled_vlans and other.cabled_vlans and traffic.in_different_fabrics(one, other)):
+            return False
+        fabric_of, group_of = one.tenant.fabrics.get, self._fabric.peers.evpn_group
+        near, far = ({group_of(vlan.switch) for vlan in end.cabled_vlans} for end in (one, other))
+        crossing = (link for link in self._fabric.links if fabric_of(link.one.device) != fabric_of(link.other.device))
+        return near.isdisjoint(far) and not any(crossing)
+
+    def _to_gateway(
+        self, one: NicInNetwork, other: NicInNetwork, behind: list[Ip], intended: IntendedTraffic
+    ) -> Answer:
+        """A named gateway stands for what lies behind it, so the answer is the worst for any such address."""
+        near, far, family = self._may[one], self._may[other], behind[0].family
+        assert other.network
+        link = self._must[one].routed(self._must[other], family, other.addresses.get(family), True)
+        sure = bool(link) and (id(one.network), one.nic.label, family) in self._gateways and self._carried(one, other)
+        reason = "Routes lead there, while the gateway announces them." if other.network.bgp else "Routes lead there."
+        answers = []
+        for address in behind:
+            if path := near.routed_out(far, address):
+                passing = traffic.passing_out(self._filters, one, other, address)
+                answers.append(_filtered(_can(one, other, intended, reason, path, sure), passing, intended, family))
+                continue
+            why = self._unplugged(one, other) or f"No route for {address} leads over this link."
+            answers.append(_cannot(one, other, intended, why, near.port_lines() + far.port_lines()))
+        return min(answers, key=lambda answer: (answer.verdict != "fail", answer.verdict == "pass"))
 
     def _no_route(self, one: NicInNetwork, other: NicInNetwork, family: int, intended: IntendedTraffic) -> Answer:
         near, far, address = self._may[one], self._may[other], other.addresses.get(family)
@@ -169,6 +206,21 @@ class EthernetAnswers:
                     return f"The {who}'s switch was not read whole."
                 return f"The {who}'s port is shut down, or does not carry the network."
         return None
+
+
+def _behind(one: NicInNetwork, other: NicInNetwork, family: int) -> list[Ip]:
+    """The addresses that stand for what lies behind `other`, if it is a named gateway of the sender's tenant."""
+    tenant, gateway = other.tenant, other.network
+    if (
+        not (tenant and gateway and one.network)
+        or one.tenant is not tenant
+        or one.is_gateway
+        or gateway.announce is None
+    ):
+        return []
+    if not one.network.has_gateway or family not in one.addresses:
+        return []
+    return [Ip(family, value) for value in address_classes.behind(tenant, gateway, family)]
 
 
 def _can(

@@ -73,13 +73,9 @@ def nics_in_networks(design: Design, fabric: Fabric, host: AskedHost) -> list[Ni
             left += _cabled_vlans(fabric, cable)
             taps += _taps(fabric, cable)
         for tenant, network, member in own:
-            cabled_vlans = [
-                cabled_vlan for cabled_vlan in left if cabled_vlan.port_vlan.tag == _tag(network, cabled_vlan.switch)
-            ]
+            cabled_vlans = [vlan for vlan in left if vlan.port_vlan.tag == _tag(network, nic, vlan.switch)]
             left = [cabled_vlan for cabled_vlan in left if cabled_vlan not in cabled_vlans]
-            which = tenant.name if network.kind == GATEWAY and network.announce is None else network.name
-            which = f"{tenant.name}/{which}" if nic.role == ARRAY_ROLE else which
-            label = f"{nic.label} ({which})" if len(own) > 1 else nic.label
+            label = f"{nic.label} ({_which(tenant, network, nic)})" if len(own) > 1 else nic.label
             found.append(NicInNetwork(label, nic, tenant, network, member.addresses, cabled_vlans, taps))
         if left or not own:
             label = f"{nic.label} (other VLANs)" if own else nic.label
@@ -96,8 +92,15 @@ def _memberships(design: Design, host: AskedHost) -> Iterator[tuple[Tenant, Netw
                     yield tenant, network, member
 
 
-def _tag(network: Network, switch: SwitchIndex) -> int | None:
-    return network.vlans[switch.name] if network.tagged else None
+def _which(tenant: Tenant, network: Network, nic: Nic) -> str:
+    """A gateway or an array serves several tenants, whose networks may have the same names."""
+    if network.kind == GATEWAY and network.announce is None:
+        return tenant.name
+    return f"{tenant.name}/{network.name}" if network.kind == GATEWAY or nic.role == ARRAY_ROLE else network.name
+
+
+def _tag(network: Network, nic: Nic, switch: SwitchIndex) -> int | None:
+    return network.vlans[switch.name] if network.is_tagged_on(nic) else None
 
 
 def _cabled_vlans(fabric: Fabric, cable: Cable) -> list[CabledVlan]:

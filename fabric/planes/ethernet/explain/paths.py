@@ -12,6 +12,7 @@ from fabric.planes.ethernet.analysis.forwarding import PacketRange, Why, describ
 from fabric.planes.ethernet.analysis.network import EthernetFabric as Fabric
 from fabric.planes.ethernet.analysis.switch import L2Node, L3Interface
 from fabric.planes.ethernet.analysis.tables import Exit, Outside, VrfRib
+from fabric.planes.ethernet.checks.delivery import links_out
 from fabric.planes.ethernet.explain.nics import NicInNetwork
 
 
@@ -96,6 +97,16 @@ class PathSearch:
                 path += tuple(reversed(other._hears.trace(packets.at.node, 1)))
                 found.append(PacketPath(path, first, packets.at, (packets.first, packets.last)))
         return min(found, key=lambda route: len(route.path), default=None)
+
+    def routed_out(self, gateway: "PathSearch", address: Ip) -> Path:
+        """Return the shortest way by which packets for an address leave over a gateway's link, or an empty one."""
+        found = []
+        for packets in self._arrivals(address.family, address, past_ports=True):
+            for link in links_out(packets.at):
+                if link.node in gateway._hears.reached:
+                    path, _ = self._path(address.family, packets, past_ports=True)
+                    found.append((*path, *reversed(gateway._hears.trace(link.node, 1))))
+        return min(found, key=len, default=())
 
     def astray(
         self, family: int, address: Ip | None, past_ports: bool

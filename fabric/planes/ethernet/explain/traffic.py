@@ -7,9 +7,10 @@ from typing import NamedTuple
 from fabric.analysis.search import Hop, Path
 from fabric.model import facts as f
 from fabric.model import packets as p
+from fabric.model.ip import Ip
 from fabric.model.packets import Flow, Interval
 from fabric.model.text import listed
-from fabric.planes.ethernet.analysis import enforcement, headers
+from fabric.planes.ethernet.analysis import enforcement, first_match, headers
 from fabric.planes.ethernet.analysis.enforcement import Enforcement, PortEndpoint
 from fabric.planes.ethernet.analysis.headers import HeaderSpace
 from fabric.planes.ethernet.analysis.switch import L3Interface
@@ -53,11 +54,32 @@ def past_ports(one: NicInNetwork, other: NicInNetwork) -> bool:
 
 def intended_traffic(one: NicInNetwork, other: NicInNetwork, family: int | None) -> IntendedTraffic:
     """Return what the intent wants to pass from one port to the other: packets of a family, or with None frames."""
+    intended = _in_one_fabric(one, other, family)
+    if family and one.network and other.network and in_different_fabrics(one, other):
+        # Nothing forbids a path that would be allowed in one fabric.
+        text = f"apart, as {one.network.name} and {other.network.name} are in different fabrics"
+        return IntendedTraffic(text, intended.allowed)
+    return intended
+
+
+def in_different_fabrics(one: NicInNetwork, other: NicInNetwork) -> bool:
+    """Whether two related NICs are cabled to different Ethernet fabrics. A routed network may have NICs in both."""
+    if not (one.tenant and related(one, other)):
+        return False
+    near, far = ({one.tenant.fabrics.get(cable.device) for cable in end.nic.cables} for end in (one, other))
+    return bool(near and far) and near.isdisjoint(far)
+
+
+def _in_one_fabric(one: NicInNetwork, other: NicInNetwork, family: int | None) -> IntendedTraffic:
     ours, theirs, near, far = one.tenant, other.tenant, one.network, other.network
     if not (ours and theirs):
         return IntendedTraffic("apart, as a port with no tenant reaches no one", [])
     if not related(one, other):
-        return IntendedTraffic(f"apart, as {ours.name} and {theirs.name} share nothing", [])
+        relayed = any(
+            end and end.relay and end.relay.owner == far_end.name for end, far_end in ((near, theirs), (far, ours))
+        )
+        but = " but DHCP, which the leaves relay" if relayed else ""
+        return IntendedTraffic(f"apart, as {ours.name} and {theirs.name} share nothing{but}", [])
     if not (near and far):
         return IntendedTraffic("apart, as the port has a VLAN that is not in the intent", [])
     bridged, whole = near is far and not near.routed, [headers.whole(family or 4)]
@@ -68,15 +90,21 @@ def intended_traffic(one: NicInNetwork, other: NicInNetwork, family: int | None)
     addressed, same_tenant = family in one.addresses and family in other.addresses, ours is theirs
     if not bridged and not (near.has_gateway and far.has_gateway):
         return IntendedTraffic(f"apart, as {(far if near.has_gateway else near).name} is never routed", [])
-    if not bridged and not ours.fabrics_of(near) & theirs.fabrics_of(far):
-        return IntendedTraffic(f"apart, as {near.name} and {far.name} are in different fabrics", [])
     if not same_tenant:
         return _with_partner(one, other, family, addressed)
+    if ours.policy.isolated:
+        return IntendedTraffic("apart, as a host in staging reaches only the boot service", [])
     if one.is_gateway or other.is_gateway:
         gateway, served = (near, far) if one.is_gateway else (far, near)
         if gateway.announce is not None and served is not gateway and served.name not in gateway.announce:
             return IntendedTraffic(f"apart, as {gateway.name} does not serve {served.name}", [])
-        return IntendedTraffic(f"all traffic, through the gateway of {ours.name}", whole, addressed)
+        if gateway.announce is None:
+            return IntendedTraffic(f"all traffic, through the gateway of {ours.name}", whole, addressed)
+        if served is gateway:
+            return IntendedTraffic(f"no matter, as both are links to {gateway.name}", whole)
+        behind = listed(map(str, gateway.accepted(family))) or f"no IPv{family} prefix"
+        text = f"all traffic, as {gateway.name} serves {served.name} with {behind}"
+        return IntendedTraffic(text, whole, addressed and bool(gateway.accepted(family)))
     if one.is_array or other.is_array:
         return IntendedTraffic(f"all traffic, as the array serves all of {ours.name}", whole, addressed)
     if one.group != other.group:
@@ -93,11 +121,16 @@ def _with_partner(one: NicInNetwork, other: NicInNetwork, family: int, addressed
     partner = used or theirs.partner(ours.name)
     assert partner
     sending, receiving = (partner.ours, partner.theirs) if used else (partner.theirs, partner.ours)
+    if other.is_gateway or (one.is_gateway and ours.policy.guarded):
+        return IntendedTraffic(
+            f"apart, as this link of the gateway is {(theirs if other.is_gateway else ours).name}'s alone", []
+        )
     if far.name not in receiving:
         return IntendedTraffic(f"apart, as {theirs.name} does not share its network {far.name}", [])
     if used and ours.policy.guarded and near.name not in sending:
-        which = f"the networks {listed(sending)}" if near.shareable else "the data networks"
-        return IntendedTraffic(f"apart, as only {which} of {ours.name} use {theirs.name}", [])
+        if not near.shareable:
+            return IntendedTraffic(f"apart, as only the data networks of {ours.name} use {theirs.name}", [])
+        return IntendedTraffic(f"apart, as {ours.name} shares only {listed(sending)} with {theirs.name}", [])
     if one.is_gateway:
         return IntendedTraffic(f"all traffic, through the gateway of {ours.name}", [headers.whole(family)], False)
     if used and ours.is_limited(used):
@@ -147,6 +180,9 @@ def passing(
             outbound = _endpoint(far, family, "out", destination, l3_interfaces)
             sender, receiver = switches.port_policy(inbound), switches.port_policy(outbound)
             pair = [whole._replace(source=source, destination=destination)]
+            if family == 6 and not bridged and source == unknown:
+                # No router forwards what has such a source.
+                pair = headers.without(pair, [whole._replace(source=span) for span in (on_link, (0, 0))])
             passed = headers.both(enforcement.between(sender, receiver, family, bridged, must=False), pair)
             may += _any_address(passed, family)
             if [source, destination] != own:
@@ -162,6 +198,26 @@ def passing(
     # A mirror's port has no endpoint.
     may = may if one.cabled_vlans and other.cabled_vlans else [whole]
     return PassingTraffic(may, must, tuple(sorted(lines, key=lambda hop: hop.note != lines[0].note)))
+
+
+def passing_out(switches: Enforcement, one: NicInNetwork, gateway: NicInNetwork, address: Ip) -> PassingTraffic:
+    """Return what a NIC's guard, and then the ACL of a gateway's link, pass toward an address behind the gateway."""
+    family, whole = address.family, headers.whole(address.family)
+    own = one.addresses.get(family)
+    sent = whole._replace(source=(own.value,) * 2 if own else whole.source, destination=(address.value,) * 2)
+    may: list[HeaderSpace] = []
+    must, lines = [whole], []
+    for near, far in product(one.cabled_vlans, gateway.cabled_vlans):
+        inbound = _endpoint(near, family, "in", sent.source, [])
+        outbound = _endpoint(far, family, "out", sent.destination, [])._replace(interface=str(far.port_vlan.node.key))
+        acls = switches.rules(inbound), switches.rules_past_tunnels(outbound)
+        may += _any_address(headers.both(*(first_match.passing(acl, sent, must=False) for acl in acls)), family)
+        surely = headers.both(*(first_match.passing(acl, sent, must=True) for acl in acls))
+        must = headers.both(must, _any_address(surely, family))
+        for end, endpoint in ((one, inbound), (gateway, outbound)):
+            example = sent._replace(protocol=(p.TCP,) * 2)
+            lines.append(Hop(f"the filters of {end.label}", tuple(switches.explain(endpoint, example, None))))
+    return PassingTraffic(may, must, tuple(lines))
 
 
 def _endpoint(
