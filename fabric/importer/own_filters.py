@@ -45,7 +45,8 @@ class OwnFilters:
     """Looks up fabctl's own filters, over all switches."""
 
     def __init__(self, switches: Mapping[str, SwitchIndex]) -> None:
-        self._lists: dict[str, dict[Prefix, None]] = defaultdict(dict)
+        # By the name of a list and a prefix: the switches on which it permits that.
+        self._lists: dict[str, dict[Prefix, set[str]]] = defaultdict(dict)
         self._rules: dict[tuple[str, str], list[f.AclRule]] = defaultdict(list)
         self._inbound: dict[Port, list[str]] = defaultdict(list)
         self._sessions: dict[tuple[str, str], list[OwnSession]] = defaultdict(list)
@@ -53,7 +54,7 @@ class OwnFilters:
         for name, switch in switches.items():
             for entry in switch.all(f.PrefixRule):
                 if entry.permit:
-                    self._lists[entry.name][entry.span.prefix] = None
+                    self._lists[entry.name].setdefault(entry.span.prefix, set()).add(name)
             for rule in sorted(switch.all(f.AclRule), key=lambda rule: rule.sequence):
                 self._rules[name, rule.name].append(rule)
             for binding in sorted(switch.all(f.AclBinding), key=lambda binding: binding.family):
@@ -96,10 +97,12 @@ class OwnFilters:
         return [session for session in found if session.network == found[0].network and session.neighbor.remote_as]
 
     def accepted(self, sessions: Iterable[OwnSession]) -> list[Prefix]:
-        """Return the prefixes that these sessions take."""
+        """Return the prefixes that these sessions take. One that only some of their switches take is drift."""
         found: set[Prefix] = set()
         for session in sessions:
-            found.update(self._lists.get(session.route_map, ()))
+            entries = self._lists.get(session.route_map, {})
+            everywhere = set[str]().union(*entries.values())
+            found.update(prefix for prefix, switches in entries.items() if switches == everywhere)
         return sorted(found)
 
 

@@ -157,6 +157,17 @@ def test_a_target_that_someone_added_makes_no_peer(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_prefix_that_someone_let_in_on_one_leaf_is_not_accepted(tmp_path):
+    site = pushed(tmp_path)
+    site.configure("leaf2", "ip prefix-list fabctl.acme.k8s.in4 seq 90 permit 10.0.0.0/8 le 32")
+
+    result, new = again(site, tmp_path)
+
+    assert new.network("acme", "k8s").accept == site.network("acme", "k8s").accept
+    assert_untouched(result, "fail")
+
+
+@pytest.mark.slow
 def test_hosts_in_staging_stay_there_and_unsanitised(tmp_path):
     result, new = again(staged(tmp_path), tmp_path)
 

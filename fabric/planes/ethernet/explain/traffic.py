@@ -101,10 +101,12 @@ def _in_one_fabric(one: NicInNetwork, other: NicInNetwork, family: int | None) -
         if gateway.announce is None:
             return IntendedTraffic(f"all traffic, through the gateway of {ours.name}", whole, addressed)
         if served is gateway:
-            return IntendedTraffic(f"no matter, as both are links to {gateway.name}", whole)
-        behind = listed(map(str, gateway.accepted(family))) or f"no IPv{family} prefix"
-        text = f"all traffic, as {gateway.name} serves {served.name} with {behind}"
-        return IntendedTraffic(text, whole, addressed and bool(gateway.accepted(family)))
+            return IntendedTraffic(f"either, as both are links to {gateway.name}", whole)
+        if behind := listed(map(str, gateway.accepted(family))):
+            return IntendedTraffic(
+                f"all traffic, as {gateway.name} serves {served.name} with {behind}", whole, addressed
+            )
+        return IntendedTraffic(f"no IPv{family} prefix lies behind {gateway.name}", whole)
     if one.is_array or other.is_array:
         return IntendedTraffic(f"all traffic, as the array serves all of {ours.name}", whole, addressed)
     if one.group != other.group:
