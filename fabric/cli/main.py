@@ -11,6 +11,7 @@ from fabric.cli import (
     change,
     check,
     collect,
+    evidence,
     hosts,
     importing,
     intent,
@@ -60,12 +61,12 @@ def cli(context: click.Context, inventory: Path | None) -> None:
     context.obj = inventory
     if context.invoked_subcommand in _CHANGE_DEVICES:
         context.with_resource(signals.command(streams.say_stopping))
-    # `history` does this itself, as with --tenant it may not say whose push it is.
-    if context.invoked_subcommand not in ("init", "audit", "import", "schema", "completion", "history"):
+    # `history` does this itself, as with --tenant it may not say whose push it is. `evidence` never may.
+    if context.invoked_subcommand not in ("init", "audit", "import", "schema", "completion", "history", "evidence"):
         change.announce_half_done(inventory)
 
 
-for module in (importing, change, check, collect, hosts, intent, relock, tools):
+for module in (importing, change, check, collect, evidence, hosts, intent, relock, tools):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             cli.add_command(command)

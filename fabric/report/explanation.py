@@ -9,7 +9,7 @@ from fabric.report.style import Painted, paint, plain, quoted, table, wrapped
 
 MOST_LINES = 24
 MOST_DOUBTS = 5
-_HEADLINES = {
+HEADLINES = {
     "pass": "The devices do what the intent says.",
     "fail": "The devices do not do what the intent says.",
     "unproven": "No fault shows, but not all of it is proved.",
@@ -20,7 +20,7 @@ _AGREES = {"pass": "as intended", "fail": "against the intent", "unproven": "not
 def lines(found: Explanation, full: bool) -> Iterator[str]:
     """Tell whether two hosts can talk on each plane, and why. Without `full`, long lists are cut short."""
     hosts = " and ".join(f"{name} ({listed(owners) or 'no tenant'})" for name, owners in found.hosts.items())
-    yield f"{paint(found.verdict.upper(), found.verdict)}  {hosts}. {_HEADLINES[found.verdict]}"
+    yield f"{paint(found.verdict.upper(), found.verdict)}  {hosts}. {HEADLINES[found.verdict]}"
     yield words.basis(found.report)
     yield ""
     yield from _table(found)
@@ -53,7 +53,8 @@ def _gist(direction: OneWay) -> set[object]:
     return gist
 
 
-def _cell(direction: OneWay) -> Painted:
+def cell(direction: OneWay) -> Painted:
+    """Give one direction's answer in a few words."""
     passing = [answer for answer in direction.answers if answer.answer == "can"]
     text = "can, in part" if passing and all(answer.only for answer in passing) else direction.answer
     if direction.verdict != "pass" and text != "unproven":
@@ -66,11 +67,11 @@ def _table(found: Explanation) -> Iterator[str]:
     margin, gap = max(len(words.traffic(plane).title) for plane in words.planes()), 3
     rows: list[tuple[str | Painted, ...]] = [("".ljust(margin), f"{one} -> {other}", f"{other} -> {one}")]
     for there, back in zip(found.directions[::2], found.directions[1::2], strict=True):
-        rows.append((words.traffic(there.plane).title, _cell(there), _cell(back)))
+        rows.append((words.traffic(there.plane).title, cell(there), cell(back)))
     if found.directions:
         yield from table(rows, gap)
-    for plane, reason in found.uncabled.items():
-        yield f"{words.traffic(plane).title:{margin + gap}}{paint(reason, 'dim')}"
+    for plane, why in found.uncabled.items():
+        yield f"{words.traffic(plane).title:{margin + gap}}{paint(why, 'dim')}"
 
 
 def _answer(answer: Answer, full: bool, quote: bool) -> Iterator[str]:
@@ -80,6 +81,15 @@ def _answer(answer: Answer, full: bool, quote: bool) -> Iterator[str]:
     indent = " " * 5
     if full and pairs[1:]:
         yield from wrapped(f"Also {', '.join(pairs[1:])}.", indent)
+    yield from wrapped(reason(answer), indent)
+    differ = " The devices differ." if answer.verdict == "fail" else ""
+    yield from wrapped(f"Intent: {answer.intent}.{differ}", indent)
+    if quote:
+        yield from quoted(answer.evidence, None if full else MOST_LINES)
+
+
+def reason(answer: Answer) -> str:
+    """Say why packets pass or do not, with what qualifies that."""
     sentences = [answer.reason]
     if answer.answer == "unproven":
         sentences.append("A path may lie in what was not seen.")
@@ -87,8 +97,4 @@ def _answer(answer: Answer, full: bool, quote: bool) -> Iterator[str]:
         sentences.append(f"Only this passes: {', '.join(answer.only)}.")
     if answer.answer == "can" and answer.verdict == "unproven":
         sentences.append("It is not certain to work.")
-    yield from wrapped(" ".join(sentences), indent)
-    differ = " The devices differ." if answer.verdict == "fail" else ""
-    yield from wrapped(f"Intent: {answer.intent}.{differ}", indent)
-    if quote:
-        yield from quoted(answer.evidence, None if full else MOST_LINES)
+    return " ".join(sentences)

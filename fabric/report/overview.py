@@ -79,7 +79,7 @@ def lines(found: Row, networks: bool) -> Iterator[str]:
     keys = ("vrf", "vni", "route_target", "rd", "sgt", "pkey", "nvlink_partition")
     rows = []
     for name, tenant in tenants.items():
-        rows.append((name, len(tenant["hosts"]), *(tenant[key] for key in keys), _notes(tenant, reporters)))
+        rows.append((name, len(tenant["hosts"]), *(tenant[key] for key in keys), notes(tenant, reporters)))
     yield from _table(("Tenant", "Hosts", "VRF", "VNI", "Route target", "RD", "SGT", "P_Key", "NVLink", "Notes"), rows)
     if networks:
         for header, found_rows in details(tenants).items():
@@ -94,7 +94,8 @@ def lines(found: Row, networks: bool) -> Iterator[str]:
         yield f"\nThe lock still holds {listed(found['departed'])}, whose file is gone. A push by name removes it."
 
 
-def _notes(tenant: Row, reporters: PlaneParts[Reporter]) -> str:
+def notes(tenant: Row, reporters: PlaneParts[Reporter]) -> str:
+    """Sum up in a few words what sets a tenant's entry apart."""
     flags = [name for name in ("service", "provisional") if tenant[name]]
     flags += (f"{len(tenant[name]):,} {name}" for name in ("quarantined", "unsanitised") if tenant[name])
     for reporter in reporters:

@@ -12,6 +12,7 @@ from fabric.findings.grounds import version
 from fabric.report.style import plain
 from fabric.service import routes
 from fabric.service.guards import Guards, reply_to, unavailable
+from fabric.service.pages import site
 from fabric.service.refusals import Fault, Refused, refuse
 from fabric.service.state import Service
 
@@ -27,6 +28,7 @@ def create(service: Service) -> FastAPI:
     app.state.service, app.state.turn = service, asyncio.Lock()
     app.include_router(routes.api, generate_unique_id_function=lambda route: route.name)
     app.include_router(routes.monitoring, generate_unique_id_function=lambda route: route.name)
+    site.mount(app)
     app.add_middleware(Guards, service=service)
     for kind in (Refused, RequestValidationError, HTTPException, InputError):
         app.add_exception_handler(kind, _answer)

@@ -185,13 +185,25 @@ def _hosts(caller: Token, written: Collection[str]) -> list[str]:
 def cut_off(service: Service, caller: Token, hosts: Collection[str], reason: str = "", key: str | None = None) -> Job:
     """Put hosts into quarantine. It waits for no approval, and goes before the jobs that are queued."""
     request = Request(kind="quarantine", hosts=_hosts(caller, hosts), note=reason)
+    return _accept(service, caller, request, key, lambda: _check_cut_off(service, request.hosts))
 
-    def validate() -> None:
-        design = service.view.design or _design(service, in_an_emergency=True)
-        with _bad_input("hosts"):
-            quarantine.check(design, request.hosts)
 
-    return _accept(service, caller, request, key, validate)
+def hosts_to_cut_off(service: Service, caller: Token, written: Collection[str]) -> list[str]:
+    """Return the hosts that `cut_off` would take, or refuse as it would."""
+    hosts = _hosts(caller, written)
+    _check_cut_off(service, hosts)
+    return hosts
+
+
+def _check_cut_off(service: Service, hosts: list[str]) -> None:
+    design = design_for_quarantine(service)
+    with _bad_input("hosts"):
+        quarantine.check(design, hosts)
+
+
+def design_for_quarantine(service: Service) -> Design:
+    """Return the design that is loaded, or else what can be read of a broken inventory."""
+    return service.view.design or _design(service, in_an_emergency=True)
 
 
 def lift(service: Service, caller: Token, hosts: Collection[str], key: str | None = None) -> Job:
@@ -267,12 +279,17 @@ def approve(service: Service, caller: Token, number: int) -> Job:
     job = reading.job(service, caller, number)
     if job.approver == caller.name:
         return job
-    if _review(service, job.request.review) == "second person" and caller.name.lower() == job.author.lower():
+    if needs_another(service, caller, job):
         raise refuse(403, "Authorization", f"{job.author} asked for this change", "have a second person approve it")
     if not jobs.change(service.store, number, ["waiting"], state="queued", approver=caller.name):
         raise _not_in_that_state(service, caller, number, "only a plan that is waiting can be approved")
     service.wake.set()
     return reading.job(service, caller, number)
+
+
+def needs_another(service: Service, caller: Token, job: Job) -> bool:
+    """Whether the job is the caller's own, and a second person must approve it."""
+    return _review(service, job.request.review) == "second person" and caller.name.lower() == job.author.lower()
 
 
 def cancel(service: Service, caller: Token, number: int) -> Job:

@@ -12,7 +12,9 @@ from fabric.collect.snapshot import Folders, Snapshot
 from fabric.errors import InputError, Problem
 from fabric.findings.report import Report
 from fabric.intent.design import Design
-from fabric.store import standings, verdicts
+from fabric.report import grid
+from fabric.service import holdings
+from fabric.store import verdicts
 from fabric.store.database import Store, now
 from fabric.store.verdicts import Check, Observation
 
@@ -52,8 +54,10 @@ def run(
         raise
     time = began if snapshot is None else _time_of(store, report)
     document = {key: value for key, value in report.to_json().items() if key not in _NOT_IN_THE_DOCUMENT}
+    # What the pages draw the matrices from.
+    document["grids"] = grid.grids(report)
     grounds = _digest(read), str(report.provenance.intent)
-    seen = Observation(time, report.verdict, trigger, *grounds, document, *standings.split(report))
+    seen = Observation(time, report.verdict, trigger, *grounds, document, *holdings.standings_of(design, report))
     return Judged(design, report, verdicts.append(store, seen, max_age))
 
 

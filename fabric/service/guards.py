@@ -18,7 +18,7 @@ from fabric.store.tokens import Token
 
 # The pages have a login of their own. Every other path needs a token, also one that does not exist.
 _OPEN = ("/healthz", "/openapi.json", "/", "/login", "/logout", "/ui")
-_OPEN_BELOW = ("/ui/", "/static/")
+_OPEN_BELOW = "/ui/"
 
 
 def reply_to(refused: Refused) -> JSONResponse:

@@ -17,6 +17,8 @@ from fabric.report import history
 from fabric.report.sections import Row
 from fabric.service import replies
 from fabric.service.access import AUDITORS, READERS, require
+from fabric.service.evidence import gather
+from fabric.service.evidence.document import Evidence
 from fabric.service.refusals import refuse
 from fabric.service.replies import Page
 from fabric.service.state import Service, broken_inventory
@@ -62,14 +64,15 @@ def tenants(
 ) -> Page[replies.Tenant]:
     """List the tenants that have a file. A tenant's auditor sees that one."""
     require(caller, AUDITORS, caller.tenant)
-    rows = _rows(service, caller)
+    rows = rows_of(service, caller)
     names = [name for name, row in rows.items() if not row["service"] and caller.tenant in (None, name)]
     page, following = _by_name(names, cursor, limit)
     judged = tenant_verdicts(service, caller.tenant)
     return Page(items=[_tenant(name, _for(caller, rows[name]), judged) for name in page], next=following)
 
 
-def _rows(service: Service, caller: Token) -> dict[str, Row]:
+def rows_of(service: Service, caller: Token) -> dict[str, Row]:
+    """Return every tenant as `show --json` has it. The caller's right is checked already."""
     view = service.view
     if view.error and caller.tenant:
         raise refuse(409, "inventory", "the inventory cannot be read now", "try again later, or ask the operator")
@@ -86,7 +89,7 @@ def _for(caller: Token, row: Row) -> Row:
 def tenant(service: Service, caller: Token, name: str) -> replies.TenantFile:
     """Return a tenant with its file, which may name its peers."""
     require(caller, READERS)
-    rows, text = _rows(service, caller), tenant_text(service.root, name)
+    rows, text = rows_of(service, caller), tenant_text(service.root, name)
     if text is None or name not in rows:
         remedy = suggest(name, rows, "create it with PUT, and follow that job")
         raise refuse(404, "name", f"there is no tenant {name!r}", remedy)
@@ -251,6 +254,19 @@ def history_of(
         )
     following = found[limit].start.isoformat().replace("+00:00", "Z") if len(found) > limit else None
     return Page(items=items, next=following)
+
+
+def evidence(
+    service: Service,
+    caller: Token,
+    tenant: str,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    known_hash: str | None = None,
+) -> Evidence:
+    """Return when a tenant was proved apart, and when it was not."""
+    since, until = span(service, caller, tenant, since, until)
+    return gather.evidence(service.store, service.root, tenant, since, until, known_hash, service.view.design)
 
 
 def job_list(

@@ -22,6 +22,7 @@ from fabric.service.bodies import (
     TenantInPath,
     TenantInQuery,
 )
+from fabric.service.evidence.document import HASH, Evidence
 from fabric.service.guards import Caller, Served
 from fabric.service.reading import USUAL_LIMIT
 from fabric.service.replies import Errors, Page
@@ -263,6 +264,19 @@ def read_history(
 ) -> Page[replies.Period]:
     """List the periods of one verdict, and the gaps between them, the oldest first."""
     return reading.history_of(service, caller, tenant, cursor or since, until, limit)
+
+
+@api.get("/tenants/{name}/evidence", tags=["verdicts"])
+def evidence(
+    service: Served,
+    caller: Caller,
+    name: TenantInPath,
+    since: Annotated[datetime | None, Query(description="Default: 30 days before `until`.")] = None,
+    until: Annotated[datetime | None, Query(description="Default: now.")] = None,
+    known_hash: Annotated[str | None, Query(pattern=HASH, description="`history.head` of earlier evidence.")] = None,
+) -> Evidence:
+    """Say when a tenant was proved apart and when not, as `fabctl evidence --json` does. It names no other tenant."""
+    return reading.evidence(service, caller, name, since, until, known_hash)
 
 
 @api.post("/checks", tags=["verdicts"], status_code=202)

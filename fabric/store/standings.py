@@ -16,6 +16,8 @@ from fabric.findings.rules import Verdict
 from fabric.findings.standing import concerns_all
 
 _GRAVITY = ("pass", "unproven", "fail")
+# Among the kinds of trust: the operator vouches for lines that were not understood.
+VOUCHED = "vouched"
 
 
 class Breach(NamedTuple):
@@ -38,16 +40,25 @@ class Standing(BaseModel):
     basis: Literal["config", "config+live"] | None = None
     # Whether some devices were twins, and no real ones.
     twins: bool = False
+    # The kinds of assumption that bear on it.
+    trusted: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    # The planes that were checked, and on which it has nothing.
+    absent_from: tuple[str, ...] = ()
+    # Whether each of its hosts has a BMC in the provider's network, which it does not share with.
+    bmcs: bool = False
 
     def with_own(self, own: "Standing") -> "Standing":
         """Add a tenant's own part to what holds for all."""
-        planes = {plane: _graver(verdict, own.planes.get(plane, "pass")) for plane, verdict in self.planes.items()}
+        planes = {plane: graver(verdict, own.planes.get(plane, "pass")) for plane, verdict in self.planes.items()}
         breaches = tuple(sorted({*self.breaches, *own.breaches}))
-        verdict = _graver(self.verdict, own.verdict)
-        return Standing(verdict=verdict, planes=planes, breaches=breaches, basis=self.basis, twins=self.twins)
+        merged = {"verdict": graver(self.verdict, own.verdict), "planes": planes, "breaches": breaches}
+        grounds = {"basis": self.basis, "twins": self.twins, "trusted": (*self.trusted, *own.trusted)}
+        return own.model_copy(update=merged | grounds)
 
 
-def _graver(one: Verdict, other: Verdict) -> Verdict:
+def graver(one: Verdict, other: Verdict) -> Verdict:
+    """Return the worse of two verdicts."""
     return max(one, other, key=_GRAVITY.index)
 
 

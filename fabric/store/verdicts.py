@@ -171,6 +171,14 @@ def get(store: Store, number: int) -> Check | None:
     return next((check for check in newest(store, 1, number + 1) if check.id == number), None)
 
 
+def at(store: Store, moment: datetime) -> Check | None:
+    """Return the last check that had begun by some time."""
+    query = select(verdicts).where(verdicts.c.time <= to_millis(moment))
+    with store.read() as connection:
+        row = connection.execute(query.order_by(verdicts.c.time.desc(), verdicts.c.id.desc()).limit(1)).first()
+    return _check(row) if row else None
+
+
 def report_of(store: Store, check: Check) -> dict[str, Any]:
     """Return a check's findings and grounds, with the keys of `verify --json`. They name every tenant."""
     with store.read() as connection:
@@ -195,9 +203,10 @@ def has_judged(store: Store, tenant: str) -> bool:
         return connection.scalar(select(standings.c.verdict).where(standings.c.tenant == tenant).limit(1)) is not None
 
 
-def last_removed(store: Store, tenant: str) -> datetime | None:
+def last_removed(store: Store, tenant: str, before: datetime | None = None) -> datetime | None:
     """Return when a check last found a tenant of this name gone. All before that is another tenant's."""
     gone = select(standings.c.verdict).where(standings.c.tenant == tenant, standings.c.own == "")
+    query = select(func.max(verdicts.c.time)).where(verdicts.c.id.in_(gone))
     with store.read() as connection:
-        time = connection.scalar(select(func.max(verdicts.c.time)).where(verdicts.c.id.in_(gone)))
+        time = connection.scalar(query if before is None else query.where(verdicts.c.time <= to_millis(before)))
     return None if time is None else from_millis(time)

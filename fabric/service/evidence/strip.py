@@ -1,0 +1,28 @@
+"""Verdicts over time, as the bars of one strip. Its size does not grow with the history."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+WIDTH = 1000
+# However short a failure or a gap was, it can be seen.
+_NARROWEST = 4
+_GRAVITY = ("pass", "gap", "unproven", "fail")
+
+
+class Bar(NamedTuple):
+    """A part of the strip, in thousandths of its width."""
+
+    left: int
+    width: int
+    state: str
+
+
+def bars(since: datetime, until: datetime, periods: Iterable[tuple[datetime, datetime, str]]) -> list[Bar]:
+    """Lay periods out, in the order in which to draw them: the short and the grave ones lie on top."""
+    scale = WIDTH / max((until - since).total_seconds(), 0.001)
+    found = set()
+    for start, end, state in periods:
+        left, right = (round((time - since).total_seconds() * scale) for time in (start, end))
+        found.add(Bar(min(left, WIDTH - _NARROWEST), max(right - left, _NARROWEST), state))
+    return sorted(found, key=lambda bar: (bar.width == _NARROWEST, _GRAVITY.index(bar.state), bar.left))
