@@ -120,6 +120,12 @@ def same(device: Device, expected: Device) -> bool:
     differing = device.facts.keys() ^ expected.facts.keys()
     if device.gaps or unknown:
         return False
+    for fact in list(differing):
+        # The journal cannot bring back a password that someone else set, and undoing says so.
+        if isinstance(fact, f.Neighbor) and fact.password_env == "" and fact in expected.facts:
+            without_password = replace(fact, password_env=None)
+            if without_password in differing:
+                differing -= {fact, without_password}
     return all(fact not in device.facts and isinstance(fact, f.Flaw) for fact in differing)
 
 

@@ -140,6 +140,7 @@ def test_the_schemas_are_written_with_the_editors_setting(tmp_path):
         "fabric.yaml": schemas.of("fabric"),
         "tenants/*.yaml": schemas.of("tenant"),
         "services/*.yaml": schemas.of("service"),
+        "provider.yaml": schemas.of("provider"),
         "policy.yaml": policy_schema.json_schema(),
     }
 

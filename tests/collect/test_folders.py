@@ -74,7 +74,7 @@ def test_rancids_layout(rancid):
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
-        ({"pods/configs/border1": "#RANCID-CONTENT-TYPE: juniper\n" + JUNOS}, "border1 is not recognised"),
+        ({"pods/configs/border1": "#RANCID-CONTENT-TYPE: juniper\n" + JUNOS}, "border1: the config is cut short"),
         ({"pods/configs/border1": ""}, "border1 is not recognised"),
         ({"pods/configs/border1.raw": "spawn ssh border1\n"}, "collector did not finish"),
         ({"core/router.db": "border1;arista;up\n"}, "border1: its config is not in the snapshot"),
