@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fabric.intent.lock import CHORES, Chore
+from fabric.model.text import counted, listed
 from fabric.service.evidence.document import Control, Sanitising, State, Stretch
 from fabric.service.evidence.timeline import state_on, totals
 
@@ -138,10 +139,8 @@ def _recorded(chores: tuple[Chore, ...], records: list[Sanitising]) -> dict[str,
     done: dict[tuple[str, str], set[Chore]] = {}
     for record in records:
         done.setdefault((record.host, record.when), set()).update(record.done)
-    whole = sum(steps.issuperset(chores) for steps in done.values())
-    if not whole:
-        return {"result": "no record", "checked": f"No host has a record of {', '.join(chores)}."}
-    checked = (
-        f"The operator's word for {', '.join(chores)}, in {whole:,} of the {len(done):,} moves that have a record."
-    )
-    return {"result": "recorded", "checked": f"{checked} Nothing was checked.", "partial": True}
+    hosts = {host for (host, _), steps in done.items() if steps.issuperset(chores)}
+    if not hosts:
+        return {"result": "no record", "checked": f"No host has a record of {listed(chores)}."}
+    checked = f"The operator has recorded {listed(chores)} for {counted(len(hosts), 'host')}. Nothing was checked."
+    return {"result": "recorded", "checked": checked, "partial": True}

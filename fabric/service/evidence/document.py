@@ -29,7 +29,9 @@ class Stretch(BaseModel):
     isolation: State = Field(description="pass is proved apart. In a gap, no check of this tenant was in force.")
     planes: dict[str, Verdict] = Field(default={}, description="The tenant's planes, and any other with a cause.")
     causes: list[Cause] = Field(default=[], description="Why it was not proved apart.")
-    other_faults: list[Cause] = Field(default=[], description="Missing and surplus config, which opens no path.")
+    other_faults: list[Cause] = Field(
+        default=[], description="Missing and surplus config. A path that it opens is a cause."
+    )
     note: str = ""
     checks: int = Field(default=0, description="The checks that it rests on. The first may be before its start.")
     simulated: bool = Field(default=False, description="Whether some devices were twins or simulators.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 WIDTH = 1000
 # However short a failure or a gap was, it can be seen.
-_NARROWEST = 4
+_NARROWEST = 8
 _GRAVITY = ("pass", "gap", "unproven", "fail")
 
 

@@ -64,6 +64,8 @@ def _hosts(found: Evidence) -> Iterator[str]:
 
 
 def _controls(found: Evidence) -> Iterator[str]:
+    yield from _heading("Published checklists")
+    yield from wrapped(wording.OWN_MAPPING)
     source = None
     for control in found.controls:
         if control.source != source:

@@ -10,6 +10,7 @@ from fabric.service.evidence.document import Cause, Control, History, Seconds, S
 
 MEANINGS = {"pass": "proved apart", "fail": "failed", "unproven": "not proved", "gap": "not checked"}
 NO_RECORDS = "There is no record. A host that no tenant had before needs none, nor do GPUs of a shared server."
+OWN_MAPPING = "fabctl runs neither suite. This is what its own checks show. An id that is not listed was not checked."
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
@@ -81,7 +82,7 @@ def details(stretch: Stretch) -> str:
     if apart := [plane_title(plane) for plane, verdict in stretch.planes.items() if verdict == "pass"]:
         sentences.append(f"Apart on {', '.join(apart)}.")
     if stretch.other_faults:
-        sentences.append(f"Not as intended, though that opens no path: {_causes(stretch.other_faults)}.")
+        sentences.append(f"The devices differed from the intent: {_causes(stretch.other_faults)}.")
     return " ".join(sentences)
 
 

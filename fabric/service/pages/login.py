@@ -3,7 +3,7 @@
 import re
 import secrets
 from datetime import timedelta
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from starlette.responses import Response
 
@@ -27,12 +27,11 @@ def caller_of(visit: Visit) -> Token | None:
 
 def ask_for_it(visit: Visit) -> Response:
     """Send the browser to the login, and from there back."""
-    scope = visit.request.scope
     wanted = {"ended": "1"} if visit.cookie() else {}
     if visit.request.method == "POST":
         wanted["unsent"] = "1"
-    elif scope["path"] != "/":
-        wanted["next"] = f"{quote(scope['path'])}?{visit.request.query_params}".removesuffix("?")
+    elif visit.address != "/":
+        wanted["next"] = visit.address
     return go_to(f"/login?{urlencode(wanted)}".removesuffix("?"))
 
 

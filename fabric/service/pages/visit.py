@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
@@ -80,6 +80,11 @@ class Visit:
     def sent(self, name: str) -> str:
         """Return a field of the form, or the empty text."""
         return self.form.get(name, "").strip()
+
+    @property
+    def address(self) -> str:
+        """The path and the query of this page."""
+        return f"{quote(self.request.scope['path'])}?{self.request.query_params}".removesuffix("?")
 
     @property
     def job_key(self) -> str | None:
