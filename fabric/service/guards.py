@@ -1,5 +1,6 @@
 """What every request passes before a route sees it: the token, and the limit on its size."""
 
+import logging
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -15,6 +16,8 @@ from fabric.service.settings import MAX_BODY_BYTES
 from fabric.service.state import Service
 from fabric.store.database import Unavailable
 from fabric.store.tokens import Token
+
+log = logging.getLogger(__name__)
 
 # The pages have a login of their own. Every other path needs a token, also one that does not exist.
 _OPEN = ("/healthz", "/openapi.json", "/", "/login", "/logout", "/ui")
@@ -67,7 +70,8 @@ class Guards:
         scheme, _, secret = headers.get("Authorization", "").partition(" ")
         try:
             return self._service.authenticate(secret.strip() if scheme.lower() == "bearer" else None)
-        except Unavailable:
+        except Unavailable as error:
+            log.error("%s", error)
             raise unavailable() from None
 
 

@@ -68,6 +68,9 @@ class JobRun:
         except InputError as error:
             self._explain_problems(error.problems)
             state = self._state_by_the_journal("refused")
+        # The command line exits 1 for these: a removal that is not proved, or a host that its tenant did not get.
+        if state == "done" and (self.reasons or self.result.withheld):
+            state = "incomplete"
         return self._conclude(state)
 
     def after_an_unexpected_error(self, error: Exception) -> State:
@@ -158,9 +161,9 @@ class JobRun:
             jobs.save_plan(self._service.store, self._job.id, kept.model_dump(mode="json"))
         if self._request.review != "none" and not self._job.approver:
             return "waiting"
+        self.result.withheld = plan.withheld
         self._begin()
         outcome = pushing.push(plan, self.progress, recheck=False, saved_as=kept.checksum)
-        self.result.withheld = plan.withheld
         state = self._report(outcome, wording.outcome_lines(plan, outcome))
         return self._give_up() if begun and not outcome.ok and journal.unfinished_push(self._root) else state
 
@@ -201,7 +204,7 @@ class JobRun:
         if self.result.journal_after is None:
             half_done = journal.unfinished_push(self._root)
             self.result.journal_after = (half_done or journal.new(self._root)).number - 1
-            jobs.change(self._service.store, self._job.id, result=self.result.model_dump())
+        jobs.change(self._service.store, self._job.id, result=self.result.model_dump())
         files = self._request.files
         verb = "Change" if any(self._request.before.values()) else "Add"
         subject = f"{verb if any(files.values()) else 'Remove'} {listed(files)}"
@@ -227,10 +230,10 @@ class JobRun:
         request, has_begun = self._request, self.result.journal_after is not None
         if request.kind in ("push", "lift") and not has_begun:
             return state
-        if state == "done":
+        if state in ("done", "incomplete"):
             tokens.revoke_of_tenants(self._service.store, [name for name, text in request.files.items() if not text])
         try:
-            if state in ("done", "stuck"):
+            if state in ("done", "incomplete", "stuck"):
                 made = self._commit([lock.FILE], f"Record the {request.kind} of job {self._job.id}")
                 self.result.commit = self.result.commit or made
             else:

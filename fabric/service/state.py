@@ -9,7 +9,7 @@ from fabric.service.checking import Judged
 from fabric.service.refusals import Refused, fault_of, refuse
 from fabric.service.settings import Settings
 from fabric.service.view import View, signature
-from fabric.store import tokens
+from fabric.store import tokens, verdicts
 from fabric.store.database import open_store
 from fabric.store.tokens import Token
 
@@ -42,11 +42,19 @@ class Service:
 
     def authenticate(self, secret: str | None) -> Token:
         """Return the token that has this secret. One that is unknown, expired or revoked is refused alike."""
-        if token := secret and tokens.find(self.store, secret):
+        token = tokens.find(self.store, secret) if secret else None
+        if token and not self._has_outlived_its_tenant(token):
             return token
         cause = "the token is unknown, has expired or was revoked" if secret else "there is no token"
         remedy = "send `Authorization: Bearer TOKEN`, with one from `fabctl token create`"
         raise refuse(401, "Authorization", cause, remedy)
+
+    def _has_outlived_its_tenant(self, token: Token) -> bool:
+        """The command line removes a tenant without revoking its tokens, and a later one of that name is another."""
+        removed = token.tenant and verdicts.last_removed(self.store, token.tenant)
+        if removed and removed > token.created:
+            return tokens.revoke(self.store, token.id)
+        return False
 
 
 def broken_inventory(error: InputError) -> Refused:

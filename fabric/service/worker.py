@@ -21,7 +21,7 @@ from fabric.store.jobs import Job, State
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 1.0
-_SECONDS_AFTER_A_FAILURE = 10.0
+_SECONDS_AFTER_A_FAILURE = _SECONDS_BETWEEN_LOOKS = 10.0
 
 
 def log_unexpected(error: Exception) -> None:
@@ -34,7 +34,9 @@ class Worker:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._next_check = time.monotonic()
+        self._next_check = self._next_look = time.monotonic()
+        # How far the journal had come at the last check.
+        self._journal_then: object = None
         self._stopping = threading.Event()
 
     @contextmanager
@@ -71,15 +73,28 @@ class Worker:
     def _work(self) -> float:
         self._service.wake.clear()
         has_worked = self.run_next_job()
+        trigger = None if self._stopping.is_set() else self.due()
         # Halfway through somebody's push, a tenant lacks what it is about to get.
-        if (
-            time.monotonic() >= self._next_check
-            and not self._stopping.is_set()
-            and not journal.is_busy(self._service.root)
-        ):
-            self.check()
+        if trigger and not journal.is_busy(self._service.root):
+            self.check(trigger)
         self._service.refresh()
         return 0 if has_worked else _IDLE_SECONDS
+
+    def due(self) -> str | None:
+        """Return why a check is due, if one is: the schedule, or a change that the command line has made."""
+        if time.monotonic() >= self._next_check:
+            return "schedule"
+        if time.monotonic() < self._next_look:
+            return None
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        return "journal" if self._journal_now() != self._journal_then else None
+
+    def _journal_now(self) -> object:
+        try:
+            return [(last.number, len(last.records)) for last in journal.newest(self._service.root, 1)]
+        except InputError:
+            # A damaged journal must not stop the checks.
+            return None
 
     def drain(self) -> None:
         """Run jobs in this thread until none can go on."""
@@ -89,6 +104,7 @@ class Worker:
     def check(self, trigger: str = "schedule", progress: Progress = silent) -> None:
         """Verify the fabric and record the verdict. A check that ends with an error is recorded as unproven."""
         service = self._service
+        self._journal_then = self._journal_now()
         self._next_check = time.monotonic() + service.settings.interval.total_seconds()
         try:
             service.judged = checking.run(

@@ -11,7 +11,9 @@ from fabric.store.database import Store, now
 from fabric.store.tables import idempotency_keys, jobs, plans
 
 Kind = Literal["push", "quarantine", "lift", "sanitise", "rollback", "verify"]
-State = Literal["queued", "running", "waiting", "done", "refused", "undone", "stuck", "failed", "cancelled"]
+State = Literal[
+    "queued", "running", "waiting", "done", "incomplete", "refused", "undone", "stuck", "failed", "cancelled"
+]
 OPEN: tuple[State, ...] = ("queued", "running", "waiting")
 
 

@@ -77,7 +77,8 @@ def digest_of_changes(changes: Iterable[tuple[str, str]]) -> str:
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest() if rows else ""
 
 
-def _keep(connection: Connection, document: Any) -> str:
+def keep(connection: Connection, document: Any) -> str:
+    """Store a document unless it is there, and return its digest."""
     content = zlib.compress(json.dumps(document).encode())
     digest = hashlib.sha256(content).hexdigest()
     if connection.scalar(select(documents.c.digest).where(documents.c.digest == digest)) is None:
@@ -141,7 +142,7 @@ def append(store: Store, seen: Observation, max_age: timedelta) -> Check | None:
                 return None
             time, expires = last.time, max(expires, last.expires)
         number = last.id + 1 if last else 1
-        report, common = _keep(connection, seen.report), _keep(connection, seen.common.model_dump(mode="json"))
+        report, common = keep(connection, seen.report), keep(connection, seen.common.model_dump(mode="json"))
         changes = _changes(connection, number, seen.own)
         begins = not last or last.expires < time or (last.verdict, last.common) != (seen.verdict, common)
         values = [number, time, expires, seen.verdict, seen.trigger, seen.snapshot, seen.intent, report, common]

@@ -113,6 +113,15 @@ def test_a_clients_text_stays_text(served):
     assert served.call("DELETE", "tenants/initech", headers={"If-Match": etag}).status_code == 412
 
 
+def test_a_host_that_is_not_sanitised_is_not_given(served):
+    files = {"initech": {"hosts": "gpu08"}, "hooli": {"hosts": "gpu[09-10]"}}
+
+    job = served.job("POST", "pushes", json={"files": files})
+
+    assert (job["state"], job["result"]["withheld"]) == ("incomplete", ["gpu09"])
+    assert (served.get("hosts/gpu09")["state"], served.git("status", "--porcelain")) == ("unsanitised", "")
+
+
 def test_a_request_that_is_sent_again_gets_the_same_job(either_database, served):
     headers = {"Idempotency-Key": "order-17", "If-None-Match": "*"}
     first = served.call("PUT", "tenants/hooli", json=HOOLI, headers=headers).json()
