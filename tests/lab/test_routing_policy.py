@@ -158,3 +158,4 @@ def test_every_route_that_crosses_is_predicted(request, tmp_path):
     # A sample that FRR or the parser did not take, or in which nothing happens, would prove nothing.
     assert counts["states that converged"] >= 0.95 * count
     assert 0.4 * count <= counts["states in which a route crossed"] <= 0.95 * count
+    assert counts["leaked routes that the analysis counts on"] >= count

@@ -108,8 +108,8 @@ def _retargeted(old: Machine, new: Machine) -> set[str]:
 
 
 def _contents(section: Line | None) -> object:
-    """Return what a section holds, whatever its order, or None if it is not there."""
-    return section and {line.text: _contents(line) for line in section.children}
+    """Return what a section holds, whatever its order and its export maps, or None if it is not there."""
+    return section and {line.text.partition(" route-map ")[0]: _contents(line) for line in section.children}
 
 
 def _deletions(headers: list[str]) -> Iterator[str]:

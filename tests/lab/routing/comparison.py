@@ -47,6 +47,30 @@ def predictions(network):
     return predicted
 
 
+def sure_leaks(network, ribs):
+    """The routes of another VRF's subnets on which the analysis counts. Connectivity rests on these.
+
+    One that its own VRF lacks somewhere is left out, as that is no fault of the leak.
+    """
+    found = set()
+    for table in network.tables.all:
+        for route in (*table.routes, *(table.view.routes if table.view else ())):
+            if route.sure and route.leaked and route.span.exact and route.origin.vrf != table.vrf:
+                prefix = str(route.span.prefix)
+                if all(prefix in rib for own, rib in ribs.items() if own.vrf == route.origin.vrf):
+                    found.add((_name(table), prefix))
+    return found
+
+
+def _filters_the_overlay(state):
+    """The analysis takes it that EVPN sessions pass every route."""
+    paths = (line.path for change in state.changes for line in change.lines)
+    return any(
+        "address-family l2vpn evpn" in path and path[-1].startswith("neighbor ") and " route-map " in path[-1]
+        for path in paths
+    )
+
+
 def _name(table_or_leg):
     return Table(table_or_leg.switch.name, table_or_leg.vrf)
 
@@ -80,7 +104,13 @@ def compare(recording):
     misses = [f"not predicted: {crossing}" for crossing in missed]
     if crossed and report.verdict == "pass":
         misses.append(f"the audit passes, though {crossed[0]}")
+    counted_on = (
+        set() if recording.trouble or _filters_the_overlay(recording.state) else sure_leaks(network, recording.ribs)
+    )
+    lacking = sorted((table, prefix) for table, prefix in counted_on if prefix not in recording.ribs[table])
+    misses += [f"counted on, and not there: {prefix} in {table}" for table, prefix in lacking]
 
+    counts["leaked routes that the analysis counts on"] += len(counted_on)
     counts["states that did not converge"] += bool(recording.trouble)
     counts["states that converged"] += not recording.trouble
     counts["states in which a route crossed"] += bool(crossed)

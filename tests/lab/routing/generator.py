@@ -136,6 +136,7 @@ class Changes:
 
     def draw(self):
         joins = [self.import_vrf] * 6 + [self.route_target] * 3 + [self.session] * 2 + [self.outside_router] * 2
+        joins += [self.partners] * 3 + [self.filtered_outsider] * 2
         for _ in range(self.pick(1, 1, 1, 1, 2, 2, 3, 0)):
             self.pick(*joins, self.import_chain, self.import_chain, self.outside_vtep, self.other_vni)()
         others = [self.redistribute] * 4 + [self.session_filter] * 3 + [self.advertise_map] * 2
@@ -178,6 +179,52 @@ class Changes:
             if route_map and self.chance(90):
                 self.fabric.add(table, UNICAST[family], f"import vrf{route_map}")
             self.fabric.add(table, UNICAST[family], f"import vrf {source.vrf}")
+
+    def partners(self):
+        """Two tenants share as peers do, or a service and its user: by prefix, and with nothing exported again."""
+        one, other = [vrf for vrf in self.vrfs if vrf != DEFAULT][:2]
+        for taker, giver in ((one, other), (other, one)):
+            givers = [Table(leaf, giver) for leaf in plan.LEAVES]
+            self.sources += givers
+            for table in (Table(leaf, taker) for leaf in plan.LEAVES if self.chance(80)):
+                inward = self._prefix_map(table, givers, "permit", "deny")
+                outward = self._prefix_map(table, givers, "deny", "permit") if self.chance(75) else None
+                for family in FAMILIES:
+                    self.fabric.add(table, UNICAST[family], f"import vrf route-map {inward}")
+                    self.fabric.add(table, UNICAST[family], f"import vrf {giver}")
+                    if outward:
+                        self.fabric.add(table, EVPN, f"advertise {UNICAST[family]} route-map {outward}")
+
+    def filtered_outsider(self):
+        """A gateway, or a tenant's host behind a listen range, that may announce its own block and no route target."""
+        if not self._outside_routers:
+            return
+        table, outsider = self.pick(*self.tenants), self._outside_routers.pop()
+        self.sources.append(table)
+        self.fabric.add_router(outsider)
+        self.fabric.add_session(table, outsider, list(UNICAST.values()), self.pick(("ipv4", "ipv4"), ("range", "ipv4")))
+        name = self.fabric.neighbors[-2][1][0]
+        stripping = ["set extcommunity none"] if self.chance(75) else []
+        inward = self._prefix_map(table, [outsider], "permit", "deny", *stripping)
+        outward = self._prefix_map(table, [table], "permit", "deny")
+        for family in FAMILIES:
+            for setting in (f"route-map {inward} in", f"route-map {outward} out", "maximum-prefix 100"):
+                self.fabric.add(table, UNICAST[family], f"neighbor {name} {setting}")
+        self._announce_from_outside(outsider)
+
+    def _prefix_map(self, table, owners, action, otherwise, *sets):
+        """Add a route map that does one thing with the blocks of some tables and another with the rest, and name it."""
+        name, paths = f"BLOCKS{len(self.fabric.settings)}", []
+        for family, longest in ((4, 32), (6, 128)):
+            for number, owner in enumerate(owners, 1):
+                paths.append(
+                    (f"{plan.IP[family]} prefix-list {name} seq {number} permit {owner.block(family)} le {longest}",)
+                )
+            header = f"route-map {name} {action} {family}"
+            paths += ((header, text) for text in (f"match {plan.IP[family]} address prefix-list {name}", *sets))
+        paths.append((f"route-map {name} {otherwise} 65535",))
+        self.fabric.settings.append(Setting(tuple(Line(table.switch, path) for path in paths)))
+        return name
 
     def route_target(self):
         table, other = self.pick(*self.tenants), self.pick(*self.tenants)
