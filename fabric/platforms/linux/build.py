@@ -60,10 +60,14 @@ def _set_relays(state: State, interface: str, facts: list[f.Fact], before: Facts
 def _tables(state: State, wanted: dict[f.Subject, list[f.Fact]]) -> dict[str, dict[f.Fact, Source]]:
     """Return each port's nftables table. It has the ACLs that are bound to the port, and keeps those that it has."""
     tables = {}
+    # The ACLs of a subinterface that has gone may outlast it by a stage. Its port keeps them.
+    held: dict[str, list[f.Fact]] = defaultdict(list)
+    for name, table in state.tables.items():
+        held[name if name in state.links else name.rpartition(".")[0]] += table
     for port in state.links:
         of_port = wanted.get(f.Subject("interface", port), ())
         facts: list[f.Fact] = [fact for fact in of_port if isinstance(fact, f.AclBinding | f.Tagged)]
-        naming = [*facts, *state.tables.get(port, ())]
+        naming = [*facts, *held.get(port, ())]
         for acl in dict.fromkeys(fact.name for fact in naming if isinstance(fact, f.AclBinding | f.AclRule)):
             facts += (fact for fact in wanted.get(f.Subject("filter", acl), ()) if isinstance(fact, f.AclRule))
         if facts:

@@ -1,5 +1,6 @@
 """BGP sessions, leaks, relays and MTUs on a Linux twin. `tests/lab/test_cloud.py` does it to a kernel and FRR."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,7 @@ from fabric.model.underlay import Underlay
 from fabric.platforms.base import RejectedCommand
 from fabric.platforms.common.dhcp_relay import ACROSS_VRFS
 from fabric.platforms.linux import relays, save, stanzas, twin, vtysh
+from tests.support.site import ROOT, Site
 
 LINUX = platforms.get("linux")
 NO_TARGETS = (f.Rewrite("no-targets", None, False),)
@@ -269,3 +271,16 @@ def test_a_vni_of_a_vrf_that_ends_in_the_underlay_is_not_understood():
     unparsed = LINUX.parse("leaf", "", Capture(config, modelled=True)).unparsed
 
     assert [line.text for line in unparsed] == ["iface brvni100"]
+
+
+def test_a_tenant_with_every_feature_leaves_nothing_behind(tmp_path):
+    """Its gateway's ACLs outlast their subinterface by a stage."""
+    site = Site(shutil.copytree(ROOT / "labs/cloud", tmp_path / "cloud", ignore=shutil.ignore_patterns(".fabctl")))
+    site.push()
+    (site.root / "tenants/acme.yaml").unlink()
+    site.write("tenants/globex.yaml", site.read("tenants/globex.yaml").partition("peers:")[0])
+
+    site.push("acme", "globex")
+
+    assert site.verify().findings == []
+    assert "acme" not in str(site.configs())
