@@ -56,8 +56,7 @@ class Interface:
     # The name of its LAG, and that interface if it is shown.
     lag_name: str
     lag: "Interface | None" = field(default=None, repr=False)
-    # Whether its path is connected all the way, and the one interface at its end if that is shown.
-    is_connected: bool = False
+    # The one interface at the end of its path, if that is shown and connected all the way.
     peer: "Interface | None" = field(default=None, repr=False)
 
     def __str__(self) -> str:
@@ -106,8 +105,8 @@ def _linked(device_objects: list[Object], interface_objects: list[Object]) -> Dc
         if item["lag"]:
             interface.lag = interfaces.get(item["lag"]["id"])
         # A cable that is only planned has its endpoints too.
-        interface.is_connected = bool(ends and item["connected_endpoints_reachable"])
-        if interface.is_connected and len(ends) == 1 and item["connected_endpoints_type"] == "dcim.interface":
+        is_connected = bool(ends and item["connected_endpoints_reachable"])
+        if is_connected and len(ends) == 1 and item["connected_endpoints_type"] == "dcim.interface":
             interface.peer = interfaces.get(ends[0]["id"])
     return Dcim(list(devices.values()), list(interfaces.values()))
 

@@ -1,13 +1,13 @@
 """The inventory's files as a pull would leave them, with what it has to say."""
 
 import codecs
-import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fabric import files, yamlfile
 from fabric.errors import InputError, Problem
+from fabric.netbox import diff
 
 
 @dataclass(slots=True)
@@ -51,9 +51,7 @@ class Draft:
     def diff(self) -> Iterator[str]:
         """Yield the lines of a unified diff."""
         for file in self.changed:
-            old, new = self.read(file), self.after[file]
-            source = f"a/{file}" if old else "/dev/null"
-            yield from difflib.unified_diff(old.splitlines(), new.splitlines(), source, f"b/{file}", lineterm="")
+            yield from diff.unified(file, self.read(file), self.after[file])
 
     def write(self) -> None:
         """Replace the files that changed. Each keeps its line ends."""

@@ -25,7 +25,7 @@ def draft_of(root: Path, dcim: Dcim, roles: Sequence[tuple[str, str]] = (), prun
     pull_cabling.merge(draft, sheet, dcim, devices, roles)
     rows = sheet.final_rows()
     _refuse_namesakes(dcim, devices, {row[column].lower() for row in rows for column in ("host", "device")})
-    pull_tenants.merge(draft, dcim.devices, devices, rows)
+    pull_tenants.merge(draft, dcim.devices, devices, sheet)
     _validate(draft)
     return draft
 

@@ -38,7 +38,7 @@ class _Merger:
         self.unmatched = dict.fromkeys(sheet.rows)
         self.shown_devices = {device.name.lower() for device in dcim.devices}
         self.shown = {self._end(interface.device.name, interface.name): interface for interface in dcim.interfaces}
-        # InfiniBand switches name a port otherwise than the sheet does, so these are known by their rows.
+        # NetBox's cables by their switch port, as a row spells it.
         self.taken: dict[End, Cable] = {}
 
     def _end(self, device: str, name: str) -> End:
@@ -137,7 +137,6 @@ class _Merger:
         """Keep or remove a row that is none of NetBox's cables."""
         near, far = self.near(row.cells), self.far(row.cells)
         label, port = f"{row.cells['host']}:{row.cells['nic']}", f"{row.cells['device']}:{row.cells['port']}"
-        ends = [self.shown[end] for end in (far, near) if end in self.shown]
         may_prune = self.draft.prune and near[0] in self.shown_devices
         if self.devices.kind(row.cells["device"]) == "domain":
             self.draft.note("Kept GPUs that NetBox does not show", label)
@@ -147,12 +146,18 @@ class _Merger:
                 cause = f"the sheet has {label} on {port}, and NetBox has {rival}"
                 remedy = "give --prune to remove the row" if near[0] in self.shown_devices else "delete the row by hand"
                 self.draft.problems.append(Problem(cabling.FILE, row.line, cause, f"correct NetBox, or {remedy}"))
-        elif ends and not any(end.has_cable for end in ends) and near[0] in self.shown_devices:
+        elif self._is_unplugged(near, far) and near[0] in self.shown_devices:
             row.removed = may_prune
             if not row.removed:
                 self.draft.note("Kept rows that have no cable in NetBox; --prune removes them", label)
         else:
             self.draft.note("Kept rows that NetBox does not show", label)
+
+    def _is_unplugged(self, near: End, far: End) -> bool:
+        """Whether NetBox shows a row's port with no cable. The NIC alone may be a LAG, which never has one."""
+        ends = [self.shown[end] for end in (near, far) if end in self.shown]
+        is_shown = far in self.shown or any(end.is_infiniband for end in ends)
+        return is_shown and not any(end.has_cable for end in ends)
 
     def _rival(self, near: End, far: End) -> str | None:
         """Name a cable that NetBox has at either end of a row, and that leads to another device or port."""

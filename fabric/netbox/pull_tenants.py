@@ -11,6 +11,7 @@ from fabric.netbox.client import problem
 from fabric.netbox.dcim import Device
 from fabric.netbox.draft import Draft
 from fabric.netbox.pull_devices import Devices
+from fabric.netbox.sheet_edit import Sheet
 
 
 def owner_files(draft: Draft) -> list[str]:
@@ -23,17 +24,20 @@ def owner_files(draft: Draft) -> list[str]:
     return found
 
 
-def merge(draft: Draft, shown: list[Device], devices: Devices, rows: list[dict[str, str]]) -> None:
-    """Give each host of the sheet's `rows` to its tenant, whose slug is the name of the file."""
+def merge(draft: Draft, shown: list[Device], devices: Devices, sheet: Sheet) -> None:
+    """Give each host of the sheet to its tenant, whose slug is the name of the file."""
     files = {file.partition("/")[2].rpartition(".")[0].lower(): file for file in owner_files(draft)}
     holders, shared = _holders(draft, list(files.values()))
-    hosts = {row["host"].lower(): row["host"] for row in rows if devices.kind(row["host"]) in (None, "server")}
+    rows = sheet.final_rows()
+    cabled = {row["host"].lower(): row["host"] for row in rows}
+    pruned = {row.cells["host"].lower() for row in sheet.rows if row.removed} - cabled.keys()
     serving = {row["host"].lower() for row in rows if row["role"].lower() in (GATEWAY_ROLE, ARRAY_ROLE)}
     gained: dict[str, set[str]] = defaultdict(set)
     lost: dict[str, set[str]] = defaultdict(set)
     for device in shown:
-        key = device.name.lower()
-        if key in serving or (key not in hosts and key not in holders):
+        key, kind = device.name.lower(), devices.kind(device.name)
+        is_host = kind == "server" or (kind is None and key in cabled)
+        if key in serving or not (is_host or key in pruned):
             continue
         if key in shared:
             if device.tenant:
@@ -43,14 +47,14 @@ def merge(draft: Draft, shown: list[Device], devices: Devices, rows: list[dict[s
             draft.note("Kept the tenant of hosts that have none in NetBox; --prune frees them", device.name)
             continue
         target = None
-        if device.tenant and (key in hosts or devices.kind(key) == "server"):
+        if device.tenant and is_host:
             target = files.get(device.tenant.lower()) or _new_file(device)
         for file, spelt in holders.get(key, {}).items():
             if file != target:
                 lost[file].add(spelt)
         if target and target not in holders.get(key, {}):
-            gained[target].add(hosts.get(key) or devices.spelling(device.name))
-    for file in {*gained, *lost}:
+            gained[target].add(cabled.get(key) or devices.spelling(device.name))
+    for file in sorted({*gained, *lost}):
         draft.after[file] = yaml_edit.with_hosts(draft.read(file), file, gained[file], lost[file])
 
 

@@ -1,6 +1,6 @@
 """Brings fabctl's objects in NetBox in line with the lock. They are those that have the inventory's tag."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -30,7 +30,7 @@ _TARGET_USERS = tuple((path, f"{way}_target_id") for path in (VRFS, L2VPNS) for 
 _VRF_USERS = tuple((path, "vrf_id") for path in (PREFIXES, "ipam/ip-addresses", "ipam/ip-ranges", *_INTERFACES))
 _VLAN_USERS = tuple((path, "vlan_id") for path in (PREFIXES, TERMINATIONS, "wireless/wireless-lans", *_INTERFACES))
 # Each refers only to those before it.
-_KINDS = (
+KINDS = (
     _Kind(TARGETS, "route target", ("name",), _OWNED, _TARGET_USERS),
     _Kind(VRFS, "VRF", ("name",), ("rd", *_EVPN), _VRF_USERS),
     _Kind(VLANS, "VLAN", ("name", "vid"), _OWNED, (*_VLAN_USERS, (VLANS, "qinq_svlan_id"))),
@@ -51,17 +51,17 @@ class Change(NamedTuple):
 def push(client: Client, design: Design, name: str, dry_run: bool = False) -> Iterator[Change]:
     """Add, change and then remove objects, and yield each once it is done. One that was cut short can be run again."""
     tag, unsettled = f"fabctl-{name}", records.unsettled(design)
-    wanted: dict[str, dict[str, Record]] = {kind.path: {} for kind in _KINDS}
+    wanted: dict[str, dict[str, Record]] = {kind.path: {} for kind in KINDS}
     for tenant in design.tenants.values():
         if tenant.name not in unsettled:
             for record in records.of(tenant, tag):
                 wanted[record.path].setdefault(record.label, record)
     writer = _Writer(client, tag, dry_run)
     yield from writer.make_tag()
-    for kind in _KINDS:
+    for kind in KINDS:
         yield from writer.put(kind, list(wanted[kind.path].values()))
-    for kind in reversed(_KINDS):
-        yield from writer.remove(kind, lambda owner: owner not in unsettled)
+    for kind in reversed(KINDS):
+        yield from writer.remove(kind, unsettled)
 
 
 class _Writer:
@@ -75,7 +75,7 @@ class _Writer:
         self.targets = {item["name"]: item["id"] for item in client.read(TARGETS, ("name",))}
         self.distinguishers = {item["rd"]: item["id"] for item in client.read(VRFS, ("rd",)) if item["rd"]}
         # fabctl's objects by their ids. `put` takes out those that are still wanted.
-        self.left = {kind.path: self._ours(kind) for kind in _KINDS}
+        self.left = {kind.path: self._ours(kind) for kind in KINDS}
         self.owners = {item["id"]: records.owner_of(item["description"]) for item in self.left[L2VPNS].values()}
         self.ids: dict[Reference, int] = {}
 
@@ -132,24 +132,20 @@ class _Writer:
             return self.ids[value]
         return sorted(map(self._resolved, value)) if isinstance(value, list) else value
 
-    def remove(self, kind: _Kind, may_go: Callable[[str], bool]) -> Iterator[Change]:
+    def remove(self, kind: _Kind, unsettled: Collection[str]) -> Iterator[Change]:
         """Delete the objects that are no longer wanted, and that nothing refers to."""
-        stale = {number: item for number, item in self.left[kind.path].items() if may_go(self._owner(item))}
+        stale = {number: item for number, item in self.left[kind.path].items() if self._owner(item) not in unsettled}
         for batch in batches(list(stale)):
             # In a dry run, fabctl's own objects still refer to them.
-            used = set() if self.dry_run else self._used(kind, batch)
+            used = {number for number in batch if not self.dry_run and self._is_used(kind, number)}
             if not self.dry_run:
                 self.client.delete(kind.path, [number for number in batch if number not in used])
             for number in batch:
                 yield Change("keep" if number in used else "remove", kind.noun, self._label(stale[number]))
 
-    def _used(self, kind: _Kind, ids: list[int]) -> set[int]:
-        used: set[int] = set()
-        for path, name in kind.users:
-            # Mostly nothing refers to any of them, and one question settles it.
-            if self.client.count(path, **{name: ids}):
-                used.update(number for number in ids if len(ids) == 1 or self.client.count(path, **{name: number}))
-        return used
+    def _is_used(self, kind: _Kind, number: int) -> bool:
+        """One id at a time: of several, some of NetBox's filters take only the last."""
+        return any(self.client.count(path, **{name: number}) for path, name in kind.users)
 
     def _owner(self, item: Object) -> str:
         return self.owners.get(item["l2vpn"], "") if "l2vpn" in item else records.owner_of(item["description"])
