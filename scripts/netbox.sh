@@ -10,6 +10,7 @@ VERSION=${NETBOX_VERSION:-4.7.3}
 export NETBOX_ROOT=${NETBOX_HOME:-/var/tmp/fabctl-netbox-$UID}/$VERSION
 tools=$NETBOX_ROOT/tools/bin
 run=$NETBOX_ROOT/run
+callers_paths=("PATH=$PATH" "PYTHONPATH=${PYTHONPATH:-}")
 export PATH=$NETBOX_ROOT/venv/bin:$tools:$PATH PGHOST=$run/postgres PGUSER=netbox
 unset PYTHONPATH
 
@@ -83,7 +84,11 @@ stop_process() {
   local pid
   # A file that outlived its process may name somebody else's by now.
   test -f "$run/$1.pid" && pid=$(<"$run/$1.pid") && grep -qs "$1" "/proc/$pid/cmdline" || return 0
-  kill "$pid"
+  kill -INT "$pid"
+  for _ in {1..400}; do
+    grep -qs "$1" "/proc/$pid/cmdline" || break
+    sleep 0.1
+  done
 }
 
 stop() {
@@ -104,7 +109,7 @@ run)
   start
   # shellcheck source=/dev/null
   source "$run/env"
-  "${@:2}"
+  env -u PGHOST -u PGUSER "${callers_paths[@]}" "${@:2}"
   ;;
 *) sed -n '2,6s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 from fabric.errors import InputError
-from fabric.intent import hostlist, values
+from fabric.intent import hostlist, provider, values
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
 from fabric.netbox import yaml_edit
 from fabric.netbox.client import problem
@@ -15,8 +16,8 @@ from fabric.netbox.sheet_edit import Sheet
 
 
 def owner_files(draft: Draft) -> list[str]:
-    """List the files of the inventory's services and tenants."""
-    found = []
+    """List the files of the provider, the services and the tenants."""
+    found = [provider.FILE]
     for folder in ("services", "tenants"):
         for path in sorted((draft.root / folder).glob("[!.]*")):
             if path.suffix.lower() in (".yaml", ".yml"):
@@ -26,7 +27,7 @@ def owner_files(draft: Draft) -> list[str]:
 
 def merge(draft: Draft, shown: list[Device], devices: Devices, sheet: Sheet) -> None:
     """Give each host of the sheet to its tenant, whose slug is the name of the file."""
-    files = {file.partition("/")[2].rpartition(".")[0].lower(): file for file in owner_files(draft)}
+    files = {Path(file).stem.lower(): file for file in owner_files(draft)}
     holders, shared = _holders(draft, list(files.values()))
     rows = sheet.final_rows()
     cabled = {row["host"].lower(): row["host"] for row in rows}
@@ -42,6 +43,8 @@ def merge(draft: Draft, shown: list[Device], devices: Devices, sheet: Sheet) -> 
         if key in shared:
             if device.tenant:
                 draft.note("Kept servers that tenants share by GPU, though NetBox has one tenant", device.name)
+            continue
+        if is_host and not device.tenant and provider.FILE in holders.get(key, {}):
             continue
         if key in holders and not device.tenant and not draft.prune:
             draft.note("Kept the tenant of hosts that have none in NetBox; --prune frees them", device.name)

@@ -302,6 +302,17 @@ def test_a_gateway_and_a_shared_server_get_no_tenant(pulled):
     assert pull(pulled).stdout == ""
 
 
+def test_the_providers_hosts_need_no_tenant_and_its_file_is_checked(pulled):
+    pulled.write("provider.yaml", "hosts: gpu[02,04]\n")
+    pulled.write("tenants/acme.yaml", "hosts: gpu01\n")
+
+    pull(pulled, "--prune")
+    assert files(pulled) == FILES | {"provider.yaml": "hosts: gpu04\n"}
+
+    pulled.append("provider.yaml", "staging: nowhere\n")
+    assert "provider.yaml:2" in pull(pulled, status=2).stderr
+
+
 def test_pages_are_joined(ams1, empty, monkeypatch):
     monkeypatch.setattr(client, "PAGE", 12)
 
