@@ -13,7 +13,8 @@ from sqlalchemy import func, insert, select
 from benchmarks import fabrics, served
 from benchmarks.measure import Figure, fabctl, require
 from fabric import api
-from fabric.store import chain, database, standings, tables, tokens, verdicts
+from fabric.service import holdings
+from fabric.store import chain, database, tables, tokens, verdicts
 
 TENANTS, CHECKS_A_DAY, DAYS, CHANGES_A_DAY = 1000, 288, 365, 20
 CLIENTS, KILLS, READS = 50, 30, 100
@@ -66,7 +67,7 @@ def fill_history(store, design, report, days):
 
     Each day 20 tenants come or go, one tenant fails and one check is unproven. Each week an hour has no check.
     """
-    dice, (common, own) = random.Random(1), standings.split(report, design)
+    dice, (common, own) = random.Random(1), holdings.standings_of(design, report)
     texts = {name: part.model_dump_json(exclude_defaults=True) for name, part in own.items()}
     names, total = sorted(own), days * CHECKS_A_DAY
     start = tables.to_millis(database.now()) - (total + 12 * (days // 7 + 1)) * _FIVE_MINUTES
@@ -117,7 +118,6 @@ def _paths(server, dice, names):
         "a tenant's year": lambda: (f"/history?since={year}&tenant={dice.choice(names)}", admin),
         "metrics": lambda: (f"{server.url}/metrics", admin),
         "an auditor's metrics": lambda: (f"{server.url}/metrics", auditor),
-        "a year's evidence": lambda: (f"/tenants/{dice.choice(names)}/evidence?since={year}", admin),
     }
 
 
@@ -165,6 +165,9 @@ def _time_reads(server, names):
     require(server.get("/verdict")["verdict"] == "pass", "the fabric does not pass")
     for kind, path in paths.items():
         yield _figure(f"  {kind}", [_milliseconds(server, *path()) for _ in range(READS)])
+    year = (database.now() - timedelta(days=DAYS)).date()
+    times = [_milliseconds(server, f"/tenants/{name}/evidence?since={year}", server.secret) for name in names[:10]]
+    yield _figure("  a year's evidence", times)
     job, times = server.client.post("/checks").json(), []
     while server.get(f"/jobs/{job['id']}")["state"] != "done":
         times += (_milliseconds(server, *path()) for path in paths.values())

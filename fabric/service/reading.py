@@ -50,8 +50,8 @@ def tenant_verdicts(service: Service, tenant: str | None = None) -> dict[str, Ve
     check = verdicts.latest(service.store)
     if check is None:
         return {}
-    stale, found = check.is_stale, verdicts.standings_at(service.store, check, tenant)
-    return {name: shown(standing.verdict, stale) for name, standing in found.items()}
+    stale, found = check.is_stale, verdicts.verdicts_at(service.store, check)
+    return {name: shown(own, stale) for name, own in found.items() if tenant in (None, name)}
 
 
 def _tenant(name: str, row: Row, judged: dict[str, Verdict]) -> replies.Tenant:
@@ -243,7 +243,7 @@ def history_of(
 ) -> Page[replies.Period]:
     """List the periods of one verdict and the gaps, the oldest first. `next` is the `since` of the next page."""
     tenant = tenant or caller.tenant
-    found = periods.between(service.store, *span(service, caller, tenant, since, until), tenant)
+    found = periods.between(service.store, *span(service, caller, tenant, since, until), tenant, most=limit + 1)
     items = []
     for period in found[:limit]:
         planes = period.standing.planes if period.standing else None

@@ -28,7 +28,7 @@ def note(store: Store, settings: Settings) -> None:
         return
     stale, failing = check.is_stale, []
     if check.verdict == "fail":
-        failing = sorted(name for name, own in verdicts.standings_at(store, check).items() if own.verdict == "fail")
+        failing = sorted(name for name, own in verdicts.verdicts_at(store, check).items() if own == "fail")
     state = {"verdict": verdicts.shown(check.verdict, stale), "stale": stale, "failing": failing}
     with store.write() as connection:
         last = connection.scalar(select(notices.c.body).order_by(notices.c.id.desc()).limit(1)) or {}

@@ -31,10 +31,12 @@ class Period:
     last_check: datetime | None = None
 
 
-def between(store: Store, since: datetime, until: datetime, tenant: str | None = None) -> list[Period]:
+def between(
+    store: Store, since: datetime, until: datetime, tenant: str | None = None, most: int | None = None
+) -> list[Period]:
     """Cover a time with periods, the oldest first: those of the fabric, or of one tenant. The future is left out.
 
-    The cost grows with the number of changes, and not with that of the checks.
+    With `most`, only the first so many are returned. The cost grows with the number of changes, not of checks.
     """
     until = min(until, now())
     periods: list[Period] = []
@@ -52,9 +54,11 @@ def between(store: Store, since: datetime, until: datetime, tenant: str | None =
                 period = replace(period, start=earlier.start, checks=earlier.checks + period.checks)
             periods.append(period)
             reached = period.end
+            if most is not None and len(periods) > most:
+                break
     if reached < until:
         periods.append(Period(reached, until, "gap"))
-    return periods
+    return periods[:most]
 
 
 def _last_until(connection: Connection, moment: datetime) -> int:

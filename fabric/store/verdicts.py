@@ -99,7 +99,7 @@ def common_part(connection: Connection, digest: str) -> Standing:
     return UNKNOWN if document is None else own_part(json.dumps(document))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=16384)
 def own_part(text: str) -> Standing:
     """Parse a row of `standings`."""
     try:
@@ -196,6 +196,12 @@ def standings_at(store: Store, check: Check, tenant: str | None = None) -> dict[
         common, parts = common_part(connection, check.common), _own_parts(connection, check.id, tenant)
     whole = {text: common.with_own(own_part(text)) for text in set(parts.values())}
     return {name: whole[text] for name, text in parts.items()}
+
+
+@lru_cache(maxsize=2)
+def verdicts_at(store: Store, check: Check) -> Mapping[str, Verdict]:
+    """Return each tenant's verdict in a check. Lists and metrics ask for the last one again and again."""
+    return {name: standing.verdict for name, standing in standings_at(store, check).items()}
 
 
 def has_judged(store: Store, tenant: str) -> bool:

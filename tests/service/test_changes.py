@@ -5,6 +5,7 @@ import pytest
 from fabric.deploy import journal
 from fabric.deploy.sessions import Sessions
 from fabric.service.settings import MAX_BODY_BYTES
+from fabric.store import database
 from tests.support.served import Served
 
 HOOLI = {"hosts": "gpu10"}
@@ -229,13 +230,19 @@ def test_quarantine_goes_first_and_works_while_the_intent_has_errors(served):
     assert [job["state"] for job in served.get("jobs")["items"]] == ["done", "queued"]
 
 
-@pytest.mark.parametrize(("path", "key", "count"), [("hosts", "name", 10), ("tenants", "name", 3), ("checks", "id", 3)])
+@pytest.mark.parametrize(
+    ("path", "key", "count"),
+    [("hosts", "name", 10), ("tenants", "name", 3), ("checks", "id", 3), ("history", "start", 4)],
+)
 def test_pages_hold_each_item_once(served, path, key, count):
-    for _ in range(3 if path == "checks" else 0):
+    text = served.site.read("tenants/acme.yaml")
+    for written in (text, "hosts: [", text) if key != "name" else ():
+        served.site.write("tenants/acme.yaml", written)
         served.worker.check()
-    page = served.get(path, limit=2)
+    fixed = {"until": database.now().isoformat()}
+    page = served.get(path, limit=2, **fixed)
     seen = page["items"]
     while page["next"]:
-        page = served.get(path, limit=2, cursor=page["next"])
+        page = served.get(path, limit=2, cursor=page["next"], **fixed)
         seen += page["items"]
-    assert (seen, len({item[key] for item in seen})) == (served.get(path)["items"], count)
+    assert (seen, len({item[key] for item in seen})) == (served.get(path, **fixed)["items"], count)
