@@ -109,8 +109,11 @@ def write_text(path: Path, text: str) -> None:
         raise _unwritable(path, error) from None
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Replace `path` so that a reader, or a crash, sees the old content or the new."""
+def write_atomically(path: Path, text: str, sync_folder: bool = True) -> None:
+    """Replace `path` so that a reader, or a crash, sees the old content or the new.
+
+    Without `sync_folder`, a power cut may bring the old content back.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         handle, scratch = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
@@ -124,6 +127,8 @@ def write_atomically(path: Path, text: str) -> None:
         except BaseException:
             os.unlink(scratch)
             raise
+        if not sync_folder:
+            return
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

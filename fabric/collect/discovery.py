@@ -41,6 +41,20 @@ class UnreadableFile(NamedTuple):
     detail: str
 
 
+class _Listing(NamedTuple):
+    """One folder's entries. `render` leaves thousands of folders, so the disk is asked about each only once."""
+
+    folders: list[Path]
+    files: list[Path]
+    links: set[str]
+    # In lower case, as a file system may ignore it.
+    names: set[str]
+
+    def has_file(self, folder: Path, below: str) -> bool:
+        """Whether the folder that was listed has a file at this path."""
+        return below.partition("/")[0] in self.names and filetypes.is_file(folder / below)
+
+
 @dataclass(slots=True)
 class Contents:
     """What one folder holds. The dictionaries go by device."""
@@ -66,6 +80,10 @@ def search(folder: Path, devices: Collection[str] = (), addresses: Mapping[str, 
     return _Search(folder, devices, addresses or {}).run()
 
 
+def _is_there(folder: Path, name: str) -> bool:
+    return os.path.lexists(f"{folder}/{name}")
+
+
 class _Search:
     def __init__(self, root: Path, devices: Collection[str], addresses: Mapping[str, str]) -> None:
         self._root, self._found = root, Contents()
@@ -73,9 +91,9 @@ class _Search:
         uses = Counter(address.lower() for address in addresses.values())
         self._spellings = {address.lower(): name for name, address in addresses.items() if uses[address.lower()] == 1}
         self._spellings |= {name.lower(): name for name in devices} | {name: name for name in devices}
-        self._waiting = deque([(root, FilePlace.FLAT)])
+        self._waiting = deque([(root, os.path.realpath(root), FilePlace.FLAT)])
         # A link to a folder above would bring in all that lies beside this one.
-        self._seen = set(root.resolve().parents)
+        self._seen = set(map(str, root.resolve().parents))
         self._shows: list[Path] = []
         self._lists: list[Path] = []
         # The device's folder that each folder is or lies in, if any.
@@ -104,45 +122,61 @@ class _Search:
     def _flaw(self, name: str, cause: str, path: Path, detail: str) -> None:
         self._found.flaws[name].append(UnreadableFile(cause, self._relative(path), detail))
 
-    def _entries(self, folder: Path) -> list[Path]:
+    def _list(self, folder: Path) -> _Listing:
         """What a folder holds, but for what is hidden."""
+        listing = _Listing([], [], set(), set())
         try:
-            entries = sorted(folder.iterdir())
+            with os.scandir(folder) as found:
+                entries = sorted(found, key=lambda entry: entry.name)
         except OSError as error:
             if folder == self._root:
                 raise
             self._flaw(self._relative(folder), "the folder cannot be read", folder, error.strerror or "")
-            return []
-        for path in entries:
-            if path.name.startswith("."):
+            return listing
+        for entry in entries:
+            path = folder / entry.name
+            if entry.name.startswith("."):
                 self._skip(path, "hidden")
-        return [path for path in entries if not path.name.startswith(".")]
+                continue
+            listing.names.add(entry.name.lower())
+            try:
+                is_folder = entry.is_dir()
+                if entry.is_symlink():
+                    listing.links.add(entry.name)
+            except OSError:
+                # As a file, it is reported if it cannot be read.
+                is_folder = False
+            (listing.folders if is_folder else listing.files).append(path)
+        return listing
 
-    def _visit(self, folder: Path, place: FilePlace) -> None:
-        if folder.resolve() in self._seen:
+    def _visit(self, folder: Path, real_path: str, place: FilePlace) -> None:
+        if real_path in self._seen:
             self._skip(folder, "a link to a folder that is read already, or that lies above")
             return
-        self._seen.add(folder.resolve())
-        entries = self._entries(folder)
-        if home := self._home_of(folder):
-            entries = self._add_to_bundle(home, folder, entries)
+        self._seen.add(real_path)
+        listing = self._list(folder)
+        folders, files = listing.folders, listing.files
+        if home := self._home_of(folder, listing):
+            files = self._add_to_bundle(home, folder, files)
             place = FilePlace.ETC if folder.is_relative_to(home / "etc") else FilePlace.DEVICE
-        folders = [path for path in entries if os.path.isdir(path)]
-        files = [path for path in entries if not os.path.isdir(path)]
-        beside_configs = place is not FilePlace.CONFIGS and folder / "configs" in folders
+        beside_configs = place is not FilePlace.CONFIGS and any(path.name == "configs" for path in folders)
         # The last is visited first, so of two files for one device, that under configs/ is analysed.
-        for path in sorted(folders, key=lambda path: (path.name != "configs", path), reverse=True):
-            self._add_folder(path, FilePlace.GROUP if beside_configs and place is FilePlace.FLAT else place)
-        if place is FilePlace.FLAT and filetypes.is_file(folder / _NVUE):
+        for path in sorted(folders, key=lambda path: (path.name != "configs", path.name), reverse=True):
+            real = None if path.name in listing.links else os.path.join(real_path, path.name)
+            self._add_folder(path, real, FilePlace.GROUP if beside_configs and place is FilePlace.FLAT else place)
+        if place is FilePlace.FLAT and listing.has_file(folder, _NVUE):
             place = FilePlace.DEVICE
         self._add_files(files, FilePlace.NOTES if beside_configs else place)
 
-    def _home_of(self, folder: Path) -> Path | None:
+    def _home_of(self, folder: Path, listing: _Listing) -> Path | None:
         """The folder of the Linux device that this one is or lies in. One with its own `interfaces` is another."""
+        has_interfaces = any(listing.has_file(folder, name) for name in _INTERFACES)
+        if not (has_interfaces or self._homes):
+            return None
         home = None if folder.name == "configs" else self._homes.get(folder.parent)
         is_inner = home is not None and folder.name in ("etc", "network")
         is_kept = self._has_manifest or any(part.lower() in filetypes.NOTE_FOLDERS for part in self._parts(folder))
-        if not (is_inner or is_kept) and any(filetypes.is_file(folder / name) for name in _INTERFACES):
+        if has_interfaces and not (is_inner or is_kept):
             home = folder
             self._found.bundles[home] = []
             self._add_config(home)
@@ -150,19 +184,20 @@ class _Search:
             self._homes[folder] = home
         return home
 
-    def _add_to_bundle(self, home: Path, folder: Path, entries: list[Path]) -> list[Path]:
-        """Take the entries that are part of the device's config, and return the others."""
+    def _add_to_bundle(self, home: Path, folder: Path, files: list[Path]) -> list[Path]:
+        """Take the files that are part of the device's config, and return the others."""
         if folder.name == "interfaces.d":
             self._found.bundles[home].append(folder)
         others = []
-        for path in entries:
-            if not os.path.isdir(path) and bundle.role(path.relative_to(home).as_posix()):
+        for path in files:
+            if bundle.role(path.relative_to(home).as_posix()):
                 self._found.bundles[home].append(path)
             else:
                 others.append(path)
         return others
 
-    def _add_folder(self, folder: Path, parent: FilePlace) -> None:
+    def _add_folder(self, folder: Path, real_path: str | None, parent: FilePlace) -> None:
+        """`real_path` is None for a link."""
         outside = parent is not FilePlace.CONFIGS
         if folder.name in _VERSION_CONTROL:
             self._skip(folder, "version control")
@@ -170,19 +205,19 @@ class _Search:
             self._shows.append(folder)
         elif outside and self._has_manifest and folder.name != "configs":
             self._skip(folder, "no part of the snapshot")
-        elif outside and os.path.lexists(folder / manifest.FILE) and parent is not FilePlace.NOTES:
+        elif outside and _is_there(folder, manifest.FILE) and parent is not FilePlace.NOTES:
             self._found.snapshots.append(folder)
-        elif os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "objects"):
+        elif _is_there(folder, "HEAD") and os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "objects"):
             detail = "check its files out with `git clone`, and name that folder"
             self._flaw(self._relative(folder), "it is a bare git repository", folder, detail)
-        elif folder.is_symlink():
+        elif real_path is None:
             # Links go last, so that a file is known by its own path.
-            self._waiting.append((folder, filetypes.place_of(folder, parent)))
+            self._waiting.append((folder, os.path.realpath(folder), filetypes.place_of(folder, parent)))
         else:
-            self._waiting.appendleft((folder, filetypes.place_of(folder, parent)))
+            self._waiting.appendleft((folder, real_path, filetypes.place_of(folder, parent)))
 
     def _add_files(self, files: list[Path], place: FilePlace) -> None:
-        present, candidates = set(files), []
+        present, candidates = {path.name for path in files}, []
         for path in files:
             if self._has_manifest and path == self._root / manifest.FILE:
                 continue
@@ -194,7 +229,7 @@ class _Search:
                 self._skip(path, "a collector's own file")
                 if path.name == "router.db" and path.with_name("configs").is_dir():
                     self._lists.append(path)
-            elif path.suffix in _UNFINISHED and path.with_suffix("") in present:
+            elif path.suffix in _UNFINISHED and path.stem in present:
                 self._skip(path, "left by a collector that did not finish")
             elif path.name == _IMEX_PEERS:
                 self._skip(path, "a list of IMEX peers, as `render` writes it")
@@ -250,17 +285,18 @@ class _Search:
         """Live state that people saved as show/LEAF1 would be passed over, and with it the leaks that only it shows."""
         found = self._found
         by_lower_case = {name.lower(): name for name in found.configs}
-        for path in self._entries(show):
+        listing = self._list(show)
+        for path in listing.files:
+            self._skip(path, "not in a device's folder")
+        for path in listing.folders:
             name = path.name if path.name in found.configs else by_lower_case.get(self._spelt(path.name).lower())
-            if not os.path.isdir(path):
-                self._skip(path, "not in a device's folder")
-            elif name is None:
+            if name is None:
                 self._skip(path, "live state of a device with no config")
                 found.shown[path.name] = path
             elif found.shown.setdefault(name, path) != path:
                 self._flaw(name, "it has two folders of live state", path, "keep one")
             else:
-                for inner in filter(os.path.isdir, self._entries(path)):
+                for inner in self._list(path).folders:
                     self._skip(inner, "a folder within live state")
 
     def _check_router_db(self, path: Path) -> None:

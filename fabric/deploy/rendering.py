@@ -41,7 +41,8 @@ def write(folder: Path, files: dict[str, str]) -> None:
     _write_record(folder, known | {name: [*known.get(name, ()), wanted[name]] for name in files})
     for name, text in files.items():
         if present.get(name) != wanted[name]:
-            write_atomically(folder / name, text)
+            # The last record syncs the folder of the configs once for all of them.
+            write_atomically(folder / name, text, sync_folder="/" in name)
     _write_record(folder, known | {name: [wanted[name]] for name in files})
 
 

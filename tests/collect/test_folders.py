@@ -180,14 +180,14 @@ def test_what_cannot_be_opened(tmp_path, make, cause):
 
 def test_a_folder_that_cannot_be_listed(tmp_path, monkeypatch):
     lay_out(tmp_path, switches("{}") | {"closed/border1": JUNOS})
-    listing = Path.iterdir
+    listing = os.scandir
 
     def refusing(path):
-        if path.name == "closed":
+        if Path(path).name == "closed":
             raise PermissionError(13, "Permission denied")
         return listing(path)
 
-    monkeypatch.setattr(Path, "iterdir", refusing)
+    monkeypatch.setattr(os, "scandir", refusing)
 
     assert "closed: the folder cannot be read" in unreadable(fabric.audit(tmp_path))
 

@@ -95,9 +95,9 @@ def merge(root: Line, statements: Iterable[Statement]) -> None:
 
     note((), root)
     for path, text in statements:
-        parent = reach(path)
+        parent = sections.get(path) or reach(path)
         if text:
-            parent.children.append(Line(0, text))
+            parent.children.append(Line(0, text, []))
 
 
 def remove(parent: Line, stem: str) -> bool:

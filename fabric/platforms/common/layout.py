@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from fabric.model.text import natural
 from fabric.platforms.common.config_tree import Line, Statement
@@ -17,8 +18,11 @@ class Order:
     def __init__(self, *starts: str, numbered: bool = True) -> None:
         self._match = re.compile("|".join(f"({start})" for start in starts)).match
         self._numbered = numbered
+        # Most lines are on many devices.
+        self.rank = lru_cache(maxsize=4096)(self._rank)
+        self._position = lru_cache(maxsize=4096)(self._position_of)
 
-    def rank(self, text: str) -> int:
+    def _rank(self, text: str) -> int:
         """Return the place of the first entry that a line matches, from 1, or 0 if it is not listed."""
         match = self._match(text)
         return (match.lastindex or 0) if match else 0
@@ -26,17 +30,17 @@ class Order:
     def sorted(self, lines: list[Line]) -> list[Line]:
         """Return the lines in this order."""
         # Most sections have one line of each rank, and then no numbers need comparing. This is a hot path.
-        by_rank = {(match.lastindex or 0) if (match := self._match(line.text)) else 0: line for line in lines[:8]}
+        by_rank = {self.rank(line.text): line for line in lines[:8]}
         if len(by_rank) == len(lines):
             return [by_rank[rank] for rank in sorted(by_rank)]
-        return sorted(lines, key=self._position)
+        return sorted(lines, key=lambda line: self._position(line.text))
 
-    def _position(self, line: Line) -> tuple[int, tuple[str, ...]]:
-        rank = self.rank(line.text)
+    def _position_of(self, text: str) -> tuple[int, tuple[str, ...]]:
+        rank = self._rank(text)
         if not (rank and self._numbered):
             return rank, ()
         # Clauses of a route map go by number, whatever their action.
-        return rank, natural(line.text.replace(" deny ", " permit "))
+        return rank, natural(text.replace(" deny ", " permit "))
 
 
 class Layout:
@@ -76,9 +80,13 @@ class Layout:
         rows += line.body
         if not line.children:
             return
+        indent = self._indent * (depth + 1)
         for child in self.ordered(line):
+            if not (child.children or child.body):
+                rows.append(indent + child.text)
+                continue
             if child.children and self._separator:
-                rows.append(self._indent * (depth + 1) + self._separator)
+                rows.append(indent + self._separator)
             self.write(child, rows, depth + 1)
         if self._endings is not None:
             rows.append(self._indent * depth + self._endings.get(line.text.split()[0], "exit"))
