@@ -6,7 +6,7 @@ import fabric
 from fabric.importer.policy.descriptions import named_switches
 from fabric.model.device import Capture
 from fabric.policy import reading
-from tests.support import adoption
+from tests.support import adoption, hidden_cables
 from tests.support.fabrics import configs
 from tests.support.policies import (
     FUTURE,
@@ -115,6 +115,26 @@ DOWNLINK = ["interface Ethernet9 > no switchport; ip address 100.64.9.0/31"]
             "leaf1": [trunk(), "interface Ethernet11 > switchport access vlan 20; description access_Et2"],
             "access": access_switch(trunk("Ethernet1", "10"), "interface Ethernet2 > switchport access vlan 10"),
         },
+        # The router is behind a switch that is behind some trunk.
+        {
+            "leaf1": [trunk()],
+            "access": access_switch(trunk("Ethernet1"), described("Ethernet2", "router_Et1")),
+            "router": ["vlan 10,20", trunk("Ethernet1", more="; switchport trunk native vlan 10")],
+        },
+        # Native VLANs that differ would swap the tenants.
+        {
+            "leaf1": [trunk(more="; switchport trunk native vlan 10")],
+            "access": access_switch(trunk("Ethernet1", more="; switchport trunk native vlan 20")),
+        },
+        {
+            "leaf1": [trunk(more="; switchport trunk native vlan 20")],
+            "access": access_switch("interface Ethernet1 > switchport access vlan 10"),
+        },
+        {
+            "leaf1": [trunk(more="; switchport trunk native vlan 10"), described("Ethernet11", "access_Et2")],
+            "access": access_switch(trunk("Ethernet1", more="; switchport trunk native vlan 20"), trunk("Ethernet2")),
+        },
+        {"leaf1": [described("Ethernet10", "leaf2")], "leaf2": [trunk()]},
         # The descriptions disagree, or leave a choice.
         {"leaf1": [described("Ethernet10", "leaf2_Ethernet10")], "leaf2": [described("Ethernet10", "spine_Et1")]},
         {"leaf1": [described("Ethernet10", "leaf2")], "leaf2": [trunk(), trunk("Ethernet11")]},
@@ -130,6 +150,31 @@ DOWNLINK = ["interface Ethernet9 > no switchport; ip address 100.64.9.0/31"]
 )
 def test_what_is_in_doubt_is_not_declared(extra):
     assert drafted(configs(**extra))[1].verdict == "unproven"
+
+
+def test_a_second_cable_between_two_switches_is_not_lost_behind_the_first():
+    def access_port(vlan, text):
+        return f"interface Ethernet11 > switchport access vlan {vlan}; description {text}"
+
+    near = [described("Ethernet10", "access_Et1"), access_port(10, "access")]
+    far = access_switch(described("Ethernet1", "leaf1"), access_port(20, "leaf1"))
+    assert drafted(configs(leaf1=near, access=far))[1].verdict == "fail"
+
+    near[1] = trunk("Ethernet11", more="; switchport trunk native vlan 10")
+    assert drafted(configs(leaf1=near, access=far))[1].verdict == "unproven"
+
+
+def test_fabrics_that_leak_over_cables_which_nothing_shows_do_not_pass():
+    found = dict(hidden_cables.verdicts(range(24)))
+    assert set(found.values()) == {"fail", "unproven"}
+
+
+def test_a_router_with_addresses_in_two_tenants_subnets_must_be_placed():
+    ports = [f"interface Ethernet{n} > switchport access vlan {n}0" for n in (1, 2)]
+    texts = configs(access=access_switch(*ports, *ROUTER))
+    assert errors(under("", texts)) == errors(drafted(texts)[1]) == {("external", "blue", "red", None)}
+    assert under("links: [['leaf1:Et1', 'access:Et1'], ['leaf1:Et2', 'access:Et2']]", texts).verdict == "fail"
+    assert under("", configs(access=access_switch(*ports, *ROUTER[:2]))).verdict == "pass"
 
 
 def test_a_next_hop_that_a_switch_of_the_snapshot_has_is_no_gateway():

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from itertools import chain
 
 from fabric.analysis.parties import STRANGER, UNDERLAY
+from fabric.analysis.search import UnionFind
 from fabric.importer.policy.descriptions import Named
-from fabric.importer.policy.links import unaccounted
+from fabric.importer.policy.links import tags_taken, unaccounted
 from fabric.importer.policy.text import PolicyDraft, cited, written
 from fabric.model import facts as f
 from fabric.model.device import Port, Source
@@ -50,7 +51,13 @@ class _Edge:
         for name, switch in switches.items():
             self._sees_a_switch.update(whole_port(switches, Port(name, port)) for port, _ in switch.device.neighbors)
         self._sees_a_switch.difference_update(self._neighbours)
+        self._islands: UnionFind[str] = UnionFind()
+        for link in self._network.links:
+            if not link.claimed:
+                self._islands.join(link.one.device, link.other.device)
         self._adrift = self._switches_adrift()
+        self._access_adrift = self._access_ports_adrift()
+        self._claimed = self._switches_named_by_loose_ports()
         self._elsewhere = self._tags_on_other_switches()
         self._holders: dict[Ip, list[L3Interface]] = defaultdict(list)
         self._in_subnet: dict[Prefix, list[L3Interface]] = defaultdict(list)
@@ -71,17 +78,34 @@ class _Edge:
             self._far_ends |= {switch.cite(static): static for static in switch.all(f.StaticRoute)}
 
     def _tags(self, port: Port) -> set[int]:
-        port_vlans = self._network.switches[port.device].vlans_on(port.name)
-        return {port_vlan.tag for port_vlan in port_vlans if port_vlan.tag}
+        return tags_taken(self._network.switches[port.device], port.name)
 
     def _switches_adrift(self) -> dict[str, set[int]]:
-        """The switches with no known link and no tunnel, with the tags of their trunks. Some trunk leads to each."""
-        network = self._network
-        linked = {port.device for port in network.linked}
+        """The switches that no known links join to a tunnel, with the tags of their trunks. Some trunk leads there."""
+        switches = self._network.switches
+        anchored = {self._islands.find(name) for name, switch in switches.items() if switch.vtep_interfaces}
         found: dict[str, set[int]] = {}
-        for name, ports in unaccounted(network).items():
-            if name not in linked and not network.switches[name].vtep_interfaces and len(network.switches) > 1:
+        for name, ports in unaccounted(self._network).items():
+            if self._islands.find(name) not in anchored:
                 found[name] = set().union(*map(self._tags, ports))
+        return found
+
+    def _access_ports_adrift(self) -> dict[object, Port]:
+        """A port of those switches for each VLAN that one of them has with no tag."""
+        found: dict[object, Port] = {}
+        for name in self._adrift:
+            for port, port_vlans in self._network.switches[name].port_vlans.items():
+                found |= {node.key: Port(name, port) for tag, node, *_ in port_vlans if not tag}
+        return found
+
+    def _switches_named_by_loose_ports(self) -> dict[str, Port]:
+        """The switches that a description names, on a switched port with no link of a switch with no tunnel."""
+        found: dict[str, Port] = {}
+        for port in chain.from_iterable(unaccounted(self._network).values()):
+            switch = self._network.switches[port.device]
+            is_switched = bool(self._tags(port)) or port.name not in switch.l3_interfaces
+            if port in self._named and is_switched and not switch.vtep_interfaces:
+                found.setdefault(self._named[port].device, port)
         return found
 
     def _tags_on_other_switches(self) -> dict[int, dict[int, Port]]:
@@ -97,6 +121,9 @@ class _Edge:
                     taken = tag or (node.key if isinstance(node.key, int) else None)
                     if taken and (parties or node in routed):
                         found[taken].setdefault(parties, port)
+                    # Two trunks join their native VLANs too, for which 0 stands.
+                    if not tag and parties and self._tags(port):
+                        found[0].setdefault(parties, port)
         return found
 
     def _doubt(self, port: Port) -> str | None:
@@ -111,14 +138,23 @@ class _Edge:
             return f"The description of {port} names {self._named[port]}."
         if port in self._named_by:
             return f"The description of {self._named_by[port]} names {port}."
+        if port.device in self._claimed:
+            return f"The description of {self._claimed[port.device]} names {port.device}, and no link was found for it."
         for name, tags in self._adrift.items():
-            if name != port.device and tags & self._tags(port):
-                return f"{name} has a trunk with a tag of {port}, and no known link."
-        for tag, node, *_ in self._network.switches[port.device].vlans_on(port.name):
+            if self._islands.find(name) != self._islands.find(port.device) and tags & self._tags(port):
+                return f"{name} has a trunk with a tag of {port}, and no known link to that switch."
+        port_vlans = self._network.switches[port.device].vlans_on(port.name)
+        if any(not tag and self._audit.reach.speakers(node) for tag, node, *_ in port_vlans):
+            # An access port takes frames with its VLAN's tag, and sends them back with none.
+            for tag, *_ in port_vlans:
+                if (far := self._access_adrift.get(tag)) and far.device != port.device:
+                    return f"{far} is in VLAN {tag}, and has no known link. {port} has a tenant with no tag."
+        for tag, node, *_ in port_vlans:
             for parties, far in self._elsewhere.get(tag or 0, {}).items():
                 # A cable between the two would matter only if it brought a tenant to a new place.
                 if far.device != port.device and self._audit.reach.speakers(node) & ~parties:
-                    return f"{far} has the tag {tag} too, for a router or another party."
+                    what = f"the tag {tag}" if tag else "a native VLAN"
+                    return f"{far} has {what} too, for a router or another party."
         return None
 
     def _doubt_of_exit(self, way_out: Exit) -> str | None:

@@ -9,7 +9,11 @@ from fabric.importer.policy.text import PolicyDraft, written
 from fabric.model.device import Port
 from fabric.model.text import natural
 from fabric.planes.ethernet.analysis.network import EthernetFabric
+from fabric.planes.ethernet.analysis.switch import SwitchIndex
 from fabric.planes.ethernet.checks.audit.links import whole_port
+
+# Every trunk may have it, so it says nothing of which two are cabled.
+_DEFAULT_VLAN = 1
 
 
 def propose_links(draft: PolicyDraft, network: EthernetFabric, named: Mapping[Port, Named]) -> bool:
@@ -36,6 +40,14 @@ def unaccounted(network: EthernetFabric) -> dict[str, list[Port]]:
     return found
 
 
+def tags_taken(switch: SwitchIndex, port: str) -> set[int]:
+    """Return the tags that a trunk takes, which include that of its native VLAN. Any other port has none."""
+    port_vlans = switch.vlans_on(port)
+    tags = {port_vlan.tag for port_vlan in port_vlans if port_vlan.tag}
+    natives = {node.key for _, node, *_ in port_vlans if isinstance(node.key, int) and node.key != _DEFAULT_VLAN}
+    return tags | natives if tags else tags
+
+
 class _Pairing:
     def __init__(self, network: EthernetFabric, named: Mapping[Port, Named]) -> None:
         self._switches, self._free = network.switches, unaccounted(network)
@@ -57,16 +69,19 @@ class _Pairing:
         unanswered: dict[str, list[Port]] = defaultdict(list)
         taken: set[Port] = set()
         pairs: list[tuple[Port, Port, str]] = []
-        for (device, far_device), ports in self._toward.items():
-            answers = self._toward.get((far_device, device), [])
-            vague = [port for port in ports if not self._names[port][far_device]]
+        for (_, far_device), ports in self._toward.items():
             pairs += self._by_port(ports, far_device)
+        # A description that names a port outranks one that names only a switch. A bond may have further cables.
+        exact = {end for pair in pairs for end in pair[:2] if end.name not in self._switches[end.device].members}
+        for (device, far_device), ports in self._toward.items():
+            answers = [port for port in self._toward.get((far_device, device), ()) if port not in exact]
+            vague = [port for port in ports if not self._names[port][far_device] and port not in exact]
             if not answers:
                 unanswered[far_device] += vague
             elif device < far_device:
                 pairs += self._by_switch(vague, [port for port in answers if not self._names[port][device]])
         for far_device, ports in unanswered.items():
-            pairs += self._by_elimination(ports, far_device)
+            pairs += self._by_elimination(ports, far_device, exact)
         for one, other, why in pairs:
             if taken.isdisjoint((one, other)):
                 taken.update(end for end in (one, other) if end.name not in self._switches[end.device].members)
@@ -90,10 +105,14 @@ class _Pairing:
                 if self._is_routed(port) == self._is_routed(far):
                     yield port, far, f"The descriptions of {port} and {far} name each other's switch."
 
-    def _by_elimination(self, ports: list[Port], far_device: str) -> Iterator[tuple[Port, Port, str]]:
+    def _by_elimination(self, ports: list[Port], far_device: str, exact: set[Port]) -> Iterator[tuple[Port, Port, str]]:
         """A switch whose ports name nobody, and that has just as many trunks as there are trunks that name it."""
         trunks = [port for port in self._free[far_device] if self._is_trunk(port) and not self._names.get(port)]
+        trunks = [port for port in trunks if port not in exact]
         ports = list(filter(self._is_trunk, ports))
+        # Between two leaves, one vague description is more likely to be stale than to mean a cable.
+        if self._switches[far_device].vtep_interfaces:
+            ports = [port for port in ports if not self._switches[port.device].vtep_interfaces]
         if len(trunks) == 1 and trunks[0].name in self._switches[far_device].members:
             trunks *= len(ports)
         fit = len(trunks) == len(ports) and all(self._tags(port) <= self._tags(trunks[0]) for port in ports)
@@ -109,7 +128,7 @@ class _Pairing:
         return bool(self._tags(port))
 
     def _tags(self, port: Port) -> set[int]:
-        return {port_vlan.tag for port_vlan in self._switches[port.device].port_vlans[port.name] if port_vlan.tag}
+        return tags_taken(self._switches[port.device], port.name)
 
     def _are_alike(self, ports: list[Port]) -> bool:
         """Whether they carry the same VLANs on the same tags, or route in the same VRFs with no subnet of their own."""

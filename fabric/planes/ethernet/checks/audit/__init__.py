@@ -11,7 +11,7 @@ from fabric.planes.ethernet.analysis.attachments import by_vrf_names
 from fabric.planes.ethernet.analysis.destinations import Destinations
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.checks import bgp_doubts, blindspots
-from fabric.planes.ethernet.checks.audit import excess
+from fabric.planes.ethernet.checks.audit import excess, unplaced
 from fabric.planes.ethernet.checks.audit.gateways import Gateways
 from fabric.planes.ethernet.checks.audit.links import DeclaredLinks
 from fabric.planes.ethernet.checks.audit.shared_ports import SharedPorts
@@ -40,6 +40,7 @@ class EthernetAudit:
         yield from self.links.findings()
         yield from blindspots.exits(self.reach, self.gateways.trusted)
         yield from self.shared_ports.findings()
+        yield from unplaced.findings(self.reach)
         yield from bgp_doubts.forged_targets(self.reach, self.gateways.trusted_not_to_forge)
         # Each pair needs a finding of its own, or accepting the first few would hide the rest.
         each = any(entry.rule == "open-join" for entry in self.policy.spec.accepted)
