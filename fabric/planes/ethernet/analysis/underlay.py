@@ -50,6 +50,20 @@ def set_apart_routers(ribs: Ribs, segments: Segments, next_hops: NextHops) -> No
                     groups.join(rib, other)
     for rib in doubtful:
         rib.underlay = groups.find(rib) == groups.find(_VTEPS)
+    if any(_may_lease_an_address(rib, next_hops) for rib in doubtful if not rib.underlay):
+        # Such a port is more likely a way to the Internet, but it may be in any open LAN of the underlay.
+        for rib in defaults:
+            lans = filter(_is_lan, rib.l3_interfaces) if rib.underlay else ()
+            next_hops.suspects |= dict.fromkeys(filter(next_hops.is_open, lans))
+
+
+def _may_lease_an_address(rib: VrfRib, next_hops: NextHops) -> bool:
+    """Whether it gets an address by DHCP or SLAAC, on a port whose cable is not known."""
+    learning = {fact.interface for fact in rib.switch.all(f.LearnedAddress)}
+    return any(
+        l3_interface.name in learning and _routes(l3_interface) and next_hops.is_open(l3_interface)
+        for l3_interface in rib.l3_interfaces
+    )
 
 
 def _open_subnets(defaults: list[VrfRib], next_hops: NextHops) -> dict[Prefix, list[tuple[VrfRib, Ip]]]:
@@ -79,14 +93,15 @@ def _addresses_named(rib: VrfRib) -> list[Ip]:
 
 def _is_or_may_be_underlay(rib: VrfRib, next_hops: NextHops) -> bool:
     switch = rib.switch
-    if switch.vtep_interfaces or switch.vnis or switch.device.gaps:
+    # What a config that is cut short may hide is a blind spot already, and must not make a fault.
+    if switch.vtep_interfaces or switch.vnis:
         return True
     if any(neighbor.families - {"ipv4", "ipv6"} for neighbor in switch.all(f.Neighbor)):
         return True
-    unnumbered = {fact.interface for fact in switch.all(f.IgpAdjacency)}
-    unnumbered.update(fact.interface for fact in switch.all(f.LearnedAddress))
+    unnumbered = {fact.interface for fact in switch.all(f.StaticRoute) if fact.interface}
+    unnumbered.difference_update(fact.interface for fact in switch.all(f.LearnedAddress))
+    unnumbered.update(fact.interface for fact in switch.all(f.IgpAdjacency))
     unnumbered.update(fact.interface for fact in switch.all(f.Neighbor) if fact.interface)
-    unnumbered.update(fact.interface for fact in switch.all(f.StaticRoute) if fact.interface)
     for l3_interface in filter(_routes, rib.l3_interfaces):
         if l3_interface.name in unnumbered and not l3_interface.subnets() and not next_hops.is_linked(l3_interface):
             return True
