@@ -16,6 +16,8 @@ _FIELDS_IN_FORMAT_1: dict[type, int] = {
     f.RouteTargetFilter: 4,
     f.LocalLeak: 5,
     f.Neighbor: 13,
+    f.Flood: 2,
+    f.Reexport: 0,
 }
 # These tell how a platform behaves, or what was collected, and nothing of its config.
 _NO_CONFIG = (f.AclsShareChain, f.HooksUnread, f.IgnoresOtherFamily, f.OneVniPerDevice, f.PassesInnerTags)

@@ -166,7 +166,12 @@ class RouteTargetFilter(InstanceFact):
 
 @dataclass(frozen=True, slots=True)
 class Reexport(Fact):
-    """The device is a gateway: its VRFs announce what they import again, under their own targets."""
+    """The device is a gateway: its VRFs announce what they import again, under their own targets.
+
+    With `local`, that is only what they import from the device's other VRFs, and only those with an L3 VNI do.
+    """
+
+    local: bool = False
 
 
 @dataclass(frozen=True, slots=True)

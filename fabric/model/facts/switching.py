@@ -194,9 +194,13 @@ class VlanVni(VlanFact):
 
 @dataclass(frozen=True, slots=True)
 class Flood(VlanFact):
-    """A static flood-list entry: a VTEP, or a multicast group. With neither, any VTEP that sends into the VNI."""
+    """A static flood-list entry: a VTEP, or a multicast group. With neither, any VTEP that sends into the VNI.
+
+    With `learned`, that is only a VTEP whose packets the underlay has brought.
+    """
 
     vtep: Ip | None
+    learned: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -175,7 +175,7 @@ class Boot:
         # Turning the bridge port's learning off turns the device's off too.
         learns = stanza.says("vxlan-learning")
         if learns or (learns is None and stanza.says("bridge-learning") is not False):
-            link.floods.append(None)
+            link.learns = True
         if stanza.one("bridge-vlan-vni-map"):
             self._split_single_vxlan(link, stanza)
 
@@ -199,7 +199,7 @@ class Boot:
         for key in ("vxlan-remoteip-map", "vxlan-mcastgrp-map"):
             for entry in stanza.each(key):
                 with understanding(self._reader, entry.source):
-                    _add_floods(by_vni, entry, to_a_group=key == "vxlan-mcastgrp-map")
+                    _add_floods(by_vni, entry)
 
     def _split_tunnel_bridges(self) -> None:
         """NVUE keeps the L3 VNIs in a second VLAN-aware bridge. Each of its VLANs is as a bridge of its own."""
@@ -241,9 +241,9 @@ def _set(link: KernelLink, key: str, value: str, source: Source) -> None:
             link.local = parse_ip(value)
         case "vxlan-port":
             link.udp_port = int(value)
-        case "vxlan-remoteip":
+        case "vxlan-remoteip" | "vxlan-mcastgrp":
             link.floods += map(parse_ip, value.split())
-        case "vxlan-mcastgrp" | "vxlan-svcnodeip":
+        case "vxlan-svcnodeip":
             link.floods.append(None)
 
 
@@ -256,10 +256,10 @@ def _pairs(text: str) -> Iterator[tuple[int, int]]:
         yield from zip(sorted(parse_vlans(vlans)), parse_numbers(vnis, MAX_VNI), strict=True)
 
 
-def _add_floods(by_vni: dict[int, KernelLink], entry: Attribute, to_a_group: bool) -> None:
+def _add_floods(by_vni: dict[int, KernelLink], entry: Attribute) -> None:
     for mapping in entry.value.split():
         vnis, targets = mapping.split("=")
-        floods = [None] if to_a_group else [parse_ip(target) for target in targets.split(",")]
+        floods = [parse_ip(target) for target in targets.split(",")]
         for vni in parse_numbers(vnis, MAX_VNI):
             if vni in by_vni:
                 by_vni[vni].floods += floods

@@ -49,7 +49,7 @@ def of_references(device: Device, stanzas: Stanzas, state: State, frr: list[Line
             yield Gap("the interfaces file is cut short or out of date", sources[0].saying("(no device has this VNI)"))
     if not any(line.text == "advertise-all-vni" for line in lines):
         for link in state.of_kind("vxlan"):
-            if not link.floods:
+            if not (link.floods or link.learns):
                 yield Gap("frr.conf is cut short, as no EVPN serves the VXLAN devices", link.source)
                 break
 

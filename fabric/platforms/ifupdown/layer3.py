@@ -16,10 +16,6 @@ _ROUTE_OPTIONS = {"via", "dev", "vrf", "table", "metric", "src", "proto", "mtu"}
 
 def add(reader: Reader, stanzas: Stanzas, links: Links) -> None:
     """Add these facts for every interface."""
-    for name, vni in links.routed_vni_of.items():
-        # FRR announces the VRF's routes all the same, and what is sent to them is then routed in this other VRF.
-        if links.vrf_of(name) != links.routed_vnis[vni][0]:
-            reader.refuse(links.links[name].source)
     for name, stanza in stanzas.by_name.items():
         if name not in links.links:
             for route in stanza.routes:

@@ -27,6 +27,7 @@ _SPELT_OUT = {
     "address-family ipv4": _IPV4,
     "address-family ipv6": "address-family ipv6 unicast",
     "address-family evpn": "address-family l2vpn evpn",
+    "advertise-vni": "advertise-all-vni",
 }
 
 

@@ -38,6 +38,7 @@ class Bgp:
         self._lines: list[_PeerLine] = []
         self._templates: dict[tuple[str, str], list[tuple[str, Fields, Source]]] = defaultdict(list)
         self._redistributed: dict[object, f.Fact] = {}
+        self._rewrite: Source | None = None
 
     def read(self, fields: Fields, header: Source, line: Line) -> None:
         """Reads a `router bgp` section."""
@@ -51,6 +52,8 @@ class Bgp:
             case "template":
                 lines = self._templates[fields["kind"], fields["name"]]
                 self.reader.visit(line.children, lambda *found: lines.append(found[:3]), source)
+            case "rewrite":
+                self._rewrite = source
             case "default_family":
                 self._neighbors.read(vrf, None, rule, fields, source)
             case "network" | "aggregate" | "redistribute" if family in _OVERLAYS.values():
@@ -107,6 +110,9 @@ class Bgp:
                 own += [entry._replace(vrf=vrf) for vrf in sorted(vrfs)]
                 continue
             own.append(entry)
+            # One line is for all the sessions of the family.
+            if self._rewrite and (entry.family, entry.rule) == ("evpn", "activate"):
+                own.append(entry._replace(rule="peer_rewrite", source=self._rewrite))
         for vrf, family, rule, fields, source in (*inherited, *own):
             if rule == "send_community":
                 kind = fields["kinds"].strip()

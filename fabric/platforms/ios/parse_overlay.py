@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from fabric.model import facts as f
 from fabric.model.device import Source
+from fabric.model.ip import Ip, parse_ip
 from fabric.model.text import canonical_target, parse_numbers, parse_vlans
 from fabric.platforms.common.bgp import WAYS
 from fabric.platforms.common.config_tree import Line
@@ -33,7 +34,7 @@ class Overlay:
         self._instances: dict[int, _Instance] = defaultdict(_Instance)
         # Each VLAN's VNI and EVPN instance.
         self._members: dict[int, tuple[int, int | None, Source]] = {}
-        self._multicast: dict[int, Source] = {}
+        self._multicast: dict[int, tuple[Ip, Source]] = {}
         self._routed: dict[int, str] = {}
         self._by_vni = False
         self._over_bgp: Source | None = None
@@ -104,7 +105,8 @@ class Overlay:
                 self._routed[vni] = vrf
                 self.reader.add(f.VrfVni(vrf, vni), source)
             case "bridged" if "group" in fields:
-                self._multicast |= dict.fromkeys(parse_numbers(fields["vnis"], MAX_VNI), source)
+                group = parse_ip(fields["group"])
+                self._multicast |= dict.fromkeys(parse_numbers(fields["vnis"], MAX_VNI), (group, source))
 
     def finish(self, interfaces: Interfaces) -> None:
         """Joins the three sections. Call it once the interfaces and BGP are stated."""
@@ -119,8 +121,11 @@ class Overlay:
     def _state_l2_vni(self, vlan: int, vni: int, number: int | None, asn: int, source: Source) -> None:
         add, subject = self.reader.add, f.Subject("vlan", str(vlan))
         add(f.VlanVni(vlan, vni), source)
-        if vni in self._multicast or number is None or not self._over_bgp:
-            add(f.Flood(vlan, None), self._multicast.get(vni, source))
+        if vni in self._multicast:
+            group, line = self._multicast[vni]
+            add(f.Flood(vlan, group), line)
+        elif number is None or not self._over_bgp:
+            add(f.Flood(vlan, None), source)
         if number is None:
             return
         instance = self._instances[number]

@@ -1,7 +1,7 @@
 """`vrf definition` and `ip vrf`: route targets, import and export maps, and route replication.
 
 The VRFs of one router import from each other through its VPN table, as they do from other routers. So an import is not
-passed on, and the spokes of a hub stay apart.
+passed on, and the spokes of a hub stay apart. No source says so of EVPN, so there it may be.
 """
 
 from dataclasses import dataclass, field
@@ -87,6 +87,9 @@ class Vrfs:
                 # A VRF that is only referred to is taken to work.
                 for version in FAMILIES:
                     self.reader.add(f.Routing(fact.vrf, version), *facts[fact])
+        if "evpn" in spoken:
+            unknown = self.reader.device.absence("a VRF may advertise into EVPN what it imports from another VRF here")
+            self.reader.add(f.Reexport(local=True), unknown)
         runs_bgp = any(isinstance(fact, f.BgpProcess) for fact in facts)
         every_route = parse_maps.for_export(self.reader, None)
         for (vrf, version), family in self._families.items():

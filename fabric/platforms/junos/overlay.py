@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fabric.model import facts as f
-from fabric.model.ip import FAMILIES
+from fabric.model.ip import FAMILIES, parse_ip
 from fabric.model.text import canonical_target, parse_asn
 from fabric.platforms.junos.bridging import Bridging, Domain
 from fabric.platforms.junos.instances import Instance, Instances
@@ -229,7 +229,7 @@ class _Overlay:
         vni = _vni(node)
         state(f.VlanVni(domain.vlan, vni), node)
         for group in domain.node.each("multicast-group"):
-            state(f.Flood(domain.vlan, None), group)
+            state(f.Flood(domain.vlan, parse_ip(group.key)), group)
         own: dict[str, Node] = {}
         if node.key in own_options and (target := own_options[node.key].one("vrf-target")):
             own[route_target(target.key)] = target

@@ -12,6 +12,12 @@ from fabric.platforms.linux.state import DEFAULT_MTU, KernelLink, State
 # A bridge that ignores VLANs is one segment, and gets a number that no VLAN has.
 _FIRST_PLAIN_BRIDGE = 5000
 _MANAGEMENT_VRFS = ("mgmt", "management")
+_IN_ANOTHER_VRF = f.Caveat(
+    "The interface of an L3 VNI is not in that VNI's VRF. FRR may still announce the VRF's routes, and packets for "
+    "them are then routed in the interface's own VRF.",
+    blind=True,
+    remedy="put the interface into the VRF that has the VNI",
+)
 
 
 def routed_tunnel(state: State, bridge: KernelLink) -> KernelLink | None:
@@ -20,7 +26,7 @@ def routed_tunnel(state: State, bridge: KernelLink) -> KernelLink | None:
         return None
     members = state.members(bridge.name)
     plain = len(members) == 1 and members[0].kind == "vxlan" and not (members[0].floods or members[0].parent)
-    return members[0] if plain else None
+    return members[0] if plain and not members[0].learns else None
 
 
 class Links:
@@ -81,6 +87,8 @@ class Links:
                 self.routed_vni_of[name] = vni
                 if self.links[name].up and self.vrf_of(name) == self.routed_vnis[vni][0]:
                     self.tunnelled.add(self.vrf_of(name))
+                elif self.links[name].up:
+                    self.reader.add(_IN_ANOTHER_VRF, self.links[name].source, self.routed_vnis[vni][1])
 
     def vrf_of(self, name: str) -> str:
         """Return the VRF that a device is in. A VRF's own device is in that VRF."""
@@ -219,6 +227,8 @@ class Links:
                 self.reader.add(f.CarriesTags(f.Subject("vlan", str(vlan))), link.source)
             for vtep in link.floods:
                 self.reader.add(f.Flood(vlan, vtep), link.source)
+            if link.learns:
+                self.reader.add(f.Flood(vlan, None, learned=True), link.source)
         self._add_vtep(link)
 
     def _add_vtep(self, link: KernelLink) -> None:

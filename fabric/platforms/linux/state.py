@@ -53,6 +53,8 @@ class KernelLink:
     gbp: bool = False
     # None stands for any endpoint: the device learns, or floods to a multicast group.
     floods: list[Ip | None] = field(default_factory=list)
+    # Whether it learns from packets, on a switch that is only read.
+    learns: bool = False
 
 
 class NextHop(NamedTuple):

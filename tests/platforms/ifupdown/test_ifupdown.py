@@ -139,7 +139,7 @@ def test_what_is_not_modelled_is_unparsed_in_its_own_file(path, text):
 def test_an_l3_vni_that_ends_outside_its_vrf_does_not_pass(tmp_path, layout, bridge):
     svi = f"vlan-id 901\n    vlan-raw-device {bridge}\n"
 
-    assert "unparsed" in rules(audit(tmp_path, f"{svi}    vrf red\n", svi, layout=layout))
+    assert "external" in rules(audit(tmp_path, f"{svi}    vrf red\n", svi, layout=layout))
 
 
 def test_ordinary_lines_and_sourced_files_are_understood():
@@ -250,3 +250,15 @@ def test_a_masked_bundle_has_no_secret_and_reads_the_same():
     assert platforms.detect(config) == platforms.detect(masked) == "ifupdown"
     assert (before.facts.keys(), before.gaps) == (after.facts.keys(), after.gaps)
     assert [source.line for source in before.unparsed] == [source.line for source in after.unparsed] != []
+
+
+@pytest.mark.parametrize("flooding", ["    vxlan-learning yes\n", "    vxlan-mcastgrp 239.1.1.1\n"])
+@pytest.mark.parametrize(("uplink", "verdict"), [("", "pass"), ("ip route 0.0.0.0/0 10.8.0.2\n", "unproven")])
+def test_flooding_to_any_vtep_is_blind_only_if_the_underlay_goes_on(tmp_path, flooding, uplink, verdict):
+    more = {FRR_CONF: uplink, INTERFACES: "auto swp52\niface swp52\n    address 10.8.0.1/30\n"}
+
+    assert audit(tmp_path, "    vxlan-id 110\n", f"    vxlan-id 110\n{flooding}", more=more).verdict == verdict
+
+
+def test_quaggas_word_for_advertising_the_vnis(tmp_path):
+    assert audit(tmp_path, "advertise-all-vni", "advertise-vni").verdict == "pass"

@@ -392,6 +392,68 @@ def test_an_evpn_leaf_that_joins_two_tenants(lines):
     assert {("red", "blue"), ("blue", "red")} & {pair[:2] for pair in paths(catalyst(*lines))}
 
 
+def test_multicast_flooding_stays_within_a_whole_snapshot():
+    group = "interface nve1 > member vni {} mcast-group 239.1.1.1"
+    assert catalyst(group.format(1010)).verdict == "pass"
+    assert ("red", "blue", "l2") in paths(catalyst(group.format(1020), "vlan configuration 10 > member vni 1020"))
+
+
+def test_a_target_whose_as_is_rewritten_may_be_another_tenants():
+    imports = RED + "route-target import 65003:2 stitching"
+    exports = ["vrf definition blue > rd 2:2; address-family ipv4 > route-target export 65000:2 stitching"]
+    exports.append("interface Gi1/0/2 > no switchport; vrf forwarding blue; ip address 10.2.3.1 255.255.255.0")
+    exports.append("router bgp 65003 > address-family ipv4 vrf blue > redistribute connected")
+    rewrite = "router bgp 65003 > address-family l2vpn evpn > rewrite-evpn-rt-asn"
+
+    assert catalyst(rewrite).verdict == catalyst(imports, *exports).verdict == "pass"
+    assert ("red", "blue", "ipv4") in paths(catalyst(imports, *exports, rewrite))
+
+
+@pytest.mark.parametrize(("source", "verdict"), [("Vlan901", "pass"), ("Loopback0", "unproven")])
+def test_a_relay_may_send_only_from_its_own_vrf(source, verdict):
+    defaults = ["service-template DEFAULT_CRITICAL_VOICE_TEMPLATE > voice vlan", "gatekeeper > shutdown"]
+    relay = f"interface Vlan10 > ip helper-address 10.1.0.9; ip dhcp relay source-interface {source}"
+
+    assert catalyst(*defaults, relay).verdict == verdict
+
+
+@pytest.mark.parametrize("with_a_vni", [True, False])
+def test_what_a_vrf_imports_from_its_own_switch_may_go_on_into_evpn(with_a_vni):
+    hub = [
+        "vrf definition hub > rd 3:3; address-family ipv4 > route-target import 1:1; route-target export 2:2",
+        "interface Gi1/0/3 > no switchport; vrf forwarding hub; ip address 10.3.0.1 255.255.255.0",
+    ]
+    tunnel = ["vlan configuration 903 > member vni 5003", "interface nve1 > member vni 5003 vrf hub"]
+    tunnel.append("interface Vlan903 > vrf forwarding hub; ip unnumbered Loopback0")
+
+    assert (("blue", "red", "ipv4") in paths(catalyst(*hub, *(tunnel if with_a_vni else ())))) == with_a_vni
+
+
+@pytest.mark.parametrize(
+    ("lan", "verdict"), [([], "pass"), (["interface Ethernet21 > no switchport; ip address 10.8.0.1/24"], "unproven")]
+)
+def test_a_tenants_router_with_a_dhcp_port_is_not_the_underlay(lan, verdict):
+    handoff = ["interface Ethernet20 > no switchport; vrf red; ip address 10.9.0.0/31"]
+    texts = fabrics.configs(leaf1=[*handoff, "ip route vrf red 0.0.0.0/0 10.9.0.1", *lan])
+    own = router(
+        "interface Gi1 > ip address 10.9.0.1 255.255.255.254",
+        "interface Gi2 > ip address dhcp",
+        "ip route 0.0.0.0 0.0.0.0 Gi2",
+        vrfs=(),
+    )
+
+    assert audit(own, others=[EOS.parse(name, name, Capture(text)) for name, text in texts.items()]).verdict == verdict
+
+
+def test_a_tenants_router_whose_config_is_cut_short_is_not_the_underlay():
+    texts = fabrics.configs(leaf1=["interface Ethernet20 > no switchport; vrf red; ip address 10.9.0.0/31"])
+    own = router("interface Gi1 > ip address 10.9.0.1 255.255.255.254", vrfs=()).removesuffix("end\n")
+
+    report = audit(own, others=[EOS.parse(name, name, Capture(text)) for name, text in texts.items()])
+
+    assert {finding.rule for finding in report.findings} == {"unreadable"}
+
+
 def test_an_l3_vni_whose_vlan_is_in_another_vrf_is_not_understood():
     assert "unparsed" in {finding.rule for finding in catalyst("interface Vlan901 > vrf forwarding blue").findings}
 

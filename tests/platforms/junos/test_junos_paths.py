@@ -212,3 +212,7 @@ def test_a_chain_of_policies_decides_as_junos_does(policies, chain, passes):
     route = RouteAttributes(exactly(parse_prefix("10.1.1.0/24")), frozenset(), frozenset(), True)
 
     assert bool(route_map.run(route)) == passes
+
+
+def test_multicast_flooding_stays_within_a_whole_snapshot():
+    assert audit(leaf(1, "vlans red-net vxlan multicast-group 239.1.1.1")).verdict == "pass"

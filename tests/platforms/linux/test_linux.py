@@ -301,3 +301,14 @@ def test_a_command_is_split_as_a_shell_would():
     for _ in range(5000):
         command = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
         assert outcome(_words, command) == outcome(shlex.split, command), command
+
+
+@pytest.mark.parametrize("master", [None, "blue"])
+def test_an_l3_vni_that_ends_outside_its_vrf_does_not_pass(shared, tmp_path, master):
+    root = shutil.copytree(shared / "cases/linux/clean", tmp_path / "lab", copy_function=shutil.copyfile)
+    Leaf(root).update("link.json", "vlan4001", lambda row: row.update(master=master) if master else row.pop("master"))
+
+    report = fabric.audit(root)
+
+    assert report.verdict != "pass"
+    assert any("not in that VNI's VRF" in finding.message for finding in report.findings)

@@ -52,6 +52,7 @@ class Propagation:
         self._adjacent: dict[VrfRib, list[tuple[L3Interface, L3Interface]]] = defaultdict(list)
         self._relays: dict[ImportedRoutes, Relays] = defaultdict(Relays)
         self._gateways: set[VrfRib] = set()
+        self._local_gateways: set[VrfRib] = set()
         # The underlay's RIBs that are in an overlay too. Of those that are alike one is enough: it is a whole.
         self._underlay_gateways: set[VrfRib] = set()
         self._underlay_targets: Targets = frozenset()
@@ -110,9 +111,11 @@ class Propagation:
                 self._underlay_gateways.add(rib)
             if _is_gateway(rib):
                 self._gateways.add(rib)
+            elif rib.vni and rib.switch.all(f.Reexport):
+                self._local_gateways.add(rib)
             passing = self.leaks.of_rib, self.leaks.of_bgp, self._adjacent, self._gateways, self._underlay_gateways
             echoes = [echo for _, _, echo in self._sessions.get(rib, ())]
-            if any(rib in ribs for ribs in passing):
+            if any(rib in ribs for ribs in (*passing, self._local_gateways)):
                 echoes.append(None)
             if rib in self._aggregates:
                 echoes.append(None if "community" in self.exchange.matched else self._exported_again(rib))
@@ -193,7 +196,8 @@ class Propagation:
         self._from_rib(rib, route, path)
         self._from_bgp(rib, route, path)
         self._advertise(rib, route, path, imported=True)
-        if rib in self._gateways or (from_underlay and rib in self._underlay_gateways):
+        leaked_here = rib in self._local_gateways and _is_of_switch(route, rib.switch)
+        if rib in self._gateways or leaked_here or (from_underlay and rib in self._underlay_gateways):
             # Gateways that each add a community would double the sets of them, one after another.
             marks = self._rewrites_on_export(rib)
             communities = None if marks and route.communities else route.communities
@@ -299,7 +303,12 @@ class Propagation:
 def _is_gateway(rib: VrfRib) -> bool:
     """A gateway announces what it imports again, and so does a VRF that joins EVPN to an MPLS VPN."""
     overlays = {target.overlay for target in rib.targets}
-    return bool(overlays and rib.switch.all(f.Reexport)) or ("evpn" in overlays and len(overlays) > 1)
+    reexports = any(not fact.local for fact in rib.switch.all(f.Reexport))
+    return bool(overlays and reexports) or ("evpn" in overlays and len(overlays) > 1)
+
+
+def _is_of_switch(route: RibRoute, switch: SwitchIndex) -> bool:
+    return any(isinstance(step, VrfRib) and step.switch is switch for step in route.via)
 
 
 def _defaults(speaker: Speaker) -> list[RibRoute]:

@@ -47,7 +47,7 @@ class Segments:
                 self.l2_vnis[l2_vni.node] = l2_vni
         # Flood-list entries that name a VTEP which no switch of the snapshot has, or that let any join.
         self.outside: list[Sources] = []
-        # The lines that flood to a multicast group, which any router of the underlay can join.
+        # The lines that flood to a multicast group or to learned VTEPs. Any router of the underlay can be one.
         self.multicast: list[Sources] = []
         # Each VLAN that enters a link untagged, with the VLANs that a tag left in its frames would pick.
         self.native_trunks: list[tuple[PortVlan, list[PortVlan]]] = []
@@ -191,8 +191,14 @@ class Segments:
     ) -> None:
         """A frame that keeps its sender's VNI lands in whatever VLAN the announcing switch maps to it."""
         done: set[tuple[L2Node, bool]] = set()
+        visited: set[SwitchIndex] = set()
         for announcer, sources, own in announcers:
-            for receiver in by_vni.get((announcer.switch.name, vni), ()):
+            receivers = by_vni.get((announcer.switch.name, vni), [])
+            # Each further VLAN of a switch can add only its own edge, as a sure one.
+            if announcer.switch in visited:
+                receivers = [announcer] if announcer.mapping.vni == vni else []
+            visited.add(announcer.switch)
+            for receiver in receivers:
                 sure = own and receiver is announcer and receiver.complete
                 if (receiver.node, sure) not in done:
                     done.add((receiver.node, sure))
@@ -206,7 +212,7 @@ class Segments:
             lists: dict[int, list[f.Flood]] = defaultdict(list)
             for flood in switch.all(f.Flood):
                 lists[flood.vlan].append(flood)
-                if _is_multicast(flood):
+                if _is_multicast(flood) or flood.learned:
                     self.multicast.append(switch.cite(flood))
                 elif flood.vtep not in vteps:
                     self.outside.append(switch.cite(flood))
