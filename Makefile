@@ -36,8 +36,9 @@ coverage: $(READY)
 
 cases: $(READY)
 	../shared/check-cases ../shared/cases/eos ../shared/cases/linux ../shared/cases/opensm ../shared/cases/wrong-verdicts \
-		../shared/corpus
-	../shared/check-repro ../shared/repro/verdict ../shared/repro/push ../shared/repro/planes
+		../shared/cases/field ../shared/corpus
+	../shared/check-repro ../shared/repro/verdict ../shared/repro/push ../shared/repro/planes ../shared/repro/input \
+		../shared/repro/cloud
 
 mutation: $(READY)
 	$(PYTEST) tests/planes/ethernet/test_mutation.py --all-mutants
