@@ -320,7 +320,21 @@ class Tenant:
         return gateway.announce is None or any(own.covers(source) for own in self.announced(gateway, source.family))
 
     def may_get_strays(self, gateway: Network) -> bool:
-        """Whether a gateway has routes that overlap those of another, which serves a network that it does not."""
+        """Whether packets from a network that a gateway does not serve fall to it where a longer route is missing.
+
+        That route may be another gateway's. It may also be one to the tenant or a partner: a routed network has none
+        for its spare addresses, nor has a prefix that no host announces.
+        """
+        if gateway.announce is None:
+            return False
+        senders = [own for own in self.networks_named(None) if own.has_gateway and own.name not in gateway.announce]
+        senders = [own for own in senders if own.members and self.fabrics_of(own) & self.fabrics_of(gateway)]
+        for family in gateway.prefixes if senders or self.policy.sources else ():
+            inside = self.source_prefixes(family)
+            for partner in self.partners:
+                inside += partner.served(family)
+            if any(behind.covers(own) for behind, own in product(gateway.accepted(family), inside)):
+                return True
         for other in self.gateways:
             pairs = product(gateway.accept, other.accept)
             overlap = any(one.covers(another) or another.covers(one) for one, another in pairs)

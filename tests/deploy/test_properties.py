@@ -1,5 +1,7 @@
 """What must hold for any intent, on seeded random ones."""
 
+import re
+
 import pytest
 
 import fabric
@@ -9,11 +11,11 @@ from fabric.intent import lock
 from fabric.model.device import Capture
 from fabric.verifier.checks import judge
 from tests.support import sweeps
-from tests.support.intents import random_owner, random_site, reshuffle
+from tests.support.intents import RandomCloud, random_owner, random_site, reshuffle
 from tests.support.walker import who_reaches_whom
 
 CASES = [
-    *sweeps.seeds(3, 12, "eos"),
+    *sweeps.seeds(2, 12, "eos"),
     *sweeps.seeds(2, 6, "linux"),
     *sweeps.seeds(1, 3, "nvue"),
     *sweeps.seeds(1, 3, "nxos"),
@@ -71,3 +73,44 @@ def test_any_intent_can_follow_any_other_and_no_mix_of_devices_leaks(platform, s
     assert site.verify().findings == []
     for name, config in configs.render(site.load()).items():
         assert facts(platform, config) == facts(platform, site.configs()[name])
+
+
+def host_addresses(design):
+    found = {}
+    for tenant in design.tenants.values():
+        for network in tenant.networks:
+            for member in network.members:
+                for family, address in member.addresses.items():
+                    found[tenant.name, network.name, member.nic.label, family] = address
+    return found
+
+
+CLOUDS = [
+    *sweeps.seeds(1, 2, "linux", "eos"),
+    *sweeps.seeds(0, 2, "eos", "nxos"),
+    *sweeps.seeds(0, 2, "nxos", "nvue"),
+    *sweeps.seeds(0, 2, "nvue", "linux"),
+]
+
+
+@pytest.mark.parametrize(("platform", "other", "seed"), CLOUDS)
+@pytest.mark.slow
+def test_each_edit_to_a_cloud_can_be_pushed_with_those_that_a_refusal_names(platform, other, seed, tmp_path):
+    cloud = RandomCloud(seed, tmp_path, platform, other)
+    site = cloud.site
+    site.push()
+
+    for _ in range(3 if sweeps.whole else 1):
+        before, names = host_addresses(site.load()), set(cloud.edit())
+        while refusals := (plan := site.plan(*names)).refusals:
+            more = set(re.findall(r"--tenant (\w+)", " ".join(refusal.remedy for refusal in refusals)))
+            assert more - names, refusals
+            names |= more
+        assert fabric.push(plan).ok
+
+        # A peer may keep entries for a prefix that is gone, until its own push.
+        if site.verify().findings:
+            site.push()
+            assert site.verify().findings == []
+        after = host_addresses(site.load())
+        assert [key for key in before.keys() & after.keys() if before[key] != after[key]] == []

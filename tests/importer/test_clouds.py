@@ -308,6 +308,7 @@ def test_relock_guesses_no_address_that_dhcp_hands_out(tmp_path):
 @pytest.mark.slow
 def test_relock_refuses_gateways_that_it_cannot_tell_apart(tmp_path):
     globex = GROWN["tenants/globex.yaml"].replace("[172.21.0.0/16]", "default")
+    globex = globex.replace("announce: [api]", "announce: [front]")
     site = pushed(tmp_path, files=GROWN | {"tenants/globex.yaml": globex})
     tag, old = site.network("globex", "two").vlans["leaf1"], site.read(lock.FILE)
     (site.root / lock.FILE).unlink()

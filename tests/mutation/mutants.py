@@ -61,7 +61,7 @@ def lines_of(config):
 
 
 class Fabric:
-    """An example inventory with all of its tenants on its switches."""
+    """An inventory with all of its tenants on its switches. `folder` is an example's, or an absolute path."""
 
     def __init__(self, folder):
         self.design = fabric.load(ROOT / folder)
@@ -125,8 +125,11 @@ class Fabric:
     def strangers(self, name):
         """The tenants that may exchange nothing with this one."""
         tenants = self.design.tenants
-        partners = {name, *tenants[name].uses, *(user for user in tenants if name in tenants[user].uses)}
-        return [other for other in tenants if other not in partners]
+        return [
+            other
+            for other in tenants
+            if not (other == name or tenants[name].partner(other) or tenants[other].partner(name))
+        ]
 
     def _swapped(self, line, owners, chance):
         """The line with each of its values in turn replaced by one of a stranger to the tenant whose line it is."""

@@ -89,3 +89,25 @@ def test_a_wrong_mac_is_an_error_only_for_the_reservations(tmp_path, mac, words)
 
     assert (result.exit_code, site.run("validate").exit_code) == (2, 0)
     assert "cabling.csv:4" in result.stderr and words in result.stderr
+
+
+def test_hosts_that_speak_bgp_leave_room_for_a_further_leaf(tmp_path):
+    site = site_of(tmp_path, "linux", 15, 1, "{ipv4: /28, host_bgp: {asn: 64600, accept: [198.51.100.0/28]}}")
+    grow(site, 15)
+    assert site.plan().changed == []
+    site.append("fabric.yaml", "  further: {asn: 65200, router_id: 10.1.0.9}\n")
+    site.append("cabling.csv", "\nspine,swp9,uplink,further,swp60,\ngpu16,eth1,net,further,swp1,\n")
+    before = addresses(site)
+
+    site.edit("tenants/acme.yaml", "gpu[1-15]", "gpu[1-16]")
+
+    assert before.items() < addresses(site).items()
+
+
+def test_no_network_gets_a_prefix_that_hosts_may_announce(tmp_path):
+    site = cloud.site(tmp_path, "eos")
+    taken = site.network("globex", "api").prefixes[4]
+
+    site.edit("tenants/acme.yaml", "198.51.100.0/28", str(taken))
+
+    assert site.network("globex", "api").prefixes[4] != taken

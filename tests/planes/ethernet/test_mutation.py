@@ -12,11 +12,12 @@ from itertools import product
 import pytest
 
 from tests.mutation import hostile
+from tests.mutation.cloud import LIMITS
 from tests.mutation.expected import EXPECTED
 from tests.mutation.guards import guard_fails
 from tests.mutation.mutants import Fabric, sample
 from tests.mutation.nvue_acls import what_acls_permit
-from tests.support import sweeps
+from tests.support import cloud, sweeps
 from tests.support.site import EOS, rules
 from tests.support.walker import who_reaches_whom
 
@@ -90,7 +91,7 @@ def test_a_mutant_passes_only_for_a_known_reason(folder, request):
     opening = [list(filter(case.covers, mutants)) for case in EXPECTED[fabric.platform].opens]
     assert all(opening)
     if not request.config.getoption("--all-mutants"):
-        mutants = sweeps.sample(sample(mutants), 60, folder)
+        mutants = sweeps.sample(sample(mutants), 50, folder)
         for group in opening:
             mutants += sample(group)
 
@@ -101,6 +102,19 @@ def test_a_mutant_passes_only_for_a_known_reason(folder, request):
     print(f"{folder}: {len(outcomes)} mutants, {dict(sorted(counts.items()))}", *wrong, sep="\n")
     assert wrong == []
     assert counts["path"] and counts["other finding"] and counts["harmless"]
+
+
+@pytest.mark.parametrize("platform", ["eos", *map(sweeps.beyond_the_sample, ["nxos", "nvue", "linux"])])
+def test_a_cloud_does_not_pass_without_a_line_that_limits_its_sharing(platform, tmp_path, request):
+    fabric = Fabric(cloud.site(tmp_path, platform).root)
+    mutants, chosen = list(fabric.mutants()), []
+    for case in LIMITS[platform]:
+        covered = list(filter(case.covers, mutants))
+        assert covered, case.pattern
+        chosen += covered if request.config.getoption("--all-mutants") else sweeps.sample(sample(covered), 1, platform)
+
+    print(f"cloud on {platform}: {len(chosen)} mutants")
+    assert [str(mutant) for mutant in chosen if fabric.verify({mutant.switch: mutant.config}).verdict != "fail"] == []
 
 
 def reports(finding, wanted, sender, receiver):

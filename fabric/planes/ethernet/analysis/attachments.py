@@ -13,6 +13,7 @@ from fabric.analysis.parties import STRANGER, UNASSIGNED, UNDERLAY, Occupant, Pa
 from fabric.analysis.search import Hop
 from fabric.model import facts as f
 from fabric.model.device import Port
+from fabric.model.ip import Prefix
 from fabric.model.text import natural
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.segments import tap
@@ -45,6 +46,8 @@ class Attachments:
     trusted: dict[L2Node, int] = field(default_factory=dict)
     # The parties that may exchange routed packets, in pairs.
     sharing: list[tuple[str, str]] = field(default_factory=list)
+    # For a party that shares only some prefixes: each of them, with the parties that may deliver to it.
+    offered: dict[str, dict[Prefix, set[str]]] = field(default_factory=dict)
 
     def attach(self, party: str, node: L2Node, hop: Hop, open_to: frozenset[str] | None = None) -> None:
         """Plug a party in at an L2 node."""

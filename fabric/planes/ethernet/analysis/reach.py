@@ -5,7 +5,7 @@ search for all parties, and a path is built only when a finding asks for it.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from operator import or_
 
@@ -39,9 +39,14 @@ class EthernetReach:
         closed = []
         for party, node, hop, open_to in attached.all:
             if open_to is not None:
-                allowed = party | sum(self.parties.bit.get(name, 0) for name in open_to)
+                allowed = party | self._mask(open_to)
                 closed.append((node, zones.setdefault((party, allowed), 1 << len(zones)), hop))
         self._zones = {bit: zone for zone, bit in zones.items()}
+        self._offered: dict[int, list[tuple[Prefix, int]]] = {}
+        for name, prefixes in attached.offered.items():
+            offers = [(prefix, self._mask(partners)) for prefix, partners in prefixes.items()]
+            self._offered[self.parties.bit[name]] = offers
+        self._offering = sum(self._offered)
         backward = network.segments.reversed_edges()
         # For each node: the parties whose frames get there, and those that its frames get to.
         self._speaks = ReachabilitySearch[L2Node, Hop](seeds, network.segments.forward)
@@ -52,7 +57,7 @@ class EthernetReach:
         self._trusted_links = self._find_trusted_links()
         self.exits: dict[Exit, int] = {way_out: self._owners[way_out.table] for way_out in network.exits}
         self.delivers = {plane: Flows() for plane in ETHERNET}
-        # The deliveries that end in a network which is not shared with the sender.
+        # The deliveries that end in a network, or at an address, which is not shared with the sender.
         self.intrudes = {plane: Flows() for plane in ETHERNET}
         self.holds = {plane: Flows() for plane in ETHERNET}
         self._bridge()
@@ -63,6 +68,9 @@ class EthernetReach:
         for way_out, link in self._trusted_links.items():
             if way_out.l3_interface is None:
                 self.exits[way_out] &= ~attached.trusted[link.node]
+
+    def _mask(self, names: Iterable[str]) -> int:
+        return sum(self.parties.bit.get(name, 0) for name in names)
 
     def speakers(self, node: L2Node) -> int:
         """Return the parties whose frames get to a node."""
@@ -156,6 +164,13 @@ class EthernetReach:
             party, allowed = self._zones[zone]
             if senders & ~allowed:
                 intrudes.add(senders & ~allowed, party, partial(self._routed_path, sent, packets, node, zone))
+        # Packets for an address that the receiver does not share may be meant for a third party.
+        for party in bits(receivers & self._offering):
+            unasked = senders & ~party
+            for prefix, allowed in self._offered[party]:
+                if prefix.family == family and prefix.first <= packets.first and packets.last <= prefix.last:
+                    unasked &= ~allowed
+            intrudes.add(unasked, party, partial(self._routed_path, sent, packets, node, 0))
 
     def _routed_path(
         self,

@@ -58,7 +58,23 @@ class NicAttachments:
                     self._find_gateways(tenant.name, nic_port)
             self._check_pairs(tenant.name, network, nic_ports)
             found += nic_ports
+        if tenant.policy.isolated:
+            self._check_apart(tenant.name, found)
         return found
+
+    def _check_apart(self, tenant: str, nic_ports: list[NicPort]) -> None:
+        """Hosts in staging are one party, so a segment that two of them share is no leak by itself."""
+        first: dict[L2Node, NicPort] = {}
+        for nic_port in nic_ports:
+            nic, switch = nic_port.member.nic, nic_port.switch
+            ports = (cable.port for cable in nic.cables if cable.device == switch.name)
+            for carrier in chain.from_iterable(map(switch.carriers, ports)):
+                for port_vlan in switch.port_vlans[carrier]:
+                    other = first.setdefault(self._fabric.segments.segment(port_vlan.node), nic_port)
+                    if other.network is not nic_port.network:
+                        what = f"{nic.label} and {other.member.nic.label} can exchange frames"
+                        lines = port_vlan.sources + other.port_vlan.sources
+                        self._faults[within(tenant, "l2", what, Rule.POLICY)] = Detail(lines)
 
     def _check_pairs(self, tenant: str, network: Network, nic_ports: list[NicPort]) -> None:
         """Switches that share a VTEP address each get the other's traffic, and must agree on their bonds."""

@@ -51,6 +51,7 @@ class Connectivity:
                     self.faults |= groups.faults(design, tenant, family, self._nic_ports[name], switches)
             sessions.check(tenant, self._nic_ports[name])
             self.faults |= relays.faults(design, tenant, self._nic_ports[name])
+            self.faults |= relays.past_guards(design, tenant, self._nic_ports[name], self._partners[name])
             self._check_overlay(tenant)
 
     def attached(self, tenant: str) -> set[tuple[str, str]]:
@@ -113,7 +114,9 @@ class Connectivity:
         for fabric, near in _by_fabric(tenant, links).items():
             hosts = _by_fabric(tenant, served).get(fabric, [])
             for prefix in gateway.accepted(family):
-                if origins := self._cut_off(tenant, gateway, prefix, hosts, near):
+                # Gateways with the same route stand in for each other.
+                alike = [other.name for other in tenant.gateways if prefix in other.accept]
+                if origins := self._cut_off(tenant, gateway, prefix, hosts, self._routed(tenant.name, family, alike)):
                     route = f"route to {prefix}" if prefix.length else "default route"
                     name = "the gateway" if gateway.announce is None else gateway.name
                     fault = within(tenant.name, f"ipv{family}", f"no {route} leads to {name}")

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from fabric.analysis.parties import UNASSIGNED, Occupant, Parties
 from fabric.intent.cabling import ARRAY_ROLE, GATEWAY_ROLE
-from fabric.intent.design import Design
+from fabric.intent.design import Design, Tenant
 from fabric.model.device import Device, Port
+from fabric.model.ip import parse_prefix
 from fabric.planes.ethernet import PLANE
 from fabric.planes.ethernet.analysis.attachments import Attachments, by_ports
 from fabric.planes.ethernet.analysis.envelope import Envelope
@@ -45,8 +46,24 @@ def reach_of_any_mix(
 
 def _with_sharing(design: Design, attached: Attachments) -> Attachments:
     for name, tenant in design.tenants.items():
-        attached.sharing += ((name, partner.name) for partner in tenant.partners)
+        for partner in tenant.partners:
+            attached.sharing.append((name, partner.name))
+            _offer(attached, tenant, partner.ours, partner.name)
+            _offer(attached, design.tenants[partner.name], partner.theirs, name)
+    # Until its push, an owner has the prefixes that it gives up, and nobody else can get them.
+    for key, value in design.lock.retiring:
+        if key.kind == "prefix" and (offered := attached.offered.get(key.owner)):
+            offered[parse_prefix(value)] = set().union(*offered.values())
     return attached
+
+
+def _offer(attached: Attachments, owner: Tenant, networks: frozenset[str], partner: str) -> None:
+    offered = attached.offered.setdefault(owner.name, {})
+    prefixes = list(owner.policy.sources)
+    for network in owner.networks_named(networks):
+        prefixes += network.subnets()
+    for prefix in prefixes:
+        offered.setdefault(prefix, set()).add(partner)
 
 
 def _host_ports(design: Design) -> list[Port]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from fabric.findings.faults import Detail, Faults, within
-from fabric.intent.design import RELAY, Design, Network, Tenant
+from fabric.findings.faults import Detail, Fault, Faults, within
+from fabric.findings.rules import Rule
+from fabric.intent.design import RELAY, Design, Network, Partner, Tenant
 from fabric.model import facts as f
 from fabric.model.device import Source
+from fabric.model.packets import dhcp
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.switch import L3Interface, SwitchIndex
 from fabric.planes.ethernet.checks.attachment import NicPort
@@ -43,6 +45,36 @@ def faults(design: Design, tenant: Tenant, nic_ports: list[NicPort]) -> Faults:
                 what = f"{switch.name} does not relay DHCP from {network.name} to {server}"
                 found[within(tenant.name, f"ipv{server.family}", what)] = Detail(l3_interface.sources)
     return found
+
+
+def past_guards(design: Design, tenant: Tenant, nic_ports: list[NicPort], users: list[tuple[str, Partner]]) -> Faults:
+    """Finds the relays that take requests to a partner where the guards would not: the switch sends those itself.
+
+    `users` has the owner's partners or, for a service, its users.
+    """
+    found: Faults = {}
+    gateways: dict[L3Interface, Network] = {}
+    for nic_port in nic_ports if users else ():
+        gateways |= dict.fromkeys(nic_port.l3_interfaces.values(), nic_port.network)
+    for l3_interface, network in gateways.items():
+        for relay in l3_interface.switch.all(f.DhcpRelay):
+            if (relay.interface, relay.server_vrf) != (l3_interface.name, l3_interface.vrf):
+                continue
+            family = relay.server.family
+            for name, partner in users:
+                is_theirs = any(own.holds(relay.server) for own in design.tenants[name].subnets(family, partner.theirs))
+                if is_theirs and not (network.name in partner.ours and _offers_dhcp(tenant, partner, family)):
+                    what = f"{l3_interface.switch.name} relays DHCP from {network.name} to {relay.server} of {name}"
+                    fault = Fault(tenant.name, tenant.name, name, f"ipv{family}", what, Rule.POLICY)
+                    found[fault] = Detail(l3_interface.switch.cite(relay))
+    return found
+
+
+def _offers_dhcp(owner: Tenant, partner: Partner, family: int) -> bool:
+    """A service that lists its ports sends only answers, and gets only what it lists."""
+    if partner.ports is None:
+        return True
+    return not owner.is_service and any(port.request(family).meet(dhcp(family)) for port in partner.ports)
 
 
 def declared_lines(design: Design, fabric: EthernetFabric) -> set[Source]:

@@ -13,6 +13,7 @@ from fabric.planes.ethernet.analysis.policy import FORGED
 from fabric.planes.ethernet.analysis.switch import L3Interface
 from fabric.planes.ethernet.analysis.tables import RibRoute, VrfRib, through
 from fabric.planes.ethernet.checks.attachment import NicPort
+from fabric.planes.ethernet.checks.ways_out import WaysOut, gateway_before
 
 
 class Sessions:
@@ -21,19 +22,27 @@ class Sessions:
     def __init__(self, fabric: EthernetFabric, faults: Faults) -> None:
         self._fabric, self._faults = fabric, faults
         self._forgery = Forgery(fabric.switches.values(), fabric.tables)
+        self._ways_out = WaysOut(fabric, faults)
 
     def check(self, tenant: Tenant, nic_ports: list[NicPort]) -> None:
-        """Checks the sessions of all of a tenant's networks that have BGP."""
+        """Checks the sessions of a tenant's named gateways, and of its networks that have BGP."""
+        self._ways_out.check(tenant, nic_ports)
         found: dict[tuple[VrfRib, f.Neighbor], Network] = {}
+        # A session over several hops is on no link.
+        for rib, neighbor in self._ways_out.sessions(nic_ports):
+            if not neighbor.address or neighbor.interface or rib.interface_toward(neighbor.address):
+                continue
+            if gateway := gateway_before(tenant, neighbor.address):
+                found[rib, neighbor] = gateway
         for nic_port in nic_ports:
             network = nic_port.network
-            if network.bgp is None:
+            if network.bgp is None and network.announce is None:
                 continue
             for family, l3_interface in nic_port.l3_interfaces.items():
                 rib = self._fabric.tables.of(l3_interface)
                 neighbors = [peer for peer in rib.switch.all(f.Neighbor) if is_on_link(l3_interface, peer)]
                 found |= {(rib, neighbor): network for neighbor in neighbors}
-                if network.kind == GATEWAY or network.accepted(family):
+                if network.bgp and (network.kind == GATEWAY or network.accepted(family)):
                     self._check_present(tenant, nic_port, family, neighbors)
         for (rib, neighbor), network in found.items():
             for family in (4, 6):
@@ -66,7 +75,6 @@ class Sessions:
     def _errors(
         self, tenant: Tenant, network: Network, rib: VrfRib, neighbor: f.Neighbor, family: int
     ) -> Iterator[tuple[Rule, str]]:
-        assert network.bgp
         inward, outward = (rib.session_filters(neighbor, family, way) for way in ("in", "out"))
         anything = RibRoute(or_longer(EVERYTHING[family]), "bgp", (), rib, False, None)
         taken = through(anything._replace(targets=self._forgery.targets(rib, inward)), *inward)
@@ -77,13 +85,15 @@ class Sessions:
             yield Rule.POLICY, f"accepts routes inside {own}, and so can draw that traffic away"
         if any(FORGED in route.targets for route in taken):
             yield Rule.POLICY, "keeps the route targets that the peer sends"
-        if neighbor.prefix_limit is None or neighbor.prefix_limit > network.bgp.max_prefixes:
+        if network.bgp and (neighbor.prefix_limit is None or neighbor.prefix_limit > network.bgp.max_prefixes):
             yield Rule.POLICY, f"takes more than {network.bgp.max_prefixes} prefixes"
         announced = tenant.announced(network, family) if network.kind == GATEWAY else []
         told = through(anything._replace(targets=frozenset([FORGED])), *outward)
         defaults = [anything._replace(span=exactly(EVERYTHING[family]))] if neighbor.sends_default else []
         if excess := _excess([*defaults, *told], [*map(or_longer, announced)]):
             yield Rule.POLICY, f"announces {excess}, which `announce` does not have"
+        if network.bgp is None:
+            return
         for prefix in network.accepted(family):
             if not through(anything._replace(span=exactly(prefix), communities=frozenset()), *inward):
                 yield Rule.MISSING, f"does not accept {prefix}"

@@ -170,7 +170,10 @@ class _Compiler:
         """The exceptions, for one address, to what is closed."""
         family = address.family
         if self.policy.segmented and family == 6:
-            yield from (p.icmp(6, kind) for kind in (p.NEIGHBOR_SOLICITATION, p.NEIGHBOR_ADVERTISEMENT))
+            # A switch routes these like any packet, also to a gateway that does not serve the network.
+            near = [*network.subnets(6), *guards.on_link(6)] if self.policy.per_network else [EVERYTHING[6]]
+            for kind, prefix in product((p.NEIGHBOR_SOLICITATION, p.NEIGHBOR_ADVERTISEMENT), near):
+                yield p.icmp(6, kind)._replace(destination=prefix)
         if network.has_gateway and not network.routed and _is_among(network, by_address):
             yield p.everything(family)._replace(destination=_alone(network.gateway(address)))
         if self.policy.segmented:

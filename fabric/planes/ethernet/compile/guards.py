@@ -124,7 +124,7 @@ def from_gateway(tenant: Tenant, gateway: Network, family: int) -> GuardEntries:
 
 
 def to_gateway(tenant: Tenant, gateway: Network, family: int) -> GuardEntries:
-    """Where another gateway's route is gone, its packets fall to this one, which may not serve their network."""
+    """Where a longer route is missing, its packets fall to this gateway, which may not serve their network."""
     if not tenant.may_get_strays(gateway):
         return
     own = [p.LINK_LOCAL, p.UNSPECIFIED[6]] if family == 6 else []

@@ -14,7 +14,7 @@ from fabric import platforms
 from fabric.intent.design import Design, Partner, Tenant
 from fabric.model import facts as f
 from fabric.model.ip import EVERYTHING, FAMILIES, Prefix, Span, or_longer
-from fabric.planes.ethernet.compile.filters import LAST_CLAUSE, filter_name, matches, prefix_list
+from fabric.planes.ethernet.compile.filters import LAST_CLAUSE, PREFIX, filter_name, matches, prefix_list
 
 Placed = Iterator[tuple[str, f.Fact]]
 
@@ -93,6 +93,11 @@ def _permits(name: str, index: int, rules: list[f.PrefixRule]) -> Iterator[f.Cla
 def index_of(clause: f.FilterRule) -> int:
     """The index of the user that a clause of a service's import map is for."""
     return (clause.sequence - 1) // 2
+
+
+def is_partners_list(name: str) -> bool:
+    """Whether a prefix list is the one with the prefixes that some tenant takes from its services and peers."""
+    return name.split(".")[::2] == [PREFIX, "partners"] and name.count(".") == 2
 
 
 def _partners_list(tenant: Tenant, partners: list[Partner]) -> list[f.PrefixRule]:

@@ -50,13 +50,19 @@ def automatic_length(layout: Layout, family: int) -> int:
 def further_length(layout: Layout, prefixes: list[Prefix], asked: int) -> int | None:
     """Choose the length of one more prefix for a network, or None if it has room. A full one at least doubles."""
     bits, needed = BITS[prefixes[0].family], len(layout.nics) + len(layout.leaf_holders(prefixes))
+    needed += sum(_for_more_leaves(layout, _usable(layout, prefix)) for prefix in prefixes)
     size = sum(1 << bits - prefix.length for prefix in prefixes)
     lacking = needed - sum(_count(_usable(layout, prefix)) for prefix in prefixes)
     lengths = [asked] if asked and size < 1 << bits - asked else []
     if lacking > 0:
-        addresses = max(size, (lacking + 3 + len(layout.addressed_leaves)) * (2 if layout.routed else 1))
+        addresses = max(size, (lacking + 3 + len(layout.addressed_leaves)) * (2 if layout.routed or layout.bgp else 1))
         lengths.append(bits - (addresses - 1).bit_length())
     return min(lengths, default=None)
+
+
+def _for_more_leaves(layout: Layout, usable: range) -> int:
+    """How many addresses hosts leave free. Where they speak BGP, each leaf that joins needs one in every prefix."""
+    return _count(usable) // 4 if layout.bgp and not layout.routed else 0
 
 
 def _count(addresses: range) -> int:
@@ -109,14 +115,20 @@ def assign(owner: Owner, layout: Layout, prefixes: list[Prefix], lock: Lock, pro
             problems.append(owner.document.problem((*layout.location, "addresses"), cause, "pin both NICs, or neither"))
 
     chosen = {label: value for value, label in users.items()}
-    lowest = chain(*ranges)
+    ends = [
+        max(0, _count(usable) - len(layout.addressed_leaves) - _for_more_leaves(layout, usable)) for usable in ranges
+    ]
+    lowest = chain(*(usable[:end] for usable, end in zip(ranges, ends, strict=True)), *ranges)
     tops = {subnet: _from_the_top(usable, family) for subnet, usable in zip(prefixes, ranges, strict=True)}
     for label in keys:
         if label in chosen:
             continue
         candidates = chain.from_iterable(tops[subnet] for subnet in leaves[label][1]) if label in leaves else lowest
         if (value := next((free for free in candidates if free not in users), None)) is None:
-            problems.append(_no_room(owner, layout, prefix))
+            is_for_bgp = label in leaves and layout.bgp
+            problems.append(
+                _no_room_for_leaf(owner, layout, *leaves[label]) if is_for_bgp else _no_room(owner, layout, prefix)
+            )
             break
         users[value] = label
         chosen[label] = value
@@ -126,6 +138,12 @@ def assign(owner: Owner, layout: Layout, prefixes: list[Prefix], lock: Lock, pro
 def _from_the_top(usable: range, family: int) -> Iterator[int]:
     """The last 128 addresses of an IPv6 subnet are kept for anycast (RFC 2526)."""
     return iter((usable[:-128] if family == 6 and usable[256:] else usable)[::-1])
+
+
+def _no_room_for_leaf(owner: Owner, layout: Layout, leaf: str, prefixes: list[Prefix]) -> Problem:
+    cause = f"{layout.name}: {prefixes[0]} is full, and {leaf} needs an address in it to peer with hosts"
+    remedy = "pin a prefix around it, or pin a host's address to another prefix; or give host_bgp a network of its own"
+    return owner.document.problem((*layout.location, "host_bgp"), cause, remedy)
 
 
 def _no_room(owner: Owner, layout: Layout, prefix: Prefix) -> Problem:

@@ -28,9 +28,11 @@ class Allocator:
         self.inventory, self.stored, self.problems = allocation.inventory, allocation.stored, allocation.problems
         self.layouts, self.ledger, self.values = layouts, ledger, ledger.values
         self.pools = self.inventory.settings.pools
-        self.subnets = {
-            family: addressing.FreeSubnets(self.pools.addresses(family), ledger.prefixes()) for family in FAMILIES
-        }
+        used = list(ledger.prefixes())
+        for layout in chain.from_iterable(layouts.values()):
+            if layout.kind != GATEWAY:
+                used += map(str, layout.accept)
+        self.subnets = {family: addressing.FreeSubnets(self.pools.addresses(family), used) for family in FAMILIES}
 
     def allocate(self, needs: list[Need]) -> dict[tuple[str, str], list[Prefix]]:
         """Give a value to each need that has none yet, and an address to each NIC. Return each network's prefixes."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from fabric.errors import Problem, suggest
 from fabric.intent import schema
 from fabric.intent.design import GATEWAY, RELAY
+from fabric.intent.endpoints import Switch
 from fabric.intent.inventory import Inventory, Owner
 from fabric.model.text import listed
 from fabric.planes.ethernet.intent import fabrics, groups
@@ -26,16 +27,29 @@ def check(inventory: Inventory, fabric_of: Mapping[str, str], owner: Owner, layo
         cause = "`gateway` serves every network, and `gateways` say whom each serves"
         yield owner.document.problem((GATEWAY,), cause, "move it under `gateways`, with the name gateway")
     for layout in layouts:
-        errors = list(_session(inventory, owner, layout))
+        errors = list(_session(_on_the_way(inventory, fabric_of, layout, layouts), owner, layout))
         if isinstance(layout.spec, schema.NamedGateway):
-            errors += _gateway(fabric_of, owner, layout, layouts)
+            errors += (*_gateway(fabric_of, owner, layout, layouts), *_shadowed(fabric_of, layout, layouts))
         elif layout.bgp:
             errors += _host_bgp(owner, layout)
         for key, cause, remedy in errors:
             yield owner.document.problem((*layout.location, key), f"{layout.name}: {cause}", remedy)
 
 
-def _session(inventory: Inventory, owner: Owner, layout: Layout) -> Errors:
+def _on_the_way(
+    inventory: Inventory, fabric_of: Mapping[str, str], layout: Layout, layouts: list[Layout]
+) -> list[Switch]:
+    """The switches that must take a session's routes. Each drops a route that has its own AS in the path."""
+    if layout.bgp is None:
+        return []
+    near, leaves = fabrics.of(fabric_of, [layout]), set[str]()
+    for other in layouts:
+        leaves.update(set(other.devices) - other.access)
+    in_fabric = (switch for switch in inventory.switches.values() if fabric_of.get(switch.name, "") in near)
+    return [switch for switch in in_fabric if switch.role == "spine" or switch.name in leaves]
+
+
+def _session(switches: list[Switch], owner: Owner, layout: Layout) -> Errors:
     key = "bgp" if layout.kind == GATEWAY else "host_bgp"
     for prefix in layout.accept:
         if prefix.length and layout.spec.subnet(prefix.family) is None:
@@ -44,7 +58,6 @@ def _session(inventory: Inventory, owner: Owner, layout: Layout) -> Errors:
         return
     if len(owner.name) + len(layout.name) > _LONGEST_NAMES:
         yield key, "its name is too long for a route map", f"keep it and the tenant's to {_LONGEST_NAMES} characters"
-    switches = [inventory.switches[name] for name in layout.devices if name not in layout.access]
     if same := [switch.name for switch in switches if switch.asn == layout.bgp.asn]:
         yield key, f"AS {layout.bgp.asn} is that of {listed(same)}", "give the other side an AS of its own"
 
@@ -62,6 +75,16 @@ def _gateway(fabric_of: Mapping[str, str], owner: Owner, gateway: Layout, layout
             fabrics.of(fabric_of, [gateway])
         ):
             yield "announce", f"{name} is in another fabric than the gateway", "leave it out, or cable a gateway there"
+
+
+def _shadowed(fabric_of: Mapping[str, str], gateway: Layout, layouts: list[Layout]) -> Errors:
+    """A VRF routes by destination alone, so a static route also takes the packets that are for another gateway."""
+    for other in layouts if gateway.bgp is None else ():
+        lacking = set(other.announce or ()) - set(gateway.announce or ())
+        same = [prefix for prefix in gateway.accept if prefix in other.accept]
+        if lacking and same and fabrics.of(fabric_of, [gateway]) & fabrics.of(fabric_of, [other]):
+            cause = f"its route to {same[0]} would take the packets of {listed(lacking)}, which are for {other.name}"
+            yield "accept", cause, "let the two accept different prefixes, or announce the same networks"
 
 
 def _host_bgp(owner: Owner, layout: Layout) -> Errors:

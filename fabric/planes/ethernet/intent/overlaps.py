@@ -91,8 +91,9 @@ class Overlaps:
             for other in met:
                 if other is not meeting:
                     uses = [*self._uses(meeting.other, unshared), *self._uses(other.other, other.theirs)]
-                    for pair in _overlapping(uses):
-                        yield _problem(*pair, f", and {owner.name} shares with both")
+                    for one, another in _overlapping(uses):
+                        if one.owner is not another.owner:
+                            yield _problem(one, another, f", and {owner.name} shares with both")
 
     def _of_gateways(self, owner: Owner, own: list[Use]) -> Iterator[Problem]:
         """What lies behind a gateway may cover the tenant's own prefixes, which then win. It may not lie in them."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fabric import platforms
 from fabric.errors import Problem, suggest
-from fabric.intent import schema
+from fabric.intent import provider, schema
 from fabric.intent.inventory import Inventory, Owner
 from fabric.model.packets import TCP, UDP
 from fabric.model.text import listed
@@ -125,6 +125,9 @@ def _rules_within(owner: Owner, spec: schema.Tenant, service: str, ports: schema
 def _peering(inventory: Inventory, layouts: Layouts, owner: Owner, name: str) -> Iterator[Problem]:
     problem, at = owner.document.problem, ("peers", name)
     peer, peering = inventory.owners.get(name), groups.spec_of(owner).peers[name]
+    if peer and peer.document.file == provider.FILE:
+        yield problem(at, f"{name} is the provider's own, and no tenant reaches it", "remove the peering")
+        return
     if peer is None or peer.is_service or peer is owner:
         if name not in inventory.refused:
             tenants = [other.name for other in inventory.owners.values() if not other.is_service and other is not owner]

@@ -16,7 +16,7 @@ from fabric.model.device import Device, Source
 from fabric.model.ip import parse_prefix
 from fabric.planes.ethernet import PLANE
 from fabric.planes.ethernet.checks import EthernetChecks
-from fabric.planes.ethernet.plan import bystanders, effects, mixes, obstacles, removal
+from fabric.planes.ethernet.plan import bystanders, effects, mixes, obstacles, partners, removal
 from fabric.planes.ethernet.plan.neighbours import Neighbours
 from fabric.planes.ethernet.plan.scope import SwitchScope
 from fabric.planes.ethernet.plan.stages import after_taking
@@ -80,6 +80,7 @@ class SwitchPlanner(Planner):
     def conflicts(self, given: set[str]) -> Iterator[Refusal]:
         yield from obstacles.foreign_users(self._scope, self.devices, given)
         yield from self._scope.undecided_users(self.devices, self._losing & self.owners)
+        yield from partners.refusals(self._scope, self.devices, given)
 
     def in_any_order(self, start: Judgement, end: Judgement, stage: int, given: set[str]) -> Iterator[Refusal]:
         if stage:

@@ -81,9 +81,10 @@ def _by_name(facts: Facts) -> dict[tuple[str, int], AclRules]:
 def _common(old: AclRules, new: AclRules) -> Iterator[tuple[bool, Flow]]:
     """Each old permit, cut down to what the new ACL permits. One that both have stays, behind what is new to deny."""
     places = {rule.flow: place for place, rule in enumerate(new) if rule.permit}
-    denied = {rule.flow for rule in old if not rule.permit}
+    denied: set[Flow | None] = set()
     for rule in old:
         if not rule.permit:
+            denied.add(rule.flow)
             yield False, rule.widest
         elif rule.flow and rule.flow in places:
             yield from _closed_first(rule.flow, new[: places[rule.flow]], denied)

@@ -1,12 +1,14 @@
 """Splitting one device's change in two: first all that takes away, then all that gives."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fabric.model import facts as f
 from fabric.model.device import Facts
+from fabric.model.ip import Span
 from fabric.model.packets import Flow
 from fabric.planes.ethernet.compile.layer import parked
+from fabric.planes.ethernet.compile.sharing import is_partners_list
 from fabric.planes.ethernet.plan import acls
 from fabric.platforms.common.stepwise import Unfinished
 
@@ -46,7 +48,7 @@ def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
         in_use = _unbound_later(between, final, slots)
         old = [fact for fact in gone if fact.slot in slots]
         old += (fact for fact in gone if isinstance(fact, _ROUTE_FILTERS) and fact.name not in in_use)
-        replace(old, [*bindings, *(fact for fact in new if isinstance(fact, _ROUTE_FILTERS))])
+        replace(old, [*bindings, *_without_new_shares(current, new)])
 
     changed = {fact.interface for fact in (*gone, *new) if isinstance(fact, f.InterfaceFact)}
     now, then = _by_interface(current, changed), _by_interface(final, changed)
@@ -54,6 +56,20 @@ def after_taking(current: Facts, final: Facts, parking_vlan: int) -> Facts:
         replace(*_narrow_interface(name, now[name], then[name], parking_vlan))
     replace((), acls.early(current, between, final))
     return between
+
+
+def _without_new_shares(current: Facts, new: list[f.Fact]) -> Iterator[f.Fact]:
+    """The new entries of route filters. A partner's further prefix stays denied until every guard knows of it."""
+    shared: dict[str, list[Span]] = defaultdict(list)
+    for fact in current:
+        if isinstance(fact, f.PrefixRule) and fact.permit and is_partners_list(fact.name):
+            shared[fact.name].append(fact.span)
+    for fact in new:
+        if isinstance(fact, f.PrefixRule) and fact.name in shared:
+            common = next(filter(None, map(fact.span.meet, shared[fact.name])), None)
+            yield f.PrefixRule(fact.name, fact.sequence, common is not None, common or fact.span)
+        elif isinstance(fact, _ROUTE_FILTERS):
+            yield fact
 
 
 def _gateways_that_stay(gone: list[f.Fact], new: list[f.Fact]) -> set[f.Fact]:
