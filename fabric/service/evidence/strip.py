@@ -24,5 +24,8 @@ def bars(since: datetime, until: datetime, periods: Iterable[tuple[datetime, dat
     found = set()
     for start, end, state in periods:
         left, right = (round((time - since).total_seconds() * scale) for time in (start, end))
-        found.add(Bar(min(left, WIDTH - _NARROWEST), max(right - left, _NARROWEST), state))
+        if right - left > _NARROWEST:
+            found.add(Bar(left, right - left, state))
+        else:
+            found.add(Bar(min(left - left % _NARROWEST, WIDTH - _NARROWEST), _NARROWEST, state))
     return sorted(found, key=lambda bar: (bar.width == _NARROWEST, _GRAVITY.index(bar.state), bar.left))
