@@ -49,6 +49,11 @@ class Service:
         remedy = "send `Authorization: Bearer TOKEN`, with one from `fabctl token create`"
         raise refuse(401, "Authorization", cause, remedy)
 
+    def logged_in(self, cookie: str) -> Token | None:
+        """Return the token behind a browser's login, while both last."""
+        token = tokens.logged_in(self.store, cookie) if cookie else None
+        return token if token and not self._has_outlived_its_tenant(token) else None
+
     def _has_outlived_its_tenant(self, token: Token) -> bool:
         """The command line removes a tenant without revoking its tokens, and a later one of that name is another."""
         removed = token.tenant and verdicts.last_removed(self.store, token.tenant)

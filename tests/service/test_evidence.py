@@ -12,9 +12,12 @@ from fabric.findings.report import Report
 from fabric.service import checking, holdings
 from fabric.service.evidence import gather, page, strip, wording
 from fabric.service.evidence import text as terminal
+from fabric.service.evidence.timeline import stretches
 from fabric.store import verdicts
+from fabric.store.chain import Integrity
 from fabric.store.database import now, open_store
-from fabric.store.standings import Breach
+from fabric.store.periods import Period
+from fabric.store.standings import Breach, Standing
 from tests.support.histories import DAY, MINUTE, History
 from tests.support.reports import LEAK, insert
 from tests.support.site import ROOT, Site
@@ -317,6 +320,15 @@ def test_a_second_of_failure_shows_in_a_year():
     moment, until = since + 100 * DAY, since + 365 * DAY
     after = moment + timedelta(seconds=1)
 
-    on_top = strip.bars(since, until, [(since, moment, "pass"), (moment, after, "fail"), (after, until, "pass")])[-1]
+    bars = strip.bars(since, until, [(since, moment, "pass"), (moment, after, "fail"), (after, until, "pass")])
 
-    assert (on_top.state, on_top.width > 0) == ("fail", True)
+    assert [(bar.left, bar.width) for bar in bars if bar.state == "fail"] == [(272, 8)]
+
+
+def test_a_verdict_that_no_error_explains_is_no_pass():
+    damaged = Standing(planes={"ipv4": "pass"}, basis="config").with_own(verdicts.UNKNOWN)
+    period = Period(now() - DAY, now(), damaged.verdict, damaged, 1, now() - DAY)
+
+    (found,) = stretches([period], [], Integrity(1, ""))
+
+    assert (found.isolation, found.planes) == ("unproven", {"ipv4": "unproven"})

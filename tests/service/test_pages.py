@@ -117,6 +117,16 @@ def test_a_tenants_auditor_learns_of_no_other(served):
     assert not re.search("globex|initech|gpu05|leaf1", seen)
 
 
+def test_a_login_ends_with_its_tenant(served):
+    served.worker.check()
+    browser = Browser(served, "auditor", tenant="acme")
+
+    (served.site.root / "tenants/acme.yaml").unlink()
+    served.worker.check()
+
+    assert browser.client.get("/ui/tenants/acme").status_code == 303
+
+
 def test_the_overview_from_waiting_to_a_pass_that_grows_old(served, monkeypatch):
     browser = Browser(served, "viewer")
     assert "unproven Waiting for the first check" in browser.read("/")

@@ -53,6 +53,7 @@ def tab(browser, served, size=DESK):
 
 
 def log_in(page, secret):
+    page.wait_for_selector("[name=token]:focus")
     with page.expect_navigation():
-        page.keyboard.type(secret)
+        page.keyboard.insert_text(secret)
         page.keyboard.press("Enter")

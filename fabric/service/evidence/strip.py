@@ -1,4 +1,4 @@
-"""Verdicts over time, as the bars of one strip. Its size does not grow with the history."""
+"""Verdicts over time, as bars in one lane for each state. Its size does not grow with the history."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -7,7 +7,6 @@ from typing import NamedTuple
 WIDTH = 1000
 # However short a failure or a gap was, it can be seen.
 _NARROWEST = 8
-_GRAVITY = ("pass", "gap", "unproven", "fail")
 
 
 class Bar(NamedTuple):
@@ -19,7 +18,7 @@ class Bar(NamedTuple):
 
 
 def bars(since: datetime, until: datetime, periods: Iterable[tuple[datetime, datetime, str]]) -> list[Bar]:
-    """Lay periods out, in the order in which to draw them: the short and the grave ones lie on top."""
+    """Lay periods out. Short ones that lie close together become one bar."""
     scale = WIDTH / max((until - since).total_seconds(), 0.001)
     found = set()
     for start, end, state in periods:
@@ -28,4 +27,4 @@ def bars(since: datetime, until: datetime, periods: Iterable[tuple[datetime, dat
             found.add(Bar(left, right - left, state))
         else:
             found.add(Bar(min(left - left % _NARROWEST, WIDTH - _NARROWEST), _NARROWEST, state))
-    return sorted(found, key=lambda bar: (bar.width == _NARROWEST, _GRAVITY.index(bar.state), bar.left))
+    return sorted(found)

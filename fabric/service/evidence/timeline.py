@@ -58,8 +58,12 @@ def _stretch(period: Period) -> Stretch:
     if standing is None:
         return Stretch(start=period.start, end=period.end, isolation="gap")
     breaches = [breach for breach in standing.breaches if breach.rule not in _OPEN_NO_PATH]
-    planes: dict[str, Verdict] = dict.fromkeys(standing.planes, "pass")
-    isolation: Verdict = "pass" if standing.basis else "unproven"
+    # Only an error that is known to open no path can be set aside.
+    is_explained = standing.verdict == "pass" or any(each.verdict == standing.verdict for each in standing.breaches)
+    isolation: Verdict = "pass" if standing.basis and is_explained else "unproven"
+    planes = dict.fromkeys(standing.planes, isolation)
+    if not is_explained:
+        isolation = standing.verdict
     for breach in breaches:
         isolation = graver(isolation, breach.verdict)
         for plane, verdict in _effects(breach, list(planes)).items():

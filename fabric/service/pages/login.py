@@ -22,7 +22,7 @@ def caller_of(visit: Visit) -> Token | None:
     scheme, _, secret = visit.request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer" and visit.request.method != "POST":
         return visit.service.authenticate(secret.strip())
-    return tokens.logged_in(visit.service.store, visit.cookie()) if visit.cookie() else None
+    return visit.service.logged_in(visit.cookie())
 
 
 def ask_for_it(visit: Visit) -> Response:
@@ -53,7 +53,9 @@ def enter(visit: Visit) -> Response:
         visit.require_own_form(_FORM)
     except Refused as refused:
         return form(visit, refused)
-    if not (token := tokens.find(store, visit.sent("token"))):
+    try:
+        token = visit.service.authenticate(visit.sent("token"))
+    except Refused:
         cause = "the token is unknown, has expired or was revoked"
         return form(visit, refuse(401, "token", cause, "paste all of it, or ask for a new one"))
     if visit.cookie():
