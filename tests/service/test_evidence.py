@@ -243,7 +243,8 @@ def test_bmcs_are_claimed_where_the_provider_has_all_of_them(tmp_path):
     assert (own["acme"].bmcs, own["globex"].bmcs) == (False, True)
 
 
-def test_a_host_that_moves_is_in_the_evidence_of_both(cloud, monkeypatch):
+@pytest.mark.slow
+def test_a_host_that_moves_is_in_the_evidence_of_both(cloud, either_database, monkeypatch):
     monkeypatch.setenv("FABCTL_OPERATOR", "acme-liaison")
     record(cloud)
     cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-02]")

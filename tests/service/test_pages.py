@@ -47,6 +47,7 @@ def test_a_login_leads_back_to_the_page_and_ends_with_its_token(served):
     assert browser.client.get("/").headers["Location"] == "/login?ended=1"
 
 
+@pytest.mark.slow
 def test_a_login_leads_to_no_other_site_and_a_logout_ends_it_on_the_server(served):
     browser = Browser(served)
     for elsewhere in ("//example.invalid/ui/", "https://example.invalid", "/\\example.invalid", "/ui/\r\nX: y"):
@@ -117,6 +118,7 @@ def test_a_tenants_auditor_learns_of_no_other(served):
     assert not re.search("globex|initech|gpu05|leaf1", seen)
 
 
+@pytest.mark.slow
 def test_a_login_ends_with_its_tenant(served):
     served.worker.check()
     browser = Browser(served, "auditor", tenant="acme")
@@ -144,6 +146,7 @@ def test_the_overview_from_waiting_to_a_pass_that_grows_old(served, monkeypatch)
         assert "unproven" in text_of(html)
 
 
+@pytest.mark.slow
 def test_a_leak_is_shown_with_its_path_and_lines(served):
     insert(served.site, "leaf1", LEAK)
     served.worker.check()
@@ -159,6 +162,7 @@ def test_a_leak_is_shown_with_its_path_and_lines(served):
     assert "did you mean 'gpu01'" in browser.read("/ui/explain?from=gpu1&to=gpu05", 422)
 
 
+@pytest.mark.slow
 def test_a_plan_is_reviewed_and_approved_by_a_second_person(cloud):
     served = Served(cloud, approval=True)
     page = plan(served)
@@ -178,6 +182,7 @@ def test_a_plan_is_reviewed_and_approved_by_a_second_person(cloud):
     assert "pass It is connected" in second.read("/ui/tenants/hooli")
 
 
+@pytest.mark.slow
 def test_a_rejected_plan_changes_nothing_and_its_text_stays_text(served):
     before, browser = served.tree(), Browser(served, "operator")
     page = plan(served, file=f"hosts: gpu10  # {MARKUP}\n")
@@ -189,6 +194,7 @@ def test_a_rejected_plan_changes_nothing_and_its_text_stays_text(served):
     assert ("<img" in browser.client.get(page).text, MARKUP in browser.read(page)) == (False, True)
 
 
+@pytest.mark.slow
 def test_quarantine_asks_first_works_with_a_broken_inventory_and_is_lifted(served):
     browser, page = Browser(served, "operator"), "/ui/quarantine"
     assert browser.send(page, page, hosts="gpu99").status_code == 422
@@ -213,6 +219,7 @@ def test_quarantine_asks_first_works_with_a_broken_inventory_and_is_lifted(serve
 
 
 @pytest.mark.parametrize("value", [MARKUP, "9" * 30, "\x00"])
+@pytest.mark.slow
 def test_odd_input_gets_a_page_that_says_so(served, value):
     served.worker.check()
     browser = Browser(served, "admin")
@@ -234,6 +241,7 @@ def test_odd_input_gets_a_page_that_says_so(served, value):
         assert reply.headers["Content-Security-Policy"].startswith("default-src 'none'; style-src 'sha256-")
 
 
+@pytest.mark.slow
 def test_a_store_that_fails_gives_a_page_and_no_verdict(served):
     served.worker.check()
     browser = Browser(served, "viewer")
