@@ -81,24 +81,42 @@ def find_flows(
     flows = Flows()
     for device in managers:
         whose = occupants(device)
-        # For each entry of a table, the first port of each party that has it.
-        found: dict[int, dict[int, Hop]] = defaultdict(dict)
-        for guid, entry, how, sources in _holdings(device, ports_of(device, whose)):
+        owners = {guid: _mask(parties, listed) for guid, listed in whose.items()}
+        # For each entry of a table, the parties that have it, and each port that brings in a new one.
+        members: dict[int, int] = defaultdict(int)
+        ports: dict[int, list[_HeldKey]] = defaultdict(list)
+        for held in _holdings(device, ports_of(device, whose)):
+            guid, entry = held.guid, held.entry
             if guid in trusted and (entry & ib.DEFAULT_KEY == ib.DEFAULT_KEY or guid not in whose):
                 continue
-            for occupant in whose.get(guid) or [_stranger(guid)]:
-                if (party := parties.bit[occupant.party]) not in found[entry]:
-                    kind = f"{'full' if entry & ib.FULL else 'limited'} member of {key_text(entry & ib.DEFAULT_KEY)}"
-                    found[entry][party] = Hop(how if how == DISCARDED else f"{occupant.label}: {kind}, {how}", sources)
-        for entry, full in [item for item in found.items() if item[0] & ib.FULL]:
-            anyone = found.get(entry ^ ib.FULL, {}) | full
-            for senders, receivers in ((full, anyone), (anyone, full)):
-                flows.add(reduce(or_, senders), reduce(or_, receivers), partial(_path, senders, receivers))
+            if new := (owners.get(guid) or parties.bit[STRANGER]) & ~members[entry]:
+                members[entry] |= new
+                ports[entry].append(held)
+        for entry in [entry for entry in members if entry & ib.FULL]:
+            full = members[entry], ports[entry]
+            anyone = members[entry] | members[entry ^ ib.FULL], ports[entry] + ports[entry ^ ib.FULL]
+            for (senders, sending), (receivers, receiving) in ((full, anyone), (anyone, full)):
+                flows.add(senders, receivers, partial(_path, parties, whose, sending, receiving))
     return flows
 
 
-def _path(senders: dict[int, Hop], receivers: dict[int, Hop], sender: int, receiver: int) -> Path:
-    return senders[sender], receivers[receiver]
+def _mask(parties: Parties, occupants: Iterable[Occupant]) -> int:
+    return reduce(or_, (parties.bit[occupant.party] for occupant in occupants), 0)
+
+
+def _path(
+    parties: Parties, whose: Occupants, sending: list[_HeldKey], receiving: list[_HeldKey], sender: int, receiver: int
+) -> Path:
+    return next(_hops(whose, sending, parties.name(sender))), next(_hops(whose, receiving, parties.name(receiver)))
+
+
+def _hops(whose: Occupants, ports: list[_HeldKey], party: str) -> Iterator[Hop]:
+    """Yield how each of these ports that is a party's has its P_Key."""
+    for guid, entry, how, sources in ports:
+        for occupant in whose.get(guid) or [_stranger(guid)]:
+            if occupant.party == party:
+                kind = f"{'full' if entry & ib.FULL else 'limited'} member of {key_text(entry & ib.DEFAULT_KEY)}"
+                yield Hop(how if how == DISCARDED else f"{occupant.label}: {kind}, {how}", sources)
 
 
 def _stranger(guid: int) -> Occupant:
