@@ -11,6 +11,8 @@ from fabric.intent.design import GATEWAY
 from fabric.intent.inventory import Owner
 from fabric.intent.lock import Key, Lock
 from fabric.model.ip import BITS, Ip, Prefix, parse_ip
+from fabric.planes.ethernet.intent import group_blocks
+from fabric.planes.ethernet.intent.groups import spec_of
 from fabric.planes.ethernet.intent.layout import Layout
 from fabric.planes.ethernet.intent.needs import address_key, can_grow
 
@@ -82,7 +84,7 @@ def _usable(layout: Layout, prefix: Prefix) -> range:
 def assign(owner: Owner, layout: Layout, prefixes: list[Prefix], lock: Lock, problems: list[Problem]) -> dict[Key, str]:
     """Give each NIC of a network an address in one family: its pin, else the lock's, else the lowest free one.
 
-    Leaves that need an address of their own get the highest.
+    Leaves that need an address of their own get the highest. The NICs of a security group stay together.
     """
     prefix, family, leaves = prefixes[0], prefixes[0].family, layout.leaf_holders(prefixes)
     ranges = [_usable(layout, subnet) for subnet in prefixes]
@@ -94,18 +96,19 @@ def assign(owner: Owner, layout: Layout, prefixes: list[Prefix], lock: Lock, pro
     keys = {holder: address_key(owner, layout, holder, family) for holder in holders}
     of_switches = (*layout.first_hop, *layout.reserved)
     users = {address.value: "a switch" for address in of_switches if address.family == family}
+    pinned_labels: set[str] = set()
     for label, pinned in _pins(layout, family):
         location = (*layout.location, "addresses", label)
         if not is_usable(pinned.value):
             cause = f"{pinned} cannot be a host's address in {prefix}"
             problems.append(owner.document.problem(location, cause, f"pin the prefix too, and {_rule(layout)} in it"))
-        elif pinned.value in users or label in users.values():
+        elif pinned.value in users or label in pinned_labels:
             cause = f"{pinned} is one IPv{family} address too many"
             problems.append(owner.document.problem(location, cause, "pin each address once, and one for a NIC"))
         elif label in keys:
             users[pinned.value] = label
+            pinned_labels.add(label)
 
-    pinned_labels = set(users.values())
     for label, key in keys.items():
         if key not in lock.held or label in pinned_labels:
             continue
@@ -120,11 +123,17 @@ def assign(owner: Owner, layout: Layout, prefixes: list[Prefix], lock: Lock, pro
     ]
     lowest = chain(*(usable[:end] for usable, end in zip(ranges, ends, strict=True)), *ranges)
     tops = {subnet: _from_the_top(usable, family) for subnet, usable in zip(prefixes, ranges, strict=True)}
-    for label in keys:
+    candidates: dict[str, Iterator[int]] = {}
+    for label, (_, subnets) in leaves.items():
+        candidates[label] = chain.from_iterable(tops[subnet] for subnet in subnets)
+    groups = _labels_by_group(owner, layout)
+    for labels in groups:
+        own = [chosen[label] for label in labels if label in chosen] if len(groups) > 1 else []
+        candidates |= dict.fromkeys(labels, chain(group_blocks.beside(own, ranges, users), lowest))
+    for label, values in candidates.items():
         if label in chosen:
             continue
-        candidates = chain.from_iterable(tops[subnet] for subnet in leaves[label][1]) if label in leaves else lowest
-        if (value := next((free for free in candidates if free not in users), None)) is None:
+        if (value := next((free for free in values if free not in users), None)) is None:
             is_for_bgp = label in leaves and layout.bgp
             problems.append(
                 _no_room_for_leaf(owner, layout, *leaves[label]) if is_for_bgp else _no_room(owner, layout, prefix)
@@ -133,6 +142,17 @@ def assign(owner: Owner, layout: Layout, prefixes: list[Prefix], lock: Lock, pro
         users[value] = label
         chosen[label] = value
     return {keys[label]: str(Ip(family, value)) for label, value in chosen.items() if label in keys}
+
+
+def _labels_by_group(owner: Owner, layout: Layout) -> list[list[str]]:
+    """The network's NICs in order, with a list for each security group."""
+    group_of: dict[str, str] = {}
+    for name, group in spec_of(owner).groups.items():
+        group_of |= dict.fromkeys(group.hosts, name)
+    labels: dict[str | None, list[str]] = {}
+    for nic in layout.nics:
+        labels.setdefault(group_of.get(nic.host), []).append(nic.label)
+    return list(labels.values())
 
 
 def _from_the_top(usable: range, family: int) -> Iterator[int]:
