@@ -251,6 +251,10 @@ class Tenant:
     transit: tuple[str, ...] = ()
     # The Ethernet fabric of each switch. It is empty where there is only one.
     fabrics: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    _partners: dict[str, Partner] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._partners.update((partner.name, partner) for partner in reversed(self.partners))
 
     @property
     def services(self) -> list[str]:
@@ -264,7 +268,7 @@ class Tenant:
 
     def partner(self, name: str) -> Partner | None:
         """Return the service or peer of this name."""
-        return next((partner for partner in self.partners if partner.name == name), None)
+        return self._partners.get(name)
 
     def fabrics_of(self, network: Network) -> set[str | None]:
         """Return the Ethernet fabrics that a network is in."""

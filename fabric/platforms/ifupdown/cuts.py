@@ -70,7 +70,7 @@ def _lacking_stanzas(device: Device, stanzas: Stanzas, state: State) -> Iterator
             for _, source in known[link.name].each("bridge-access", "bridge-vids", "bridge-pvid"):
                 yield f"a bridge for {link.name}", source
     for fact, sources in device.facts.items():
-        if isinstance(fact, f.Vrf) and fact.vrf not in (*known, f.DEFAULT_VRF):
+        if isinstance(fact, f.Vrf) and fact.vrf not in known and fact.vrf != f.DEFAULT_VRF:
             yield f"the VRF {fact.vrf}", sources[0]
         if isinstance(fact, f.Neighbor) and fact.interface and fact.interface not in state.links:
             yield fact.interface, sources[0]

@@ -6,15 +6,16 @@ origin of routes that we do not know of would open it.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from fabric.analysis.search import bits
 from fabric.model.device import Sources
 from fabric.model.ip import EVERYTHING, FAMILIES, or_longer
 from fabric.planes.ethernet.analysis.overlay import TargetPolicy
-from fabric.planes.ethernet.analysis.policy import RouteMap
+from fabric.planes.ethernet.analysis.policy import RouteAttributes, RouteMap
 from fabric.planes.ethernet.analysis.reach import EthernetReach
-from fabric.planes.ethernet.analysis.tables import ImportedRoutes, RibRoute, VrfRib, through
+from fabric.planes.ethernet.analysis.tables import ImportedRoutes, RibRoute, VrfRib
 
 
 class Join(NamedTuple):
@@ -82,4 +83,7 @@ def _anything(rib: VrfRib, family: int) -> RibRoute:
 
 def _pass_anything(rib: VrfRib, family: int, *route_maps: RouteMap | None) -> bool:
     anything = _anything(rib, family)
-    return any(route.sure and route.span == anything.span for route in through(anything, *route_maps))
+    passing = [RouteAttributes(anything.span, anything.communities, anything.targets, sure=True)]
+    for route_map in filter(None, route_maps):
+        passing = list(chain.from_iterable(map(route_map.surely_whole, passing)))
+    return bool(passing)

@@ -4,18 +4,20 @@ A route here stands for a range of prefixes, so a clause may match only a part o
 clause does, every outcome is kept, and none of them is `sure`.
 """
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from fabric.model import facts as f
-from fabric.model.ip import FAMILIES, Ip, Prefix, Span
+from fabric.model.ip import FAMILIES, Prefix, Span
+from fabric.model.prefix_index import PrefixIndex
 from fabric.planes.ethernet.analysis.switch import SwitchIndex
 
 # Past this many, the outcomes that are still on their way through a route map are merged.
 _MOST_OUTCOMES = 32
+# A list with more entries gets an index.
+_SHORT_LIST = 16
 
 Targets = frozenset[str]
 # Among a route's targets: it may have others, or have lost some, so a match on them may go either way.
@@ -54,33 +56,56 @@ class RouteMap:
         listed = {family for family in FAMILIES if f"ipv{family}" in self.matched}
         self._blind_to = set(FAMILIES) - listed if listed and ignores_other_family else set()
         self._results: dict[RouteAttributes, list[RouteAttributes]] = {}
+        self._whole: dict[RouteAttributes, list[RouteAttributes]] = {}
         # A service's map has clauses for every tenant, so a route looks up those that name its addresses.
         self._general: list[int] = []
-        self._by_prefix: dict[Prefix, list[int]] = defaultdict(list)
+        listed_prefixes: list[tuple[int, Prefix]] = []
         for position, clause in enumerate(clauses):
             lists = _prefix_matches(clause)
             rules = prefix_lists[lists[0].kind, lists[0].names[0]] if len(lists) == 1 else ()
-            for rule in rules:
-                self._by_prefix[rule.span.prefix].append(position)
+            listed_prefixes += ((position, rule.span.prefix) for rule in rules)
             if not rules:
                 self._general.append(position)
-        self._prefixes = sorted(self._by_prefix)
-        self._lengths = {(prefix.family, prefix.length) for prefix in self._prefixes}
+        self._index = PrefixIndex(listed_prefixes)
+        # Whether a route that overlaps no prefix of its lists may get through.
+        self.permits_unlisted = bool(self._blind_to) or any(clauses[position].permit for position in self._general)
+        self._list_indexes = {
+            key: PrefixIndex(enumerate(rule.span.prefix for rule in rules))
+            for key, rules in prefix_lists.items()
+            if len(rules) > _SHORT_LIST
+        }
+        self._value_indexes = {
+            key: _by_value(rules) for key, rules in community_lists.items() if len(rules) > _SHORT_LIST
+        }
 
     def _candidates(self, span: Span | None) -> Sequence[f.Clause]:
         """Return the clauses, in order, that a route for these prefixes may match."""
         if span is None:
             return self.clauses
-        family, first, length = span.prefix
-        around = []
-        for listed_family, listed_length in self._lengths:
-            if listed_family == family and listed_length <= length:
-                around.append(Ip(family, first).subnet(listed_length))
-        start, end = (bisect_left(self._prefixes, (family, value, 0)) for value in (first, span.prefix.last + 1))
-        positions = set(self._general)
-        for prefix in (*around, *self._prefixes[start:end]):
-            positions.update(self._by_prefix.get(prefix, ()))
+        positions = self._index.meeting(span).union(self._general)
         return [self.clauses[position] for position in sorted(positions)]
+
+    def _entries(self, key: tuple[str, str], span: Span) -> Sequence[f.PrefixRule]:
+        """Return the entries of a prefix list, in order, that a route for these prefixes may match."""
+        rules = self.prefix_lists[key]
+        if key not in self._list_indexes:
+            return rules
+        return [rules[position] for position in sorted(self._list_indexes[key].meeting(span))]
+
+    def narrowed(self, span: Span) -> Hashable:
+        """Return all of the map that a route for these prefixes meets. Maps that agree in it treat the route alike."""
+        if span.prefix.family in self._blind_to:
+            return self
+        met: list[Hashable] = []
+        for clause in self._candidates(span):
+            met.append(clause)
+            for key in ((str(kind), names[0]) for kind, names in clause.matches if names):
+                met += (bool(self.prefix_lists[key]), tuple(self._entries(key, span)), self.community_lists[key])
+        return tuple(met)
+
+    def may_permit(self, span: Span) -> bool:
+        """Whether some route for these prefixes gets through, whatever its attributes are."""
+        return bool(self.run(RouteAttributes(span, None, UNKNOWN_TARGETS, sure=False, bgp=False)))
 
     def run(self, attributes: RouteAttributes) -> list[RouteAttributes]:
         """Return everything that the map may make of a route. A result is `sure` only if nothing was in doubt."""
@@ -89,6 +114,13 @@ class RouteMap:
         if attributes not in self._results:
             self._results[attributes] = self._run(attributes)
         return self._results[attributes]
+
+    def surely_whole(self, attributes: RouteAttributes) -> list[RouteAttributes]:
+        """Return the outcomes in which all the prefixes of a route surely get through."""
+        if attributes not in self._whole:
+            outcomes = (outcome._replace(span=outcome.span or attributes.span) for outcome in self.run(attributes))
+            self._whole[attributes] = [out for out in outcomes if out.sure and out.span == attributes.span]
+        return self._whole[attributes]
 
     def _run(self, first: RouteAttributes) -> list[RouteAttributes]:
         results: dict[RouteAttributes, None] = {}
@@ -134,7 +166,7 @@ class RouteMap:
         # Platforms differ on a list that is empty or not defined, so it may go either way.
         if span is None or not all(lists):
             return [span], False
-        outcomes = [_permitted(rules, span) for rules in lists]
+        outcomes = [_permitted(self._entries((kind, names[0]), span), span) for kind, names in matches]
         # Of several lists, one may be enough, or all may be needed.
         spans: list[Span | None] = []
         for permitted, _ in outcomes:
@@ -149,11 +181,25 @@ class RouteMap:
         After `continue`, some platforms match on what earlier clauses have set, and some on what came in.
         """
         rules = self.community_lists[kind, name]
+        if index := self._value_indexes.get((kind, name)):
+            held = *attributes.targets, *first.targets, *(attributes.communities or ()), *(first.communities or ())
+            positions = index[None].union(*(index.get(value, ()) for value in held))
+            rules = tuple(rules[position] for position in sorted(positions))
         if kind == "community":
             now, before = _has_communities(rules, attributes.communities), _has_communities(rules, first.communities)
         else:
             now, before = _has_targets(rules, attributes.targets), _has_targets(rules, first.targets)
         return now if now == before else None
+
+
+def _by_value(rules: tuple[f.CommunityRule, ...]) -> dict[str | None, set[int]]:
+    """The positions of the entries that name each value. Under None are those that any route must meet."""
+    # With the first among those, no list is taken for an empty one.
+    positions: dict[str | None, set[int]] = {None: {0}}
+    for position, rule in enumerate(rules):
+        for value in rule.values or [None]:
+            positions.setdefault(value, set()).add(position)
+    return positions
 
 
 def _rewrites_of(clauses: Iterable[f.Clause]) -> Iterator[f.Rewrite]:
@@ -196,7 +242,7 @@ def _merged(going: dict[tuple[RouteAttributes, int], None]) -> dict[tuple[RouteA
     }
 
 
-def _permitted(rules: tuple[f.PrefixRule, ...], span: Span) -> tuple[list[Span], bool]:
+def _permitted(rules: Sequence[f.PrefixRule], span: Span) -> tuple[list[Span], bool]:
     """Return the parts of a span that a prefix list may permit, and whether it surely permits all of it."""
     permitted = []
     partly_denied = False
@@ -268,6 +314,7 @@ class RoutingPolicy:
         self._shared = shared
         self._ignores_other_family = bool(switch.all(f.IgnoresOtherFamily))
         self._maps: dict[str, RouteMap | None] = {}
+        self._list_maps: dict[tuple[str, int], RouteMap] = {}
         self._clauses: dict[str, list[f.Clause]] = defaultdict(list)
         self._prefixes: dict[tuple[str, str], list[f.PrefixRule]] = defaultdict(list)
         self._communities: dict[tuple[str, str], list[f.CommunityRule]] = defaultdict(list)
@@ -288,8 +335,10 @@ class RoutingPolicy:
 
     def prefix_list(self, name: str, family: int) -> RouteMap:
         """Return a prefix list used as a filter, as the route map that means the same."""
-        match = f.Match("ipv4" if family == 4 else "ipv6", (name,))
-        return self._build((f.Clause(name, 0, True, (match,)),))
+        if (name, family) not in self._list_maps:
+            match = f.Match("ipv4" if family == 4 else "ipv6", (name,))
+            self._list_maps[name, family] = self._build((f.Clause(name, 0, True, (match,)),))
+        return self._list_maps[name, family]
 
     def targets_set(self, names: Iterable[str | None]) -> Targets:
         """Return every target that one of these route maps may set."""

@@ -1,5 +1,6 @@
 """The BGP sessions with gateways and hosts, held against what the intent lets each say and hear."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from fabric.findings.faults import Detail, Faults, within
@@ -23,6 +24,10 @@ class Sessions:
         self._fabric, self._faults = fabric, faults
         self._forgery = Forgery(fabric.switches.values(), fabric.tables)
         self._ways_out = WaysOut(fabric, faults)
+        self._neighbors: dict[tuple[str, str], list[f.Neighbor]] = defaultdict(list)
+        for switch in fabric.switches.values():
+            for neighbor in switch.all(f.Neighbor):
+                self._neighbors[switch.name, neighbor.vrf].append(neighbor)
 
     def check(self, tenant: Tenant, nic_ports: list[NicPort]) -> None:
         """Checks the sessions of a tenant's named gateways, and of its networks that have BGP."""
@@ -40,7 +45,8 @@ class Sessions:
                 continue
             for family, l3_interface in nic_port.l3_interfaces.items():
                 rib = self._fabric.tables.of(l3_interface)
-                neighbors = [peer for peer in rib.switch.all(f.Neighbor) if is_on_link(l3_interface, peer)]
+                in_vrf = self._neighbors[rib.switch.name, rib.vrf]
+                neighbors = [peer for peer in in_vrf if is_on_link(l3_interface, peer)]
                 found |= {(rib, neighbor): network for neighbor in neighbors}
                 if network.bgp and (network.kind == GATEWAY or network.accepted(family)):
                     self._check_present(tenant, nic_port, family, neighbors)

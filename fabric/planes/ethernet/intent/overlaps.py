@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from fabric.errors import Problem
 from fabric.intent.design import GATEWAY, RELAY_NETWORK
 from fabric.intent.inventory import Inventory, Owner
 from fabric.model.ip import Ip, Prefix
+from fabric.model.prefix_index import PrefixIndex
 from fabric.planes.ethernet.intent.layout import Layout
 from fabric.planes.ethernet.intent.sharing import Layouts, Meeting
 from fabric.yamlfile import Location
@@ -84,14 +86,16 @@ class Overlaps:
     def _of_peers(self, owner: Owner) -> Iterator[Problem]:
         """A VRF's filter knows its partners' routes by prefix, so none may have a prefix of another, shared or not."""
         met = self._met[owner.name]
-        for meeting in met if len(met) > 1 else ():
-            if meeting.other.is_service:
-                continue
-            unshared = [layout for layout in self._layouts[meeting.other.name] if layout not in meeting.theirs]
-            for other in met:
-                if other is not meeting:
-                    uses = [*self._uses(meeting.other, unshared), *self._uses(other.other, other.theirs)]
-                    for one, another in _overlapping(uses):
+        if len(met) < 2:
+            return
+        shared = [self._uses(meeting.other, meeting.theirs) for meeting in met]
+        index = _index(shared)
+        for meeting in (meeting for meeting in met if not meeting.other.is_service):
+            layouts = [layout for layout in self._layouts[meeting.other.name] if layout not in meeting.theirs]
+            unshared = self._uses(meeting.other, layouts)
+            for position in sorted(set().union(*(index.overlapping(use.prefix) for use in unshared))):
+                if met[position] is not meeting:
+                    for one, another in _overlapping([*unshared, *shared[position]]):
                         if one.owner is not another.owner:
                             yield _problem(one, another, f", and {owner.name} shares with both")
 
@@ -111,14 +115,21 @@ class Overlaps:
                     continue
                 yield owner.document.problem((*gateway.location, "accept"), f"{gateway.name}: {cause}", remedy)
 
+    @cached_property
+    def _all_owners(self) -> tuple[list[Owner], PrefixIndex]:
+        owners = list(self._inventory.owners.values())
+        return owners, _index(map(self._uses, owners))
+
     def _foreign(self, owner: Owner, prefix: Prefix) -> str | None:
         """Name something that overlaps a prefix, and that an owner's services and peers may route to another."""
         pool = self._inventory.settings.pools.addresses(prefix.family)
         if pool.covers(prefix) or prefix.covers(pool):
             return f"the ipv{prefix.family} pool"
         partners = {meeting.other.name for meeting in self._met[owner.name]}
-        for name, other in self._inventory.owners.items():
-            near = {name, *(meeting.other.name for meeting in self._met[name])}
+        owners, index = self._all_owners
+        for position in sorted(index.overlapping(prefix)):
+            other = owners[position]
+            near = {other.name, *(meeting.other.name for meeting in self._met[other.name])}
             of_partner = any(meeting.other is other for partner in partners for meeting in self._met[partner])
             if other is not owner and (of_partner or not near.isdisjoint(partners)):
                 for use in self._uses(other):
@@ -158,6 +169,14 @@ class Overlaps:
 def _lies_behind(gateway: Layout, address: Ip) -> bool:
     has_family = gateway.kind == GATEWAY and gateway.spec.subnet(address.family) is not None
     return has_family and any(prefix.holds(address) for prefix in gateway.accept)
+
+
+def _index(lists: Iterable[list[Use]]) -> PrefixIndex:
+    """Gives the position of each list that has a prefix."""
+    entries: list[tuple[int, Prefix]] = []
+    for position, uses in enumerate(lists):
+        entries += ((position, use.prefix) for use in uses)
+    return PrefixIndex(entries)
 
 
 def _overlapping(uses: list[Use]) -> Iterator[tuple[Use, Use]]:
