@@ -72,6 +72,7 @@ class Exchange:
         local = chain.from_iterable(switch.all(f.LocalImport) for switch in switches.values())
         self._aliased_locally = self._asn_rewrites.by_alias({rule.target for rule in local})
         self._published: dict[str, set[RibRoute]] = defaultdict(set)
+        self._sent: set[tuple[RibRoute, TargetPolicy, bool]] = set()
         self._subscribed: dict[tuple[str, str], list[Taker]] = defaultdict(list)
         self._taking: dict[tuple[str, Targets], list[Taker]] = {}
         self.imports: dict[ImportedRoutes, tuple[TargetPolicy, ...]] = {}
@@ -80,6 +81,8 @@ class Exchange:
         self.forged: dict[tuple[VrfRib, str], Path] = {}
         # What the fabric's route maps go by.
         self.matched: set[str] = set()
+        # Whether routes go with any communities, to have fewer forms. It costs nothing where no map goes by them.
+        self.blurs_communities = False
         self._drops_communities = False
         for switch in switches.values():
             for clause in switch.all(f.Clause):
@@ -138,15 +141,19 @@ class Exchange:
                     policy.overlay, _exported(route, rib, route.sure and rib.tunnels, policy.targets), (hop, *path)
                 )
                 continue
-            for exported in self._with_targets(rib, policy, route, plain):
-                self.publish(policy.overlay, exported, (hop, *path))
+            known = plain and self._is_known(policy, route)
+            # Routes that differ only in their next hops leave as one.
+            if (sent := (_exported(route, rib, route.sure, route.targets), policy, known)) not in self._sent:
+                self._sent.add(sent)
+                for exported in self._with_targets(rib, policy, route, known):
+                    self.publish(policy.overlay, exported, (hop, *path))
 
-    def _with_targets(self, rib: VrfRib, policy: TargetPolicy, route: RibRoute, plain: bool) -> Iterator[RibRoute]:
+    def _with_targets(self, rib: VrfRib, policy: TargetPolicy, route: RibRoute, known: bool) -> Iterator[RibRoute]:
         """Yield the route with each set of route targets that it may be exported with.
 
         FRR keeps the targets that a route has, and adds the VRF's. Others may replace them, so both count.
         """
-        if not (plain and self._is_known(policy, route)):
+        if not known:
             yield from policy.apply(_exported(route, rib, route.sure and rib.tunnels, policy.targets))
         if self.widens(policy, route.targets):
             for carried in one_by_one(route.targets - policy.targets):
@@ -188,6 +195,8 @@ class Exchange:
 
     def publish(self, overlay: str, route: RibRoute, path: Path) -> None:
         """Hand a route to all who import it."""
+        if self.blurs_communities and route.communities is not None:
+            route = route._replace(communities=None)
         if aliases := self._aliases(overlay, route.targets):
             route = route._replace(sure=False, targets=route.targets | {INEXACT})
         if not added(self._published[overlay], route):

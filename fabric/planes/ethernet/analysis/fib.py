@@ -6,11 +6,14 @@ Only a route that is surely installed hides a shorter one. Where the longer rout
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from fabric.model.ip import Prefix
 from fabric.model.quick import from_fields
 from fabric.planes.ethernet.analysis.tables import RibRoute
+
+_PAST_ANY_LENGTH = 129
 
 
 class Piece(NamedTuple):
@@ -25,6 +28,8 @@ class Piece(NamedTuple):
 
 
 _piece = from_fields(Piece)
+# The first and last address of a part of a piece, and the piece.
+Part = tuple[int, int, Piece]
 
 
 class Fib:
@@ -60,7 +65,7 @@ class Fib:
             stack.pop()
         return before
 
-    def within(self, first: int, last: int) -> list[tuple[int, int, Piece]]:
+    def within(self, first: int, last: int) -> list[Part]:
         """Return the first and last address of each part of a range that has routes, with its piece."""
         found = []
         for index in range(bisect_left(self._lasts, first), len(self._lasts)):
@@ -81,6 +86,33 @@ class Fib:
             if piece.shortest < length:
                 return True
         return False
+
+    def overlaps(self, other: "Fib") -> bool:
+        """Whether both have routes for some address."""
+        fewer, more = sorted((self, other), key=lambda fib: len(fib._pieces))
+        return any(more.has_shorter(piece.first, piece.last, _PAST_ANY_LENGTH) for piece in fewer._pieces)
+
+    @property
+    def hull(self) -> tuple[int, int]:
+        """The first and the last address that has a route. There must be one."""
+        return self._pieces[0].first, self._lasts[-1]
+
+    @cached_property
+    def _longest_sure(self) -> int:
+        return max((piece.best.span.longest for piece in self._pieces if piece.best), default=0)
+
+    def hide(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """Yield the parts of another FIB, without the routes that are shorter than a sure one of this FIB."""
+        for first, last, piece in parts:
+            for start, end, over in self.within(first, last) if self._longest_sure > piece.shortest else ():
+                if over.best and (floor := over.best.span.longest) > piece.shortest:
+                    if first < start:
+                        yield first, start - 1, piece
+                    left = tuple(route for route in piece.routes if route.span.longest >= floor)
+                    yield start, end, piece._replace(routes=left)
+                    first = end + 1
+            if first <= last:
+                yield first, last, piece
 
     def not_hidden(self, first: int, last: int, length: int) -> Iterator[tuple[int, int]]:
         """Yield the parts of a range where this FIB has no sure route longer than `length`."""

@@ -6,18 +6,31 @@ well as those that its config predicts.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Container, Iterable, Iterator
+from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from fabric.analysis.search import Hop, Path, ReachabilitySearch
 from fabric.model.packets import Interval
 from fabric.model.quick import from_fields
 from fabric.planes.ethernet.analysis.acls import whole_family
-from fabric.planes.ethernet.analysis.fib import Fib, Piece
+from fabric.planes.ethernet.analysis.fib import Fib, Part, Piece
 from fabric.planes.ethernet.analysis.own_vni import fixed_vni, usable_routes
 from fabric.planes.ethernet.analysis.switch import L3Interface
-from fabric.planes.ethernet.analysis.tables import Exit, ImportedRoutes, Outside, Recursive, RibRoute, Ribs, VrfRib
+from fabric.planes.ethernet.analysis.tables import (
+    Exit,
+    ImportedRoutes,
+    LeakedRoutes,
+    Outside,
+    Recursive,
+    RibRoute,
+    Ribs,
+    VrfRib,
+)
+
+# A RIB's FIB has a copy of each table of leaked routes that is no longer than this.
+MOST_COPIED = 16
 
 
 class PacketRange(NamedTuple):
@@ -51,6 +64,8 @@ class Forwarding:
         self._fibs: dict[VrfRib | ImportedRoutes, Fib] = {}
         self._live_fibs: dict[VrfRib, Fib] = {}
         self._views: dict[VrfRib, ImportedRoutes] = {}
+        self._apart: dict[VrfRib, list[LeakedRoutes]] = {}
+        self._overlap = cache(Fib.overlaps)
         self._views_by_vni: dict[tuple[ImportedRoutes, int], ImportedRoutes] = {}
 
     def send(
@@ -83,8 +98,27 @@ class Forwarding:
 
     def _fib(self, holder: VrfRib | ImportedRoutes) -> Fib:
         if (fib := self._fibs.get(holder)) is None:
-            fib = self._fibs[holder] = Fib(_bundled(holder.routes, self.family), self.family)
+            routes: Iterable[RibRoute] = holder.routes
+            if isinstance(holder, VrfRib) and holder.leaked:
+                routes = _with_leaked(holder, self.family, set(self._tables_apart(holder)))
+            fib = self._fibs[holder] = Fib(_bundled(routes, self.family), self.family)
         return fib
+
+    def _tables_apart(self, rib: VrfRib) -> list[LeakedRoutes]:
+        """The RIB's long tables of leaked routes that overlap no other, nor its view, and so need no copy."""
+        if rib not in self._apart:
+            long = (table for table in rib.leaked if len(table.routes) > MOST_COPIED)
+            fibs = {table: self._fib(table) for table in long if table.family == self.family}
+            copied = {table for table, fib in fibs.items() if rib.view and self._overlap(fib, self._fib(rib.view))}
+            before: list[LeakedRoutes] = []
+            for table in sorted(fibs, key=lambda table: fibs[table].hull):
+                before = [other for other in before if fibs[other].hull[1] >= fibs[table].hull[0]]
+                if table in copied or any(self._overlap(fibs[table], fibs[other]) for other in before):
+                    copied.add(table)
+                else:
+                    before.append(table)
+            self._apart[rib] = [table for table in fibs if table not in copied]
+        return self._apart[rib]
 
     def _view(self, rib: VrfRib) -> ImportedRoutes | None:
         """The imported routes that the RIB can forward by."""
@@ -123,10 +157,15 @@ class Forwarding:
         rib, (family, value) = recursive
         view = self._view(rib)
         holders: list[VrfRib | ImportedRoutes] = [rib, view] if view else [rib]
+        # An IPv4 route may have an IPv6 next hop.
+        if family == self.family:
+            fibs = [(holder, self._fib(holder)) for holder in holders]
+            fibs += ((rib, self._fib(table)) for table in self._tables_apart(rib))
+        else:
+            fibs = [(rib, Fib(_with_leaked(rib, family), family))]
+            fibs += [(view, Fib(view.routes, family))] if view else []
         pieces: list[tuple[VrfRib | ImportedRoutes, Piece]] = []
-        for holder in holders:
-            # An IPv4 route may have an IPv6 next hop.
-            fib = self._fib(holder) if family == self.family else Fib(holder.routes, family)
+        for holder, fib in fibs:
             pieces += [(holder, piece) for _, _, piece in fib.within(value, value)]
         floor = max((piece.best.span.longest for _, piece in pieces if piece.best), default=0)
         choices: list[Choice] = []
@@ -140,7 +179,10 @@ class Forwarding:
         imported = self._fib(view) if view else None
         # From here on, no route of the RIB's own has hidden anything in the view.
         unhindered = first
-        for start, end, piece in self._fib(rib).within(first, last):
+        own = self._fib(rib).within(first, last)
+        if rib.leaked:
+            own = self._look_up_leaked(steps, rib, own, first, last)
+        for start, end, piece in own:
             for route in piece.routes:
                 if sure and not route.sure:
                     continue
@@ -156,6 +198,24 @@ class Forwarding:
                 unhindered = end + 1
         if view and unhindered <= last:
             steps.append((_packets((view, unhindered, last, 0)), rib))
+
+    def _look_up_leaked(self, steps: Steps, rib: VrfRib, own: list[Part], first: int, last: int) -> list[Part]:
+        """Hand the range on to each table that the RIB shares, and return what those leave of the RIB's own routes."""
+        left = own
+        for table in self._tables_apart(rib):
+            fib, unhindered = self._fib(table), first
+            if fib.hull[0] > last or fib.hull[1] < first:
+                continue
+            for start, end, piece in own:
+                if piece.best and fib.has_shorter(start, end, floor := piece.best.span.longest):
+                    if unhindered < start:
+                        steps.append((_packets((table, unhindered, start - 1, 0)), rib))
+                    steps.append((_packets((table, start, end, floor)), rib))
+                    unhindered = end + 1
+            if unhindered <= last:
+                steps.append((_packets((table, unhindered, last, 0)), rib))
+            left = list(fib.hide(left))
+        return left
 
     def _look_up_live(self, steps: Steps, rib: VrfRib, first: int, last: int) -> None:
         if rib not in self._live_fibs:
@@ -174,6 +234,12 @@ class Forwarding:
                     steps.append((PacketRange(target, *passing), choice))
             else:
                 steps.append((_packets((target, first, last, 0)), choice))
+
+
+def _with_leaked(rib: VrfRib, family: int, but: Container[LeakedRoutes] = ()) -> Iterable[RibRoute]:
+    """The RIB's own routes, and those of the tables that it shares."""
+    tables = (table.routes for table in rib.leaked if table.family == family and table not in but)
+    return dict.fromkeys(chain(rib.routes, *tables))
 
 
 def _bundled(routes: Iterable[RibRoute], family: int) -> Iterator[RibRoute]:
@@ -199,7 +265,12 @@ def explain(rib: VrfRib | None, holder: VrfRib | ImportedRoutes, route: RibRoute
     if route.via and isinstance(bundle := route.via[0], Outside):
         route = route._replace(via=(bundle.exits[0],))
     if isinstance(holder, VrfRib):
-        return (holder.live if route.protocol == "live" else holder.routes)[route]
+        own = holder.live if route.protocol == "live" else holder.routes
+        if route in own:
+            return own[route]
+        return next(table.path(holder, route) for table in holder.leaked if route in table.routes)
+    if rib and isinstance(holder, LeakedRoutes):
+        return holder.path(rib, route)
     lines = rib.import_lines(route) if rib else ()
     return (Hop("imported", lines), *holder.routes[route])
 

@@ -5,13 +5,13 @@ target that the route carries. A route map may filter it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fabric.analysis.search import Hop
 from fabric.model import facts as f
 from fabric.planes.ethernet.analysis.exchange import one_by_one
 from fabric.planes.ethernet.analysis.overlay import rewriters_of, rewritten
-from fabric.planes.ethernet.analysis.policy import FORGED, INEXACT
+from fabric.planes.ethernet.analysis.policy import FORGED, INEXACT, RouteMap
 from fabric.planes.ethernet.analysis.switch import L3Interface, SwitchIndex
 from fabric.planes.ethernet.analysis.tables import RibRoute, Ribs, VrfRib, through
 
@@ -28,52 +28,75 @@ class Leaks:
     def __init__(self, switches: dict[str, SwitchIndex], ribs: Ribs) -> None:
         self.of_rib: dict[VrfRib, list[tuple[VrfRib, f.LocalLeak]]] = defaultdict(list)
         self.of_bgp: dict[VrfRib, list[tuple[VrfRib, f.LocalLeak]]] = defaultdict(list)
+        # Those of `of_bgp` that take what was leaked in, too.
+        self._chained: dict[VrfRib, list[tuple[VrfRib, f.LocalLeak]]] = defaultdict(list)
         self._by_target: dict[SwitchIndex, list[tuple[VrfRib, f.LocalImport]]] = defaultdict(list)
+        self.route_maps: set[RouteMap | None] = set()
         for switch in switches.values():
+            rules: list[f.LocalLeak | f.LocalImport] = [*switch.all(f.LocalLeak), *switch.all(f.LocalImport)]
+            self.route_maps.update(ribs.filters[switch.name].route_map(rule.route_map) for rule in rules)
             for leak in switch.all(f.LocalLeak):
                 source, taker = ribs.get(switch, leak.source_vrf), ribs.get(switch, leak.vrf)
                 if source and taker and source is not taker:
                     leaks = self.of_bgp if leak.announced else self.of_rib
                     leaks[source].append((taker, leak))
+                    if leak.announced and not leak.final:
+                        self._chained[source].append((taker, leak))
             for rule in switch.all(f.LocalImport):
                 if taker := ribs.get(switch, rule.vrf):
                     self._by_target[switch].append((taker, rule))
 
     def from_rib(self, rib: VrfRib, route: RibRoute) -> Leaked:
         """Yield each VRF that a route in this RIB is leaked to, with the route as it gets there."""
-        for taker, leak in self.of_rib.get(rib, ()):
-            if leak.family in (None, route.span.prefix.family):
-                for leaked in through(_leaving(route), rib.filters.route_map(leak.route_map)):
-                    yield taker, leaked, Hop("leaked", rib.switch.cite(leak))
+        return _to_each(rib, self.of_rib.get(rib, ()), route)
 
     def from_bgp(self, rib: VrfRib, route: RibRoute) -> Leaked:
         """Yield each VRF that a route in this VRF's BGP table is leaked to, with the route as it gets there."""
-        family = route.span.prefix.family
-        for taker, leak in self.of_bgp.get(rib, ()):
-            if leak.family in (None, family) and not (leak.final and route.leaked):
-                yield from self._leak(rib, taker, leak, route._replace(targets=frozenset()) if leak.final else route)
+        return _to_each(rib, (self._chained if route.leaked else self.of_bgp).get(rib, ()), route)
+
+    def filters_on(self, rib: VrfRib, announced: bool) -> Iterator[RouteMap | None]:
+        """Yield the route map of each leak that may take a route which was leaked into a RIB, or into BGP too."""
+        leaks = [*self.of_rib.get(rib, ()), *(self._chained.get(rib, ()) if announced else ())]
+        yield from (rib.filters.route_map(leak.route_map) for _, leak in leaks)
+        if announced:
+            yield from (rib.filters.route_map(rule.route_map) for _, rule in self._by_target.get(rib.switch, ()))
 
     def by_carried_target(self, rib: VrfRib, route: RibRoute) -> Leaked:
         """Yield each VRF of the switch that imports a route by a route target that a route map or a peer gave it."""
         for taker, rule in self._by_target.get(rib.switch, ()):
             wanted = rule.target in route.targets or FORGED in route.targets
             if wanted and taker is not rib and rule.family == route.span.prefix.family:
-                yield from self._leak(rib, taker, rule, route)
+                for leaked in _from_bgp(rib, rule, route):
+                    yield taker, leaked, Hop("leaked", rib.switch.cite(rule))
 
-    def _leak(self, rib: VrfRib, taker: VrfRib, leak: f.LocalLeak | f.LocalImport, route: RibRoute) -> Leaked:
-        hop = Hop("leaked", rib.switch.cite(leak))
-        route = _leaving(route)._replace(sure=_is_surely_leaked(rib, leak, route))
-        # A route with no next hop points at the source VRF, which looks the packet up again.
-        if all(isinstance(step, L3Interface) for step in route.via):
-            route = route._replace(via=(*route.via, rib))
-        # The leak goes by targets of its own, which a map may see.
-        for targets in one_by_one(route.targets | {INEXACT}):
-            exporting = rewriters_of(rib, "out", route.span.prefix.family)
-            if isinstance(leak, f.LocalLeak) and leak.final:
-                exporting = ()
-            for exported in rewritten(route._replace(targets=targets), exporting):
-                for leaked in through(exported, rib.filters.route_map(leak.route_map)):
-                    yield taker, leaked, hop
+
+def _to_each(rib: VrfRib, leaks: Iterable[tuple[VrfRib, f.LocalLeak]], route: RibRoute) -> Leaked:
+    for taker, leak in leaks:
+        for leaked in carried(rib, leak, route):
+            yield taker, leaked, Hop("leaked", rib.switch.cite(leak))
+
+
+def carried(rib: VrfRib, leak: f.LocalLeak, route: RibRoute) -> Iterable[RibRoute]:
+    """Return all that a leak from this RIB may make of a route."""
+    if leak.family not in (None, route.span.prefix.family):
+        return ()
+    if not leak.announced:
+        return through(_leaving(route), rib.filters.route_map(leak.route_map))
+    return _from_bgp(rib, leak, route._replace(targets=frozenset()) if leak.final else route)
+
+
+def _from_bgp(rib: VrfRib, leak: f.LocalLeak | f.LocalImport, route: RibRoute) -> Iterator[RibRoute]:
+    route = _leaving(route)._replace(sure=_is_surely_leaked(rib, leak, route))
+    # A route with no next hop points at the source VRF, which looks the packet up again.
+    if all(isinstance(step, L3Interface) for step in route.via):
+        route = route._replace(via=(*route.via, rib))
+    # The leak goes by targets of its own, which a map may see.
+    for targets in one_by_one(route.targets | {INEXACT}):
+        exporting = rewriters_of(rib, "out", route.span.prefix.family)
+        if isinstance(leak, f.LocalLeak) and leak.final:
+            exporting = ()
+        for exported in rewritten(route._replace(targets=targets), exporting):
+            yield from through(exported, rib.filters.route_map(leak.route_map))
 
 
 def _is_surely_leaked(rib: VrfRib, leak: f.LocalLeak | f.LocalImport, route: RibRoute) -> bool:

@@ -7,9 +7,10 @@ are kept apart, in a view that all VRFs which import alike share.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
-from fabric.analysis.search import Path
+from fabric.analysis.search import Hop, Path
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import Ip, Prefix, Span
@@ -98,6 +99,7 @@ def _run(route_map: RouteMap, route: RibRoute, span: Span | None) -> list[RibRou
 
 # Each route with how it got there, in the order in which a packet would meet the lines.
 Routes = dict[RibRoute, Path]
+FROM_UNDERLAY = Hop("learned in the underlay", ())
 
 
 @dataclass(slots=True, eq=False)
@@ -107,12 +109,54 @@ class ImportedRoutes:
     routes: Routes = field(default_factory=dict)
 
 
+class Leak(NamedTuple):
+    """A leak from one VRF of a switch to another."""
+
+    source: "VrfRib"
+    taker: "VrfRib"
+    fact: f.LocalLeak
+
+    @property
+    def route_map(self) -> RouteMap | None:
+        return self.source.filters.route_map(self.fact.route_map)
+
+    def hops(self, imported: RibRoute | None) -> Path:
+        """Return the lines that leak a route, and those that import it. None is a route from the underlay."""
+        learned = Hop("imported", self.source.import_lines(imported)) if imported else FROM_UNDERLAY
+        return Hop("leaked", self.source.switch.cite(self.fact)), learned
+
+
+@dataclass(slots=True, eq=False)
+class LeakedRoutes(ImportedRoutes):
+    """Imported routes that many switches leak alike. The VRFs that take them share this one copy."""
+
+    leaks: "dict[VrfRib, Leak]" = field(default_factory=dict)
+    _imported: dict[RibRoute, RibRoute | None] = field(default_factory=dict)
+
+    @property
+    def family(self) -> int:
+        """The family of all its routes."""
+        return next(iter(self.routes)).span.prefix.family
+
+    def add(self, route: RibRoute, imported: RibRoute | None, path: Path) -> None:
+        """Add a route, with what it was in the view and how it got there."""
+        if not self.routes:
+            for taker in self.leaks:
+                taker.leaked.append(self)
+        if route not in self.routes:
+            self.routes[route], self._imported[route] = path, imported
+
+    def path(self, taker: "VrfRib", route: RibRoute) -> Path:
+        """Return the lines by which one of the VRFs has a route."""
+        return *self.leaks[taker].hops(self._imported[route]), *self.routes[route]
+
+
 @dataclass(slots=True, eq=False)
 class VrfRib:
     """One VRF on one switch: its L3 interfaces (`legs`), its routes, and its import and export config.
 
     `routes` are those that the configs predict, `live` those that were read from the switch, and `view` has those
-    that it imports.
+    that it imports. `leaked` has more routes of its own, which it shares with VRFs on other switches.
     """
 
     switch: SwitchIndex
@@ -123,6 +167,7 @@ class VrfRib:
     routes: Routes = field(default_factory=dict)
     live: Routes = field(default_factory=dict)
     view: ImportedRoutes | None = None
+    leaked: list[LeakedRoutes] = field(default_factory=list)
     forwards: set[int] = field(default_factory=set)
     targets: list[f.RouteTarget] = field(default_factory=list)
     target_filters: list[f.RouteTargetFilter] = field(default_factory=list)
@@ -136,6 +181,8 @@ class VrfRib:
     declared: bool = False
     subnets: dict[Prefix, L3Interface] = field(default_factory=dict)
     _lengths: set[tuple[int, int]] = field(default_factory=set)
+    # Where each imported value stands in `targets`. A service imports one for each user.
+    _imports: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def tunnels(self) -> bool:
@@ -183,8 +230,12 @@ class VrfRib:
 
     def import_lines(self, route: RibRoute) -> Sources:
         """Return the config lines by which the VRF imports a route."""
-        taking = with_wildcards(route.targets)
-        matching = [target for target in self.targets if target.direction == "in" and target.value in taking]
+        if not self._imports:
+            for position, target in enumerate(self.targets):
+                if target.direction == "in":
+                    self._imports.setdefault(target.value, []).append(position)
+        positions = chain.from_iterable(self._imports.get(value, ()) for value in with_wildcards(route.targets))
+        matching = [self.targets[position] for position in sorted(positions)]
         maps: list[f.RouteTargetFilter | f.Rewriter] = [*self.target_filters, *self.rewriters]
         families = None, route.span.prefix.family
         return self.switch.cite(*matching, *(use for use in maps if use.direction == "in" and use.family in families))
