@@ -8,10 +8,13 @@ export PATH := $(BIN):$(PATH)
 # With no bytecode on disk, each of the many fabctl processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lab lab-test netbox-test test slow sweeps coverage cases mutation lint golden bench setup
+.PHONY: demo serve lab lab-test netbox-test test slow sweeps coverage cases mutation lint golden bench setup
 
 demo: $(READY)
 	@scripts/demo.sh
+
+serve: $(READY)
+	@scripts/serve.sh
 
 lab: $(READY)
 	@scripts/lab.sh $(LAB)

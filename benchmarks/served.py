@@ -96,7 +96,8 @@ class Server:
         design = fabric.load(self.root)
         require(design.tenants.keys() == design.stored.owners - {""} == tenants, f"not {tenants}: {[*design.tenants]}")
         require(not journal.unfinished(self.root), "a push is half done")
-        require(not self.git("status", "--porcelain"), "the work tree differs from its commit")
+        status = self.git("status", "--porcelain")
+        require(not status, f"the work tree differs from its commit:\n{status}{self.get('/jobs', limit=1)}")
         report = fabric.verify(design)
         require(not report.findings, f"the devices differ: {[finding.message for finding in report.findings]}")
 
@@ -170,6 +171,8 @@ def kills(server, rounds, seed):
         leaving = min(tenants - {"resident"}, default=None) if number % 2 else None
         name, last = leaving or f"t{number}", journal.new(server.root).number - 1
         body = None if leaving else {"hosts": f"gpu{number + 1}"}
+        if not number:
+            server.wait_for(server.client.post("/checks").json())
         job = server.client.request("DELETE" if leaving else "PUT", f"/tenants/{name}", json=body).json()
         job = server.wait_for(job, ["queued"], pause=0.01)
         began = time.perf_counter()
@@ -177,7 +180,10 @@ def kills(server, rounds, seed):
             time.sleep(dice.uniform(0, seconds))
             server.kill()
             begun = journal.history(server.root, after=last)
-            points[begun[0].records[-1].event if begun else "plan"] += 1
+            point = begun[0].records[-1].event if begun else "plan"
+            points[point] += 1
+            # This keeps most kills inside the push, however fast the machine is.
+            seconds *= {"end": 0.6, "plan": 1.3}.get(point, 1.1)
             server.start()
         job = server.wait_for(job)
         if seconds:

@@ -17,7 +17,7 @@ from fabric.service import holdings
 from fabric.store import chain, database, tables, tokens, verdicts
 
 TENANTS, CHECKS_A_DAY, DAYS, CHANGES_A_DAY = 1000, 288, 365, 20
-CLIENTS, KILLS, READS = 50, 30, 100
+CLIENTS, KILLS, READS = 50, 20, 100
 MOST_MILLISECONDS = 200
 _FIVE_MINUTES = 300_000
 

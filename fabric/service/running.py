@@ -61,6 +61,8 @@ class JobRun:
             "sanitise": self._sanitise,
             "rollback": self._rollback,
         }
+        if self._job.state == "running":
+            self._remove_half_written_files()
         try:
             state = kinds[self._request.kind]()
         except Unavailable:
@@ -94,6 +96,13 @@ class JobRun:
 
         advance()
         yield advance
+
+    def _remove_half_written_files(self) -> None:
+        """A kill inside `write_atomically` leaves its scratch file, which git would list for ever."""
+        for file in (lock.FILE, *(tenant_file(self._root, name) for name in self._request.files)):
+            path = self._root / file
+            for scratch in path.parent.glob(f".{path.name}.????????"):
+                scratch.unlink()
 
     def _say(self, lines: Iterable[str]) -> None:
         self.result.summary += map(click.unstyle, lines)

@@ -22,7 +22,7 @@ class Killed(BaseException):
 
 def run_until_write(served, number):
     """Return how many writes were tried. Once the process counts as dead, every write fails."""
-    tried = 0
+    tried, unlink = 0, os.unlink
 
     def counted(write):
         def dying(*given, **named):
@@ -38,6 +38,8 @@ def run_until_write(served, number):
     with pytest.MonkeyPatch.context() as patch:
         for owner, name in ((os, "replace"), (Journal, "add"), (git, "commit"), (jobs, "change"), (jobs, "save_plan")):
             patch.setattr(owner, name, counted(getattr(owner, name)))
+        # A dead process removes no scratch file.
+        patch.setattr(os, "unlink", lambda *given, **named: tried > number or unlink(*given, **named))
         with suppress(Killed):
             served.worker.drain()
         # A driver that is collected later would still write to its twin.
