@@ -41,7 +41,8 @@ def is_concerned(design: Design, owners: Collection[str]) -> bool:
     if not now.isdisjoint(design.stored.quarantined.keys() - design.lock.quarantined.keys()):
         return True
     known = custody.Custody(design.written, design.stored)
-    for host in now ^ before:
+    # A push that was killed has written a host's VLAN to the lock, and may not yet have taken the host.
+    for host in (now ^ before) | set(filter(known.still_connected, now)):
         if not (custody.users(design.written, host) | known.still_connected(host)).isdisjoint(owners):
             return True
     return False

@@ -1,9 +1,12 @@
 """BMCs are the provider's and stay up, and a released host is wiped in staging."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
+import fabric
+from fabric.intent import allocate, lock, staging
 from fabric.model import facts as f
 from tests.support import cloud
 from tests.support.site import summary
@@ -84,6 +87,31 @@ def test_hosts_in_staging_must_not_reach_each_other(tmp_path):
         return [fact]
 
     assert ("policy", "staging", "staging", "ipv4") in summary(cloud.judged(design, cloud.devices_of(design), widened))
+
+
+def test_staging_is_left_by_a_port_that_leaves_the_cabling_and_finished_by_the_same_push(tmp_path):
+    site = pushed(tmp_path)
+    site.edit(ACME, "gpu[1-2]", "gpu1")
+    plan = site.plan("acme")
+    killed = allocate.again(plan.design.written, plan.locks()[0])
+    assert staging.is_concerned(killed, ["acme"])
+    assert fabric.push(plan).ok
+    site.write("cabling.csv", re.sub("gpu2,.*\n", "", site.read("cabling.csv")))
+
+    assert f.Shutdown("Ethernet2") in site.plan("staging").stages[0]["leaf2"].after.facts
+
+
+def test_behind_access_switches_the_provider_has_its_gateways_on_the_nearest_leaf(tmp_path):
+    site = cloud.site(tmp_path, "eos")
+    for number, above in ((1, "leaf1"), (2, "tor1"), (3, "tor2")):
+        site.append("fabric.yaml", f"  tor{number}: {{role: access, asn: 6530{number}, router_id: 10.9.0.{number}}}\n")
+        site.append("cabling.csv", f"{above},Ethernet25,uplink,tor{number},Ethernet30,\n")
+    site.write("cabling.csv", re.sub("bmc,leaf.", "bmc,tor2", site.read("cabling.csv")))
+    site.append("cabling.csv", "spare,eth0,front,tor1,Ethernet1,\n")
+    lock.write(site.root, lock.Lock({}, released={"spare": lock.Release(("acme",), ports=("tor1 Ethernet1",))}))
+
+    assert list(site.network("provider", "bmc").devices) == ["leaf1", "tor1", "tor2"]
+    assert list(site.network("staging", "spare").devices) == ["leaf1", "tor1"]
 
 
 def test_a_quarantine_leaves_the_bmc_up(tmp_path):

@@ -105,5 +105,7 @@ def with_placeholders(masked_config: str) -> str:
         headers.append((indent, number))
     for number, session in masked.items():
         if session in variables:
-            rows[number] = rows[number].replace(REMOVED, placeholder(variables[session]))
+            word = placeholder(variables[session])
+            # NVUE's commands are a shell's, so one with a bare `$` is not read as a setting.
+            rows[number] = rows[number].replace(REMOVED, f"'{word}'" if session[1].startswith("nv set ") else word)
     return "\n".join(rows)

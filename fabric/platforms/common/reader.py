@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from fabric.model.device import Device, Gap, Source
-from fabric.model.facts import Fact
+from fabric.model.facts import Caveat, Fact
 from fabric.model.quick import from_fields
 from fabric.model.source import shortened
 from fabric.platforms.common.config_tree import Line
@@ -69,6 +69,9 @@ class Reader:
             if earlier is not fact and earlier != fact:
                 facts.pop(earlier, None)
                 self._slots[slot] = fact
+        # A blind spot is excused line by line, so it needs every one of its lines.
+        if type(fact) is Caveat and fact.blind and fact in facts:
+            facts[fact] = tuple(dict.fromkeys((*facts[fact], *sources)))
         facts.setdefault(fact, sources)
 
     def visit(self, lines: Iterable[Line], handler: Handler, parent: Source | None = None) -> None:

@@ -63,6 +63,28 @@ BEYOND = {
         "policy: acme: the BGP session of office",
     ),
     "a route leads through a gateway": ("ip route vrf acme 192.0.2.0/24 172.20.0.9", "routes 192.0.2.0/24 to office"),
+    "a range listens through a gateway": (
+        "router bgp 65101;neighbor FAR peer group;address-family ipv4;neighbor FAR activate;"
+        "neighbor FAR route-map fabctl.acme.k8s.out4 in;neighbor FAR route-map fabctl.acme.internet.out4 out;exit;"
+        "vrf acme;bgp listen range 172.20.0.0/24 peer-group FAR remote-as 64512",
+        "policy: acme: the BGP session of office with 172.20.0.0/24",
+    ),
+    "the default's gateway gets another's packets": (
+        "ip route vrf acme 172.20.5.0/24 {acme_internet_host}",
+        "routes 172.20.5.0/24 to internet",
+    ),
+    "a gateway gets the tenant's own packets": (
+        "ip route vrf globex 198.51.100.16/29 {globex_internet_host}",
+        "routes 198.51.100.16/29 to internet",
+    ),
+    "a relay gets to a gateway that does not serve it": (
+        "interface Vlan{acme_k8s_vlan};ip helper-address 172.20.0.9",
+        "leaf1 relays DHCP from k8s to 172.20.0.9 of office",
+    ),
+    "a gateway relays to a network that it does not serve": (
+        "interface Ethernet21.{globex_internet_vlan};ip helper-address {globex_api_host}",
+        "policy: globex: leaf1 relays DHCP from internet",
+    ),
     "a relay passes a guard": (
         "interface Vlan{acme_k8s_vlan};ip helper-address {globex_api_host}",
         "policy: acme to globex: leaf1 relays DHCP from k8s",
@@ -90,6 +112,38 @@ def test_a_static_route_to_a_gateway_stays_within_what_it_accepts(healthy):
     assert errors(healthy, "leaf2", "ip route vrf acme 192.0.2.0/24 169.254.10.1") == [
         "policy: acme: leaf2 routes 192.0.2.0/24 to office, whose `accept` does not list it."
     ]
+
+
+def test_a_relay_may_go_where_its_network_may(healthy):
+    front = f"interface Vlan{values(healthy.design)['acme_front_vlan']}"
+
+    assert errors(healthy, "leaf1", front, "ip helper-address 172.20.0.9") == []
+
+
+def test_a_declared_relay_of_nvue_excuses_no_other_interface_or_server(tmp_path):
+    fabric = Fabric(cloud.site(tmp_path, "nvue").root)
+    config, known = fabric.configs["leaf1"], values(fabric.design)
+    (port,) = (line for line in config.split("\n") if "downstream-interface" in line)
+    more = [
+        port.replace(f"vlan{known['acme_front_vlan']}", f"vlan{known['acme_k8s_vlan']}"),
+        f"nv set service dhcp-relay boot server-group {port.split()[-1]} server {known['globex_front_host']}",
+    ]
+
+    for line in more:
+        (finding,) = fabric.verify({"leaf1": f"{config}{line}\n"}).findings
+        assert "relays DHCP from one VRF into another" in finding.message
+
+
+def test_a_gateway_may_not_announce_what_the_hosts_do(tmp_path):
+    site = cloud.site(tmp_path, "eos")
+    site.edit(GLOBEX, "198.51.100.16/28", "203.0.113.0/28")
+    site.edit(ACME, "accept: default", "accept: [198.51.0.0/16]")
+    fabric = Fabric(site.root)
+    (deny,) = (line for line in fabric.configs["leaf1"].split("\n") if "deny 198.51.100.0/28" in line)
+
+    found = errors(fabric, "leaf1", "ip prefix-list fabctl.acme.internet.in4", f"no seq {deny.split()[1]}")
+
+    assert "accepts routes inside 198.51.100.0/28" in found[0]
 
 
 def test_an_address_lies_behind_the_gateway_with_the_longest_match(healthy):

@@ -121,6 +121,14 @@ def test_a_password_is_restored_from_its_variable_and_never_quoted():
     assert NVUE.restore(config, config.replace("hunter2", "other"))[0].startswith("nv set ")
 
 
+def test_a_password_comes_back_from_the_masked_config_of_a_journal():
+    config = changed(OLD, OLD, gateway(password_env="FW"))
+
+    restoring = NVUE.restore(OLD, passwords.with_placeholders(NVUE.scrub(config)))
+
+    assert passwords.asked_for(restoring, parse(config).facts) == {"FW"}
+
+
 def test_the_options_of_anyones_session():
     bgp = "vrf red router bgp"
     limits = "address-family ipv4-unicast prefix-limits inbound"

@@ -14,7 +14,7 @@ from fabric.planes.ethernet.analysis.policy import FORGED
 from fabric.planes.ethernet.analysis.switch import L3Interface
 from fabric.planes.ethernet.analysis.tables import RibRoute, VrfRib, through
 from fabric.planes.ethernet.checks.attachment import NicPort
-from fabric.planes.ethernet.checks.ways_out import WaysOut, gateway_before
+from fabric.planes.ethernet.checks.ways_out import WaysOut, gateways_of
 
 
 class Sessions:
@@ -32,13 +32,11 @@ class Sessions:
     def check(self, tenant: Tenant, nic_ports: list[NicPort]) -> None:
         """Checks the sessions of a tenant's named gateways, and of its networks that have BGP."""
         self._ways_out.check(tenant, nic_ports)
-        found: dict[tuple[VrfRib, f.Neighbor], Network] = {}
+        # One listen range may take in several networks.
+        found: dict[tuple[VrfRib, f.Neighbor, str], Network] = {}
         # A session over several hops is on no link.
         for rib, neighbor in self._ways_out.sessions(nic_ports):
-            if not neighbor.address or neighbor.interface or rib.interface_toward(neighbor.address):
-                continue
-            if gateway := gateway_before(tenant, neighbor.address):
-                found[rib, neighbor] = gateway
+            found |= {(rib, neighbor, gateway.name): gateway for gateway in gateways_of(tenant, rib, neighbor)}
         for nic_port in nic_ports:
             network = nic_port.network
             if network.bgp is None and network.announce is None:
@@ -47,10 +45,10 @@ class Sessions:
                 rib = self._fabric.tables.of(l3_interface)
                 in_vrf = self._neighbors[rib.switch.name, rib.vrf]
                 neighbors = [peer for peer in in_vrf if is_on_link(l3_interface, peer)]
-                found |= {(rib, neighbor): network for neighbor in neighbors}
+                found |= {(rib, neighbor, network.name): network for neighbor in neighbors}
                 if network.bgp and (network.kind == GATEWAY or network.accepted(family)):
                     self._check_present(tenant, nic_port, family, neighbors)
-        for (rib, neighbor), network in found.items():
+        for (rib, neighbor, _), network in found.items():
             for family in (4, 6):
                 if f"ipv{family}" not in neighbor.families:
                     continue
@@ -87,7 +85,7 @@ class Sessions:
         accepted = [or_longer(prefix) if prefix.length else exactly(prefix) for prefix in network.accepted(family)]
         if excess := _excess(taken, accepted):
             yield Rule.POLICY, f"accepts {excess}, which `accept` does not list"
-        elif own := _displaced(tenant, family, taken):
+        elif own := _displaced(tenant, network, family, taken):
             yield Rule.POLICY, f"accepts routes inside {own}, and so can draw that traffic away"
         if any(FORGED in route.targets for route in taken):
             yield Rule.POLICY, "keeps the route targets that the peer sends"
@@ -129,9 +127,11 @@ def _excess(routes: list[RibRoute], allowed: list[Span]) -> Span | None:
     return None
 
 
-def _displaced(tenant: Tenant, family: int, taken: list[RibRoute]) -> Prefix | None:
+def _displaced(tenant: Tenant, network: Network, family: int, taken: list[RibRoute]) -> Prefix | None:
     """The first of the tenant's and its partners' prefixes for which the session takes a route as long, or longer."""
     inside = tenant.subnets(family)
+    for other in tenant.networks_named(None) if network.kind == GATEWAY else ():
+        inside += other.accepted(family)
     for partner in tenant.partners:
         inside += partner.served(family)
     for prefix in inside:

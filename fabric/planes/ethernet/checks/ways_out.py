@@ -8,7 +8,7 @@ from fabric.findings.rules import Rule
 from fabric.intent.design import GATEWAY, Network, Tenant
 from fabric.model import facts as f
 from fabric.model.device import Source
-from fabric.model.ip import Ip, or_longer
+from fabric.model.ip import BITS, Ip, Prefix, or_longer
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.policy import FORGED
 from fabric.planes.ethernet.analysis.switch import L3Interface
@@ -57,7 +57,7 @@ class WaysOut:
             # What a session brings is judged by its filters.
             gateway = None if route.protocol == "bgp" else _gateway_of(tenant, route, links)
             prefix = route.span.prefix
-            if gateway is None or any(own.covers(prefix) for own in (*gateway.accept, *gateway.subnets())):
+            if gateway is None or _may_route(tenant, gateway, prefix):
                 continue
             lines: list[Source] = []
             for hop in path:
@@ -78,13 +78,44 @@ class WaysOut:
 
 def gateway_before(tenant: Tenant, address: Ip) -> Network | None:
     """Returns the named gateway behind which the intent has an address, by the longest match."""
+    best = _longest_match(tenant, Prefix(address.family, address.value, BITS[address.family]))
+    return best if best and best.announce is not None else None
+
+
+def _longest_match(tenant: Tenant, wanted: Prefix) -> Network | None:
     best, longest = None, -1
     for network in tenant.networks:
         behind = network.accept if network.kind == GATEWAY else (*network.accept, *network.subnets())
         for prefix in behind:
-            if prefix.holds(address) and prefix.length > longest:
+            if prefix.covers(wanted) and prefix.length > longest:
                 best, longest = network, prefix.length
-    return best if best and best.announce is not None else None
+    return best
+
+
+def gateways_of(tenant: Tenant, rib: VrfRib, neighbor: f.Neighbor) -> list[Network]:
+    """Returns the named gateways behind which the peer of a session may be, if that is not on a link of the switch."""
+    far = neighbor.listen
+    if far is None and neighbor.address and not neighbor.interface and not rib.interface_toward(neighbor.address):
+        far = Prefix(neighbor.address.family, neighbor.address.value, BITS[neighbor.address.family])
+    if far is None:
+        return []
+    for l3_interface in rib.l3_interfaces if neighbor.listen else ():
+        if any(subnet.covers(far) for subnet, _ in l3_interface.subnets()):
+            return []
+    around = _longest_match(tenant, far)
+    inside = (gateway for gateway in tenant.gateways if any(map(far.covers, gateway.accept)))
+    return [network for network in (around, *inside) if network and network.announce is not None]
+
+
+def _may_route(tenant: Tenant, gateway: Network, prefix: Prefix) -> bool:
+    """A default route stands only for what the intent has nowhere else, and none for the tenant's own prefixes."""
+    if prefix in gateway.accept or any(own.covers(prefix) for own in gateway.subnets()):
+        return True
+    holder = _longest_match(tenant, prefix)
+    if holder is None or holder.kind != GATEWAY:
+        return False
+    is_listed = any(own.length and own.covers(prefix) for own in holder.accept)
+    return any(own.covers(prefix) and (own.length or not is_listed) for own in gateway.accept)
 
 
 def _gateway_of(tenant: Tenant, route: RibRoute, links: dict[L3Interface, Network]) -> Network | None:

@@ -32,6 +32,16 @@ def _interfaces_with_mtu(design: Design) -> set[Port]:
     return found
 
 
+def _released_ports(design: Design) -> Iterator[Port]:
+    """The ports by which the lock knows the hosts in staging, on the switches where those have a VLAN."""
+    for key in chain((entry.key for entry in design.lock.retiring), design.lock.held):
+        if key.owner != STAGING or key.kind != "vlan":
+            continue
+        host, _, switch = key.name.partition(" ")
+        if release := design.stored.released.get(host):
+            yield from (Port(switch, port.split(" ")[1]) for port in release.ports if port.startswith(f"{switch} "))
+
+
 class Claims:
     """Tells which of a switch's facts fabctl manages, and for whom. A push leaves all others alone."""
 
@@ -74,6 +84,10 @@ class Claims:
                     self._svis[words[1]][svi.interface] = int(value)
                 else:
                     on_switch[platform.subinterface(words[2], int(value)).subject] = key.owner
+        # The lock has no entry for a port in staging, and one that is no longer to be there must be parked.
+        for port in _released_ports(design):
+            if port not in uplinks and self.ports.get(port, FABRIC) == FABRIC:
+                self.ports[port] = STAGING
         for nic in design.inventory.staged:
             self.ports |= dict.fromkeys(nic.carriers, STAGING)
         for port, owner in self.ports.items():

@@ -118,7 +118,9 @@ def lay_out(inventory: Inventory, owner: Owner, problems: list[Problem]) -> list
             problems.append(owner.document.problem(("networks", role), cause, remedy))
         else:
             members = [nic for nic in nics if nic.role == role]
-            layouts.append(_layout(inventory, role, schema.Network(), members, [role]))
+            controllers = [nic for nic in members if provider.is_controller(nic.host)]
+            spec = _up_to_leaves(inventory, schema.Network(), controllers)
+            layouts.append(_layout(inventory, role, spec, members, [role]))
     for name, gateway in owner.gateways.items():
         layouts += _gateway(inventory, owner, name, gateway, problems)
     return _with_array(inventory, owner, layouts)
@@ -130,7 +132,35 @@ def _staging(inventory: Inventory, staging: schema.Staging) -> list[Layout]:
     serves_dhcp = service is not None and isinstance(service.spec, schema.Service) and service.spec.dhcp
     servers = staging.dhcp_relay or ((staging.service,) if serves_dhcp else ())
     spec = schema.Network().model_copy(update={"kind": "data", "ipv4": 29, "dhcp_relay": servers})
-    return [_layout(inventory, nic.host, spec, [nic], [nic.role]) for nic in inventory.staged]
+    return [
+        _layout(inventory, nic.host, _up_to_leaves(inventory, spec, [nic]), [nic], [nic.role])
+        for nic in inventory.staged
+    ]
+
+
+def _up_to_leaves(inventory: Inventory, spec: schema.Network, nics: list[Nic]) -> schema.Network:
+    """No file names the `switches` of a network that the provider has by default, so the cabling must."""
+    found: set[str] = set()
+    for device in {cable.device for nic in nics for cable in nic.cables}:
+        if inventory.switches[device].role == "access":
+            found.update(_way_up(inventory, device))
+    return spec.model_copy(update={"switches": tuple(sorted(found, key=natural))}) if found else spec
+
+
+def _way_up(inventory: Inventory, access: str) -> set[str]:
+    """The nearest leaves above an access switch, and the access switches on the way."""
+    seen, ways = {access}, {access: {access}}
+    while ways:
+        further: dict[str, set[str]] = {}
+        for link in inventory.cabling.links:
+            for near, far in (link, link[::-1]):
+                if near.device in ways and far.device not in seen and far.device in inventory.switches:
+                    further.setdefault(far.device, {far.device}).update(ways[near.device])
+        if to_leaves := [way for name, way in further.items() if inventory.switches[name].role == "leaf"]:
+            return set[str]().union(*to_leaves)
+        seen.update(further)
+        ways = {name: way for name, way in further.items() if inventory.switches[name].role == "access"}
+    return set()
 
 
 def usual_kind(role: str) -> str:
