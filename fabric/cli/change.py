@@ -12,7 +12,7 @@ import click
 
 import fabric
 from fabric.cli.console import EXIT, name_skipped, progress
-from fabric.cli.options import Parts, snapshot_option, tenants_option
+from fabric.cli.options import Parts, jobs_option, no_cache_option, snapshot_option, tenants_option
 from fabric.collect import signals
 from fabric.errors import InputError, Problem
 from fabric.model.text import listed
@@ -59,6 +59,8 @@ def announce_half_done(inventory: Path | None) -> None:
 @snapshot_option
 @click.option("--out", type=FILE, metavar="FILE", help="Save the plan, for review and for `push --plan`.")
 @click.option("--json", "as_json", is_flag=True, help="Print the plan as JSON, as --out saves it.")
+@jobs_option
+@no_cache_option
 @click.pass_obj
 def plan(
     inventory: Path | None,
@@ -69,6 +71,7 @@ def plan(
     snapshot: Parts,
     out: Path | None,
     as_json: bool,
+    no_cache: bool,
 ) -> None:
     """Show the commands for each device, and what becomes reachable or unreachable. The default is --all."""
     from fabric.deploy import saved
@@ -77,7 +80,12 @@ def plan(
     if everything and (tenants or remove):
         raise click.UsageError("Give either --tenant NAME or --all. --remove goes with --tenant.")
     made = fabric.plan(
-        fabric.load(inventory), tenants or None, remove=remove, snapshot=snapshot or None, progress=progress
+        fabric.load(inventory),
+        tenants or None,
+        remove=remove,
+        snapshot=snapshot or None,
+        progress=progress,
+        cache=not no_cache,
     )
     if snapshot:
         name_skipped(snapshot, {name: device.address for name, device in made.design.inventory.devices.items()})
@@ -97,9 +105,18 @@ def plan(
 @click.option("--plan", "file", type=FILE, metavar="FILE", help="Apply exactly what `plan --out` saved.")
 @remove_option
 @yes_option
+@jobs_option
+@no_cache_option
 @click.pass_obj
 def push(
-    inventory: Path | None, tenants: tuple[str, ...], everything: bool, file: Path | None, remove: bool, yes: bool
+    inventory: Path | None,
+    tenants: tuple[str, ...],
+    *,
+    everything: bool,
+    file: Path | None,
+    remove: bool,
+    yes: bool,
+    no_cache: bool,
 ) -> None:
     """Plan, prove, apply, read back, verify and confirm."""
     from fabric.deploy import saved, saved_ids
@@ -109,7 +126,7 @@ def push(
     reviewed = saved.read(file) if file else None
     names = reviewed.tenants if reviewed else list(tenants) or None
     design = saved_ids.keeping(fabric.load(inventory), reviewed.ids if reviewed else [])
-    made = fresh_plan(design, names, bool(reviewed.removes) if reviewed else remove)
+    made = fresh_plan(design, names, bool(reviewed.removes) if reviewed else remove, not no_cache)
     if reviewed and not made.refusals:
         made = replace(made, refusals=list(saved.departures(reviewed, made)))
         if not made.refusals and (rewritten := saved.rewritten(reviewed, saved.of(made))):
@@ -117,7 +134,7 @@ def push(
     carry_out(made, yes, reviewed.name if reviewed else "")
 
 
-def fresh_plan(design: "Design", names: list[str] | None, remove: bool = False) -> "Plan":
+def fresh_plan(design: "Design", names: list[str] | None, remove: bool = False, cache: bool = False) -> "Plan":
     """End the commits that a half-done push left open, and plan from the devices. Exits 1 if that fails."""
     from fabric.deploy.scope import check_names
     from fabric.report import changes
@@ -126,7 +143,7 @@ def fresh_plan(design: "Design", names: list[str] | None, remove: bool = False) 
     if found := fabric.recover(design, progress=progress):
         say(changes.refused(found))
         sys.exit(EXIT["fail"])
-    return fabric.plan(design, names, remove=remove, progress=progress)
+    return fabric.plan(design, names, remove=remove, progress=progress, cache=cache)
 
 
 def carry_out(made: "Plan", yes: bool, saved_as: str = "") -> None:

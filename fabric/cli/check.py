@@ -16,7 +16,9 @@ from fabric.cli.options import (
     HOST,
     Parts,
     full_option,
+    jobs_option,
     json_option,
+    no_cache_option,
     report_options,
     snapshot_option,
     tenants_option,
@@ -42,6 +44,8 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @report_options
 @click.option("--record", is_flag=True, help="Add the verdict to the history, as the server does.")
 @click.option("--max-age", type=SECONDS, metavar="SECONDS", help="How long a recorded pass counts. Default: 900.")
+@jobs_option
+@no_cache_option
 @click.pass_obj
 def verify(
     inventory: Path | None,
@@ -50,6 +54,7 @@ def verify(
     snapshot: Parts,
     record: bool,
     max_age: int | None,
+    no_cache: bool,
     **output: Any,
 ) -> None:
     """Prove that tenants are connected and apart, as the intent says."""
@@ -60,7 +65,7 @@ def verify(
         if record:
             return _record(inventory, snapshot, output["name"], max_age)
         design = fabric.load(inventory)
-        return fabric.verify(design, tenants, snapshot=snapshot or None, progress=progress), design
+        return fabric.verify(design, tenants, snapshot=snapshot or None, progress=progress, cache=not no_cache), design
 
     _conclude("verify", judge, tenants, **output)
 
@@ -90,6 +95,7 @@ def _record(inventory: Path | None, snapshot: Parts, name: str, max_age: int | N
 @json_option
 @full_option
 @report_options
+@jobs_option
 def audit(
     folder: Parts,
     tenants: tuple[str, ...],

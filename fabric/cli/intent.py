@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 import fabric
-from fabric.cli.options import FOLDER, PLATFORM, json_option, tenants_option
+from fabric.cli.options import FOLDER, PLATFORM, jobs_option, json_option, tenants_option
 
 
 @click.command()
@@ -50,6 +50,7 @@ def validate(inventory: Path | None) -> None:
 
 @click.command()
 @click.option("--out", type=FOLDER, required=True, metavar="DIR", help="Where to write <device>.cfg.")
+@jobs_option
 @click.pass_obj
 def render(inventory: Path | None, out: Path) -> None:
     """Write each device's config, offline.

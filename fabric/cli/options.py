@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
+from fabric import processes
 from fabric.cli import completion
+from fabric.cli.console import progress
 from fabric.errors import suggest
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -51,6 +53,22 @@ snapshot_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 full_option = click.option("--full", is_flag=True, help="Print every finding and every quoted line.")
+
+
+def _use_processes(context: click.Context, _: click.Parameter, jobs: int | None) -> None:
+    context.with_resource(processes.using(jobs, progress))
+
+
+jobs_option = click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    expose_value=False,
+    callback=_use_processes,
+    help="Processes for a large fabric. Default: one for each core, up to 8.",
+)
+no_cache_option = click.option("--no-cache", is_flag=True, help="Parse every switch, and keep none for the next run.")
 
 
 def report_options(command: _Function) -> _Function:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fabric import platforms
+from fabric.collect.live_files import LiveFiles
 from fabric.collect.parallel import Progress, on_each
 from fabric.collect.snapshot import Reading, gap, masked_config
 from fabric.collect.trace import Trace, without_credentials
@@ -176,7 +177,7 @@ class Connector:
             with trace.request("read_live"):
                 show = platform.read_live(driver)
             trace.live_state(show)
-        return Reading(name, device.platform, Capture(config, show), (), device.twin, _now())
+        return Reading(name, device.platform, Capture(config, LiveFiles(show)), (), device.twin, _now())
 
     def has_pending_commit(self, name: str, driver: "NetworkDriver") -> bool:
         """Ask the device whether a commit waits for its confirmation."""

@@ -1,24 +1,17 @@
 """Doing one thing on many devices at once, so that one failure hides nothing about the others."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 from fabric.collect import signals
+from fabric.processes import Progress as Progress
+from fabric.processes import silent as silent
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-# Takes a label and a count, and gives the function to call as each device is done.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
-
-
-@contextmanager
-def silent(label: str, count: int) -> Iterator[Callable[[], None]]:
-    """Show no progress. This is the `Progress` that the Python functions have by default."""
-    yield lambda: None
 
 
 def on_each(

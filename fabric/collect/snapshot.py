@@ -11,12 +11,14 @@ from pathlib import Path
 
 from fabric import platforms
 from fabric.collect import filetypes, manifest, parts
+from fabric.collect.live_files import LiveFiles, Stowed, left_on_disk, stow
 from fabric.collect.manifest import Listed, Manifest, checksum
-from fabric.collect.parsing import read_ahead
+from fabric.collect.parsing import digest_of, read_ahead
 from fabric.collect.parts import Part
 from fabric.errors import InputError, Problem
 from fabric.files import characters, decode, decode_verbatim, write_text
 from fabric.findings.grounds import Skipped
+from fabric.model import route_groups
 from fabric.model.device import Capture, Device, DeviceKind, Gap, Source
 from fabric.model.text import listed as listing
 from fabric.model.text import natural
@@ -48,11 +50,17 @@ class Reading:
         if self.capture and self.platform:
             capture = replace(self.capture, modelled=True) if self.twin else self.capture
             device = size_limits.parse(self.platform, platforms.parser(self.platform), self.name, file, capture)
+            route_groups.pack(device)
         else:
             device = Device(self.name, self.platform, file, kind=_kind(self.platform))
         device.gaps[:0] = self.gaps
         device.twin = self.twin
         return device
+
+    def digest(self) -> str:
+        """Return the SHA-256 of all that `parse` goes by, which leaves out the time."""
+        gaps = [(flaw, flaw.source.for_vouching) for flaw in self.gaps]
+        return digest_of(self.capture, self.name, self.platform, self.file, self.twin, gaps)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +107,7 @@ def write(
     """
     check_writable(folder)
     old, run = manifest.read(folder), datetime.now(UTC).isoformat()
-    files: dict[str, str] = {}
+    files: dict[str, str | Stowed] = {}
     devices = {}
     for name, platform in (others or {}).items():
         kept = old.devices.get(name) if old else None
@@ -110,7 +118,7 @@ def write(
             own[config_file(reading.name)] = masked_config(reading.platform, reading.capture.config)
             shown = secrets.in_live_state(reading.capture.show)
             own |= {f"show/{reading.name}/{name}": text for name, text in shown.items()}
-        files |= own
+        files |= {file: stow(text) for file, text in own.items()}
         devices[reading.name] = Listed(
             platform=reading.platform,
             time=reading.time,
@@ -121,7 +129,7 @@ def write(
             run=run,
             lock=lock,
         )
-    return _store(folder, devices, files, within)
+    return _store(folder, devices, LiveFiles(files), within)
 
 
 def masked_config(name: str, config: str) -> str:
@@ -157,16 +165,16 @@ def join(folder: Path, sources: Sequence[Path], within: int | None = None) -> Ma
     if bare := next((part for part in found if part.names and not part.manifest), None):
         remedy = "join what `fabctl collect` wrote; give other folders to `verify` or `audit` together"
         raise InputError(Problem(str(bare.folder), None, f"it has no {manifest.FILE}", remedy))
-    held, files, problems = parts.holders(found), dict[str, str](), list[Problem]()
+    held, files, problems = parts.holders(found), dict[str, str | Stowed](), list[Problem]()
     for name, known in held.items():
         if copies := [part for part in known if name in part.configs or _was_read(part, name)]:
             for flaw in _merged(name, copies, None).gaps:
                 cause = f"{flaw.cause}: {flaw.source.text}"
                 problems.append(Problem(flaw.source.file, None, cause, f"collect {name} again, in one part only"))
-            files |= {file: decode_verbatim(data) for file, data in known[0].files(name).items()}
+            files |= {file: stow(decode_verbatim(data)) for file, data in known[0].files(name).items()}
     if problems:
         raise InputError(*problems)
-    return _store(folder, parts.speakers(held), files, within or parts.window(found))
+    return _store(folder, parts.speakers(held), LiveFiles(files), within or parts.window(found))
 
 
 def _was_read(part: Part, name: str) -> bool:
@@ -288,10 +296,19 @@ def _read_device(part: Part, name: str, platform: str | None) -> Reading:
             gaps.append(Gap(cause, Source(name, file, line if quoted else None, quoted or f"at line {line}")))
         return cleaned.text
 
+    def live_state(files: Iterable[str]) -> LiveFiles:
+        held: dict[str, str | Stowed] = {}
+        for file in files:
+            if listed and file in listed.sha256 and file not in changed:
+                held[file.rpartition("/")[2]] = left_on_disk(part.folder / file, data[file], listed.sha256[file])
+            else:
+                held[file.rpartition("/")[2]] = text(file, False)
+        return LiveFiles(held)
+
     if folder := part.bundle(name):
         file, own = folder[0], list(data)[: folder[1]]
         config = bundle.join((path.removeprefix(file), text(path, True)) for path in own)
-        show = {path.rpartition("/")[2]: text(path, False) for path in data if path not in own}
+        show = live_state(path for path in data if path not in own)
         return Reading(name, platforms.OF_BUNDLES, Capture(config, show), tuple(gaps), twin, time, file)
     file, *shown = data
     known = len(gaps)
@@ -314,7 +331,7 @@ def _read_device(part: Part, name: str, platform: str | None) -> Reading:
             detail = f"line {line} is of the terminal; copy the file itself, as it is read byte for byte"
             gaps.append(gap(name, "its file is a terminal log", detail, file))
             return Reading(name, platform, None, tuple(gaps), twin, time, file)
-    capture = Capture(config, {path.rpartition("/")[2]: text(path, False) for path in shown})
+    capture = Capture(config, live_state(shown))
     return Reading(name, platform, capture, tuple(gaps), twin, time, file)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from fabric.collect.connect import out_of_service
+from fabric.collect.parsing import OpenCache, parse_all
 from fabric.collect.snapshot import Reading
 from fabric.compiler import marks
 from fabric.compiler.claims import FABRIC
@@ -124,13 +125,19 @@ class Plan:
         return replace(lock, retiring=(*lock.retiring, *held_back))
 
 
-def make(design: Design, readings: list[Reading], names: Collection[str] | None, remove: bool = False) -> Plan:
+def make(
+    design: Design,
+    readings: list[Reading],
+    names: Collection[str] | None,
+    remove: bool = False,
+    open_cache: OpenCache | None = None,
+) -> Plan:
     """Plan the change for the named owners, or with None for all, from the devices as they were read."""
     # A snapshot may have more.
     by_name = {reading.name: reading for reading in readings if reading.name in design.inventory.devices}
     for name in design.inventory.out_of_service & by_name.keys():
         by_name[name] = out_of_service(design.inventory.switches[name])
-    devices = {name: reading.parse() for name, reading in by_name.items()}
+    devices = dict(zip(by_name, parse_all(by_name.values(), open_cache), strict=True))
     design, names = _with_staging(design, names)
     scope = Scope(used_ids.avoiding(design, devices.values()), names)
     planning = Planning(scope, devices)

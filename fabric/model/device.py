@@ -1,6 +1,6 @@
 """One device as it was read: its facts, where each came from, and what could not be read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, NewType
 
@@ -50,6 +50,29 @@ class LiveRoute(NamedTuple):
     by_rule: bool = False
 
 
+class RouteGroup(NamedTuple):
+    """Routes of one VRF, family and file that differ only in their prefix. Switches that have the same share one."""
+
+    vrf: str
+    hops: tuple[LiveHop, ...]
+    prefixes: tuple[Prefix, ...]
+    # A route's evidence is its prefix between these two texts.
+    before: str
+    after: str
+    # The line of each route, unless the file is structured output.
+    lines: tuple[int, ...]
+
+    def route(self, place: Source, index: int) -> LiveRoute:
+        """Returns one of the routes, as it was read from the file that `place` names."""
+        prefix, line = self.prefixes[index], self.lines[index] if self.lines else None
+        source = Source(place.device, place.file, line, f"{self.before}{prefix}{self.after}", place.parents)
+        return LiveRoute(self.vrf, prefix, self.hops, source)
+
+    def routes(self, place: Source) -> Iterator[LiveRoute]:
+        """Yields all the routes."""
+        return (self.route(place, index) for index in range(len(self.prefixes)))
+
+
 class Outage(NamedTuple):
     """A VRF, by its name, or a VLAN, by its number, drops what its config and its routes would carry."""
 
@@ -85,6 +108,8 @@ class Device:
     unparsed: list[Source] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     routes: list[LiveRoute] = field(default_factory=list)
+    # Most routes of a large table are here, by their file, and not in `routes`.
+    route_groups: dict[Source, list[RouteGroup]] = field(default_factory=dict)
     floods: list[LiveFlood] = field(default_factory=list)
     outages: list[Outage] = field(default_factory=list)
     # The families whose routing tables were read.
@@ -116,6 +141,6 @@ class Capture:
     """The raw text read from one device: its config, and live state by file name."""
 
     config: str
-    show: dict[str, str] = field(default_factory=dict)
+    show: Mapping[str, str] = field(default_factory=dict)
     # A twin's or a prediction's: there is no state but what the config says.
     modelled: bool = False

@@ -1,19 +1,20 @@
 """One check of the whole fabric, recorded. The server's schedule and `verify --record` both come here."""
 
 import hashlib
-import json
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from fabric import api
 from fabric.collect.parallel import Progress, silent
+from fabric.collect.parsing import digest_of
 from fabric.collect.snapshot import Folders, Snapshot
 from fabric.errors import InputError, Problem
 from fabric.findings.report import Report
 from fabric.intent.design import Design
 from fabric.report import grid
 from fabric.service import holdings
+from fabric.service.rechecking import Memory
 from fabric.store import verdicts
 from fabric.store.database import Store, now
 from fabric.store.verdicts import Check, Observation
@@ -38,16 +39,17 @@ def run(
     max_age: timedelta,
     snapshot: Folders | None = None,
     progress: Progress = silent,
+    memory: Memory | None = None,
 ) -> Judged:
-    """Verify the devices, or a snapshot, and record the verdict.
+    """Verify the devices, or a snapshot, and record the verdict. `memory` has what the last check worked out.
 
     If the devices cannot be judged, as when the intent has errors, that is recorded as unproven and raised.
     """
     began = now()
     try:
-        design = api.load(root)
+        design = memory.load(root) if memory else api.load(root)
         read = api.read(design, snapshot, progress)
-        report = api.judge(design, read)
+        report = memory.judge(design, read) if memory else api.judge(design, read)
     except Exception as error:
         if snapshot is None:
             verdicts.append(store, _no_verdict(began, trigger, error), max_age)
@@ -85,6 +87,5 @@ def _digest(snapshot: Snapshot) -> str:
     """The SHA-256 of what was read from each device."""
     digest = hashlib.sha256()
     for reading in sorted(snapshot.readings, key=lambda reading: reading.name):
-        texts = reading.capture and (reading.capture.config, reading.capture.show)
-        digest.update(json.dumps([reading.name, texts], sort_keys=True).encode())
+        digest.update(digest_of(reading.capture, reading.name).encode())
     return digest.hexdigest()

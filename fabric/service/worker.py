@@ -12,6 +12,7 @@ from fabric.deploy import journal
 from fabric.errors import InputError
 from fabric.findings.standing import by_tenant
 from fabric.service import checking, webhook
+from fabric.service.rechecking import Memory
 from fabric.service.running import JobRun
 from fabric.service.state import Service
 from fabric.store import Busy, jobs
@@ -37,6 +38,7 @@ class Worker:
         self._next_check = self._next_look = time.monotonic()
         # How far the journal had come at the last check.
         self._journal_then: object = None
+        self._memory = Memory()
         self._stopping = threading.Event()
 
     @contextmanager
@@ -108,7 +110,7 @@ class Worker:
         self._next_check = time.monotonic() + service.settings.interval.total_seconds()
         try:
             service.judged = checking.run(
-                service.store, service.root, trigger, service.settings.max_age, None, progress
+                service.store, service.root, trigger, service.settings.max_age, None, progress, self._memory
             )
         except InputError as error:
             service.judged = None

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from fabric.model.device import Device, Gap, LiveHop, LiveRoute, Port, Source
 from fabric.model.ip import parse_ip, parse_prefix
+from fabric.model.quick import from_fields
 from fabric.platforms.common import installed_acls
 from fabric.platforms.common.reader import MALFORMED, why_malformed
 from fabric.platforms.common.route_tables import listed_routes, show_file
@@ -18,11 +20,14 @@ COMMANDS = {
     "show_ipv6_route_vrf_all_json.txt": "show ipv6 route vrf all",
     "show_lldp_neighbors_json.txt": "show lldp neighbors",
 }
+_NOWHERE = LiveHop()
 _ROUTES = re.compile(r"show[_ -]ip(v6)?[_ -]route(?:[_ -]vrf[_ -](\S+?))?[_ |-]*(?:json)?(?:\.\w+)?$")
 _LLDP = re.compile(r"show[_ -]lldp[_ -]neighbors[_ |-]*(?:json\.txt|\.json)$")
+_route, _source = from_fields(LiveRoute), from_fields(Source)
+_prefix = lru_cache(maxsize=1 << 17)(parse_prefix)
 
 
-def parse(device: Device, show: dict[str, str]) -> None:
+def parse(device: Device, show: Mapping[str, str]) -> None:
     """Add the routes, LLDP neighbours and installed ACLs of the `show` files to a device. A bad file gives a gap."""
     for name, text in sorted(show.items()):
         with show_file(device, name) as file:
@@ -53,11 +58,21 @@ def _json_routes(device: Device, file: str, text: str, vrf: str) -> Iterator[Liv
     document = json.loads(text)
     tables = document["vrfs"] if "vrfs" in document else {vrf: {"routes": document["routes"]}}
     for vrf, table in tables.items():
+        # Routes next to each other mostly have the same next hops.
+        last: object = []
+        hops, described = _json_hops(last)
         for prefix, route in table["routes"].items():
-            hops = [] if route.get("routeAction") == "drop" else list(map(_json_hop, route["vias"]))
-            evidence = f"VRF {vrf}: {route.get('routeType', 'route')} {prefix}{_describe(hops)}"
-            hops = [hop for hop in hops if hop != LiveHop()]
-            yield LiveRoute(vrf, parse_prefix(prefix), tuple(hops), Source(device.name, file, None, evidence))
+            vias = [] if route.get("routeAction") == "drop" else route["vias"]
+            if vias != last:
+                last, (hops, described) = vias, _json_hops(vias)
+            evidence = f"VRF {vrf}: {route.get('routeType', 'route')} {prefix}{described}"
+            yield _route((vrf, _prefix(prefix), hops, _source((device.name, file, None, evidence, ())), False))
+
+
+def _json_hops(vias: Any) -> tuple[tuple[LiveHop, ...], str]:
+    """The next hops of a route that lead somewhere, and the first of all in words."""
+    hops = list(map(_json_hop, vias))
+    return tuple([hop for hop in hops if hop != _NOWHERE]), _describe(hops[0]) if hops else ""
 
 
 def _json_hop(via: dict[str, Any]) -> LiveHop:
@@ -69,10 +84,8 @@ def _json_hop(via: dict[str, Any]) -> LiveHop:
     return LiveHop(_interface(via.get("interface")), address if address and address.value else None)
 
 
-def _describe(hops: list[LiveHop]) -> str:
-    if not hops:
-        return ""
-    hop = hops[0]
+@lru_cache(maxsize=1 << 14)
+def _describe(hop: LiveHop) -> str:
     if hop.vtep:
         return f" via VTEP {hop.vtep} VNI {hop.vni}"
     return " via " + ", ".join(str(part) for part in (hop.next_hop, hop.interface) if part)
@@ -83,7 +96,7 @@ def _text_routes(device: Device, file: str, text: str, vrf: str) -> Iterator[Liv
         prefix, ways = route.fields["prefix"], [fields["hop"] for fields in (route.fields, *route.hops)]
         if not any(re.search("via .|connected.*, .", way) for way in ways):
             raise ValueError(f"the route to {prefix} has no next hop")
-        hops = tuple(hop for hop in map(_text_hop, ways) if hop != LiveHop())
+        hops = tuple(hop for hop in map(_text_hop, ways) if hop != _NOWHERE)
         yield LiveRoute(route.vrf, parse_prefix(prefix), hops, route.source)
 
 

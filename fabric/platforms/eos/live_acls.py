@@ -1,6 +1,7 @@
 """`show ip access-lists summary`. EOS commits an ACL that does not fit, may call it active, and only warns."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from fabric.model import facts as f
@@ -45,7 +46,7 @@ def links_file(answer: dict[str, Any]) -> str:
     return json.dumps({"interfaceDescriptions": states})
 
 
-def listing(show: dict[str, str]) -> AclSummary:
+def listing(show: Mapping[str, str]) -> AclSummary:
     """Read the ACL summaries of a snapshot. A file that is not as EOS prints it raises one of `reader.MALFORMED`."""
     found = AclSummary()
     for family, file in FILES.items():

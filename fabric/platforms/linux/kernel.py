@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from fabric.model.device import Device, Source
@@ -37,7 +38,7 @@ _ROUTE_KEYS = {
 class ShowFiles:
     """One device's `show` files. `file` is the one that was opened last, and is to blame for an error."""
 
-    def __init__(self, device: Device, show: dict[str, str]) -> None:
+    def __init__(self, device: Device, show: Mapping[str, str]) -> None:
         self.device, self.show = device, show
         self.file = ""
 

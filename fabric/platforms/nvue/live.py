@@ -1,7 +1,7 @@
 """What runs on the device, which can differ from NVUE's config: routes, ports, FRR's config and ACLs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fabric.model import facts as f
@@ -29,13 +29,13 @@ COMMANDS = {
 DPU_COMMANDS = COMMANDS | {_OFFLOAD: "supervisorctl status nl2doca 2>&1 || true"}
 
 
-def without_free_text(show: dict[str, str]) -> dict[str, str]:
+def without_free_text(show: Mapping[str, str]) -> dict[str, str]:
     """Cut the `show` files down to the lines that are compared, as only those may go into a snapshot."""
     filters = {_FRR: live_frr.compared_lines} | dict.fromkeys(_RULES.values(), live_acls.compared_lines)
     return {file: filters[file](text) if file in filters else text for file, text in show.items()}
 
 
-def read(device: Device, show: dict[str, str]) -> None:
+def read(device: Device, show: Mapping[str, str]) -> None:
     """Add the RIBs to the device, and report what runs otherwise than the config says.
 
     A difference in an ACL goes to `uninstalled`, and any other to `unparsed`.

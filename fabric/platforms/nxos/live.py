@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fabric.model import facts as f
@@ -24,7 +24,7 @@ _REST_OF_A_PATH = re.compile(
 )
 
 
-def parse(device: Device, show: dict[str, str], grammar: Grammar) -> None:
+def parse(device: Device, show: Mapping[str, str], grammar: Grammar) -> None:
     """Adds the live routes and the installed ACLs in the `show` files to the device."""
     vnis = {fact.vrf: fact.vni for fact in device.facts if isinstance(fact, f.VrfVni)}
     vrfs = {fact.interface: fact.vrf for fact in device.facts if isinstance(fact, f.InVrf)}

@@ -1,6 +1,7 @@
 """`show access-lists summary`, which tells where an ACL is configured from where it is active."""
 
 import re
+from collections.abc import Mapping
 
 from fabric.model import facts as f
 from fabric.model.ip import FAMILIES
@@ -30,7 +31,7 @@ def links_file(answer: str) -> str:
     return "".join(f"{name} {status}\n" for name, status in _LINK.findall(answer))
 
 
-def listing(show: dict[str, str]) -> AclSummary:
+def listing(show: Mapping[str, str]) -> AclSummary:
     """Reads where each ACL is configured and where it is active. A line that is not understood makes no ACL active."""
     found = AclSummary()
     if FILE not in show:

@@ -1,7 +1,7 @@
 """The subnet as it was read: its links, the tables at both ends of each, and the manager's settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import chain
@@ -29,7 +29,7 @@ def _lines(device: Device, context: str, file: str, text: str) -> Iterator[tuple
     return ((readings[key], Source(device.name, path, *row)) for key, row in zip(plain, rows, strict=True))
 
 
-def read(device: Device, subnet: Subnet, show: dict[str, str]) -> None:
+def read(device: Device, subnet: Subnet, show: Mapping[str, str]) -> None:
     """Add the live state, which is `show` by file name, to `subnet`."""
     subnet.is_read = any(file in show for file in (TOPOLOGY, TABLES, MANAGER, KEYS))
     for file in (TOPOLOGY, TABLES, MANAGER):

@@ -1,6 +1,7 @@
 """UFM's live state: its ports, its subnet manager's settings, and the partitions that it adds from a file."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from fabric.model.device import Device, Gap, Source
@@ -16,7 +17,7 @@ _SOME_LID = 0xFFFF
 _MOST_QUOTED = 200
 
 
-def read(device: Device, subnet: Subnet, show: dict[str, str]) -> None:
+def read(device: Device, subnet: Subnet, show: Mapping[str, str]) -> None:
     """Add the live state, which is `show` by file name, to `subnet`."""
     subnet.is_read = PORTS in show or SETTINGS in show
     # The extension comes before the settings, as it shows that `opensm.conf` was read too.

@@ -64,6 +64,7 @@ class EthernetReach:
         for family in FAMILIES:
             self._route(family)
         self._find_foreign_routes()
+        self._find_foreign_tunnels()
         self._find_routes_from_outside()
         for way_out, link in self._trusted_links.items():
             if way_out.l3_interface is None:
@@ -208,6 +209,17 @@ class EthernetReach:
             flows, origin = self.holds[f"ipv{route.span.prefix.family}"], self._whose(route.origin)
             if flows.is_new(owners, origin):
                 flows.add(owners, origin, partial(self._holding_path, ribs, holder, route))
+
+    def _find_foreign_tunnels(self) -> None:
+        """A live route that the configs predict is in no RIB. It leads to a whole VRF, whoever else is in that."""
+        for rib, entries in self.network.live.tunnelled.items():
+            owners = self._owners[rib]
+            for place, group, landings in entries if owners else ():
+                flows = self.holds[f"ipv{group.prefixes[0].family}"]
+                for origin in map(self._whose, landings):
+                    if flows.is_new(owners, origin):
+                        path = (Hop("in the routing table", (group.route(place, 0).source,)),)
+                        flows.add(owners, origin, partial(_fixed, path))
 
     def _holding_path(
         self, ribs: list[VrfRib], holder: VrfRib | ImportedRoutes, route: RibRoute, sender: int, _: int

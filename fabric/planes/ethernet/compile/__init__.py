@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from fabric import platforms
+from fabric import platforms, processes
 from fabric.compiler.base import Compiler, Difference, TwinConfigs
 from fabric.intent.design import Design
 from fabric.intent.endpoints import Switch
@@ -18,6 +18,9 @@ from fabric.planes.ethernet.compile.claims import Claims
 from fabric.planes.ethernet.compile.layer import compile_layers, parked
 from fabric.planes.ethernet.compile.underlay import underlays
 
+# Roughly how many one core prints.
+_FACTS_A_SECOND = 100_000
+
 
 class EthernetCompiler(Compiler):
     """Compiles the VRFs, VLANs, ports and ACLs of the switches."""
@@ -26,9 +29,17 @@ class EthernetCompiler(Compiler):
 
     def render(self, design: Design) -> dict[str, str]:
         inventory, base = design.inventory, underlays(design.inventory)
-        configs = {}
-        for name, layer in compile_layers(design).items():
-            configs[name] = _config(inventory, inventory.switches[name], layer, base.get(name))
+        layers = compile_layers(design)
+
+        def config(name: str) -> str:
+            return _config(inventory, inventory.switches[name], layers[name], base.get(name))
+
+        seconds, configs = sum(map(len, layers.values())) / _FACTS_A_SECOND, {}
+        texts = processes.in_order(config, list(layers), processes.jobs_for(seconds))
+        with processes.progress_for(seconds)("Rendering", len(layers)) as advance:
+            for name, text in zip(layers, texts, strict=True):
+                configs[name] = text
+                advance()
         return configs
 
     def day0(self, inventory: Inventory, everywhere: bool) -> dict[str, TwinConfigs]:
