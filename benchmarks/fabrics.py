@@ -32,7 +32,7 @@ def join_all(configs):
 
 
 def like_pyavd(folder, leaves, tenants, per_leaf):
-    """The fabric of avd_baseline.py: two spines, 32 servers a leaf, and three dual-stack VLANs a tenant."""
+    """The fabric of avd_fabric.py: two spines, 32 servers a leaf, and three dual-stack VLANs a tenant."""
     devices = [f"  spine{n}: {{role: spine, asn: 65000, router_id: 10.0.0.{n}}}" for n in (1, 2)]
     rows, hosts = ["host,nic,role,device,port"], [[] for _ in range(tenants)]
     for leaf in range(leaves):

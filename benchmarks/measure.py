@@ -37,6 +37,11 @@ class Figure(NamedTuple):
         return f"{self.name:38}{self.value}{verdict}"
 
 
+def at_least(name, ratio, least, costs):
+    """A figure that says how many times as fast something is."""
+    return Figure(name, f"{ratio:.1f}x as fast ({costs})", f"at least {least}x", ratio >= least)
+
+
 def require(holds, otherwise):
     """A wrong answer has no speed."""
     if not holds:
@@ -47,7 +52,9 @@ def run(*words, expect=0, says=(), environment=None):
     """Ends the benchmark if the exit status is another, or the output lacks one of `says`."""
     words = [str(word) for word in words]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("FABCTL_")}
-    with tempfile.TemporaryFile("w+") as output:
+    # No run finds what an earlier one parsed, unless it names a cache.
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryDirectory() as empty_cache:
+        inherited["XDG_CACHE_HOME"] = empty_cache
         start = time.perf_counter()
         process = subprocess.Popen(words, stdout=output, stderr=output, env=inherited | (environment or {}))
         _, status, usage = os.wait4(process.pid, 0)
@@ -63,11 +70,16 @@ def run(*words, expect=0, says=(), environment=None):
 
 
 def fabctl(*words, **options):
+    """Costs are those of one core and no cache, where the words do not name `--jobs` or the options a cache."""
+    if "--jobs" not in words and any(command in words for command in ("render", "audit", "verify", "plan", "push")):
+        words += ("--jobs", 1)
+    if "environment" not in options and any(command in words for command in ("verify", "plan", "push")):
+        words += ("--no-cache",)
     return run(FABCTL, *words, **options)
 
 
-def passing(tenants, *words):
-    return fabctl(*words, says=[f"PASS {tenants:,} tenants are apart"])
+def passing(tenants, *words, **options):
+    return fabctl(*words, says=[f"PASS {tenants:,} tenants are apart"], **options)
 
 
 def joined(tenants, *words):
