@@ -5,17 +5,21 @@ from collections import defaultdict
 
 import pytest
 
-from benchmarks import measure, pushing, startup
+from benchmarks import axes, measure, pushing, startup
 from fabric.analysis.search import ReachabilitySearch, bits
 from fabric.collect.connect import Connector
 from fabric.collect.parallel import silent
 from fabric.collect.parsing import parse_all
 from fabric.collect.snapshot import Reading
 from fabric.model.device import Capture
+from fabric.model.ip import Span
 from fabric.planes.ethernet.analysis import forwarding
 from fabric.planes.ethernet.analysis.network import EthernetFabric
 from fabric.planes.ethernet.analysis.routes import Propagation
 from fabric.planes.ethernet.analysis.tables import Outside
+from fabric.planes.ethernet.checks import sessions
+from fabric.planes.ethernet.intent.overlaps import Overlaps
+from fabric.planes.infiniband import analysis as infiniband
 from fabric.platforms.common import outline
 from fabric.platforms.common.matcher import Matcher, TtpGroup
 from tests.support.fabrics import audit, configs
@@ -187,3 +191,49 @@ def test_packets_that_come_back_to_a_senders_table_lose_nothing_by_stopping(monk
     assert short < whole
     for at, bit, first, last in whole - short:
         assert any((at, bit) == (x, y) and start <= first and last <= end for x, y, start, end in short)
+
+
+def calls(monkeypatch, owner, name, work):
+    """How often `work` calls a function."""
+    seen, function = [], getattr(owner, name)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, lambda *arguments: seen.append(1) or function(*arguments))
+        work()
+    return len(seen)
+
+
+@pytest.mark.parametrize(
+    "more", [lambda _: axes.LEAK_ALL, axes.ospf_to_partner, lambda _: axes.REEXPORT], ids=["leaks", "IGPs", "gateways"]
+)
+def test_vrfs_that_pass_on_their_imports_do_not_each_handle_every_route(monkeypatch, more):
+    def handled(leaves):
+        texts, fabrics = axes.red_and_blue(leaves, more), []
+        count = calls(monkeypatch, Propagation, "_imported", lambda: fabrics.append(network(texts)))
+        ribs, sending = fabrics[0].tables, fabrics[0].forwarding[4]
+        sending.send((link, 1, (0, 2**32 - 1)) for link in ribs.l3_interfaces())
+        return count + sum(len(sending._fib(rib).within(0, 2**32 - 1)) + len(rib.routes) for rib in ribs.all)
+
+    assert handled(40) <= 2.1 * handled(20)
+
+
+@pytest.mark.parametrize(
+    ("write", "owner", "name"),
+    [
+        (axes.partitions, infiniband, "Hop"),
+        (axes.listed_routes, Span, "meet"),
+        (axes.gateway_sessions, sessions, "is_on_link"),
+        (axes.gateway_sessions, Overlaps, "_uses"),
+        (axes.hub_of_peers, Overlaps, "_uses"),
+    ],
+)
+def test_twice_the_input_takes_twice_the_calls(monkeypatch, tmp_path, write, owner, name):
+    def count(size):
+        write(folder := tmp_path / str(size), size)
+        words = "audit", folder
+        if (folder / "fabric.yaml").exists():
+            assert run("-i", folder, "render", "--out", folder / "out").exit_code == 0
+            words = "-i", folder, "verify", "--snapshot", folder / "out"
+        return calls(monkeypatch, owner, name, lambda: run(*words))
+
+    size = 30 if write in (axes.partitions, axes.listed_routes) else 5
+    assert 0 < count(2 * size) <= 2.3 * count(size)

@@ -200,6 +200,8 @@ class EthernetReach:
                 yield from ((owners, [rib], rib, route) for route in (*rib.routes, *rib.live))
                 if rib.view:
                     viewers[rib.view].append(rib)
+                for table in rib.leaked:
+                    viewers[table].append(rib)
         for view, ribs in viewers.items():
             owners = reduce(or_, (self._owners[rib] for rib in ribs))
             yield from ((owners, ribs, view, route) for route in view.routes)

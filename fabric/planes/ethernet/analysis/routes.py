@@ -9,21 +9,33 @@ A route is at one of three stages, and each stage has one method that lists ever
 
 from collections import defaultdict, deque
 from collections.abc import Callable
+from itertools import chain
 
 from fabric.analysis.search import Hop, Path
 from fabric.model import facts as f
 from fabric.model.device import Sources
 from fabric.model.ip import EVERYTHING, FAMILIES, exactly, or_longer
-from fabric.planes.ethernet.analysis.exchange import UNDERLAY_ROUTES, Exchange, added, one_by_one
+from fabric.planes.ethernet.analysis.exchange import UNDERLAY_ROUTES, Exchange, added
 from fabric.planes.ethernet.analysis.leaks import Leaks
 from fabric.planes.ethernet.analysis.misdelivery import Misdelivery
 from fabric.planes.ethernet.analysis.origins import Origins, originated
+from fabric.planes.ethernet.analysis.own_vni import fixed_vni
 from fabric.planes.ethernet.analysis.peers import Peers, Speaker
 from fabric.planes.ethernet.analysis.policy import INEXACT, RouteMap, Targets
 from fabric.planes.ethernet.analysis.relays import Echo, Relays
 from fabric.planes.ethernet.analysis.segments import Segments
+from fabric.planes.ethernet.analysis.sessions import Session, session_of
+from fabric.planes.ethernet.analysis.shared_leaks import Filters, SharedLeaks
 from fabric.planes.ethernet.analysis.switch import L3Interface, SwitchIndex
-from fabric.planes.ethernet.analysis.tables import ImportedRoutes, RibRoute, Ribs, VrfRib, route_of, through
+from fabric.planes.ethernet.analysis.tables import (
+    FROM_UNDERLAY,
+    ImportedRoutes,
+    RibRoute,
+    Ribs,
+    VrfRib,
+    route_of,
+    through,
+)
 
 RouteStage = Callable[[VrfRib, RibRoute, Path], None]
 
@@ -45,14 +57,18 @@ class Propagation:
         self._bgp: dict[VrfRib, set[RibRoute]] = defaultdict(set)
         self.exchange = Exchange(switches, ribs, rewriters, self._arrived)
         self.leaks = Leaks(switches, ribs)
+        self._shared_leaks = SharedLeaks(ribs, self.leaks, self._onward_filters)
         self._misdelivery = Misdelivery(ribs)
         self._redistributes: dict[VrfRib, list[tuple[f.Redistribute, Hop]]] = defaultdict(list)
         self._aggregates: dict[VrfRib, list[f.Originate]] = defaultdict(list)
-        self._sessions: dict[VrfRib, list[tuple[Speaker, Speaker, Echo | None]]] = defaultdict(list)
+        self._echoes: dict[VrfRib, list[Echo | None]] = defaultdict(list)
+        self._sessions: dict[tuple[VrfRib, int], dict[tuple[Session, Echo | None], Hop]] = defaultdict(dict)
+        self._advertised: set[tuple[object, ...]] = set()
         self._adjacent: dict[VrfRib, list[tuple[L3Interface, L3Interface]]] = defaultdict(list)
         self._relays: dict[ImportedRoutes, Relays] = defaultdict(Relays)
         self._gateways: set[VrfRib] = set()
         self._local_gateways: set[VrfRib] = set()
+        self._local_relays: dict[tuple[ImportedRoutes, SwitchIndex], list[VrfRib]] = defaultdict(list)
         # The underlay's RIBs that are in an overlay too. Of those that are alike one is enough: it is a whole.
         self._underlay_gateways: set[VrfRib] = set()
         self._underlay_targets: Targets = frozenset()
@@ -60,6 +76,9 @@ class Propagation:
             self._wire_switch(switch)
         self._wire_peers(adjacencies)
         self._wire_relays()
+        followed = [route_map for route_map in (*rewriters, *self._route_maps()) if route_map]
+        if not any("community" in route_map.matched for route_map in followed):
+            self.exchange.blurs_communities = any(route_map.rewrites for route_map in followed)
 
     def run(self, origins: Origins) -> None:
         """Start from where routes begin, and go on until nothing is new."""
@@ -94,7 +113,10 @@ class Propagation:
 
     def _wire_peers(self, adjacencies: list[tuple[L3Interface, L3Interface]]) -> None:
         for sender, receiver in self._peers.sessions:
-            self._sessions[sender.table].append((sender, receiver, self._echo(sender, receiver)))
+            self._echoes[sender.table].append(echo := self._echo(sender, receiver))
+            for family in FAMILIES:
+                if session := session_of(sender, receiver, family):
+                    self._sessions[sender.table, family].setdefault((session, echo), _learned(sender, receiver))
         for near, far in adjacencies:
             self._adjacent[self._ribs.of(near)].append((near, far))
         for speaker in self._peers.in_underlay:
@@ -113,14 +135,61 @@ class Propagation:
                 self._gateways.add(rib)
             elif rib.vni and rib.switch.all(f.Reexport):
                 self._local_gateways.add(rib)
-            passing = self.leaks.of_rib, self.leaks.of_bgp, self._adjacent, self._gateways, self._underlay_gateways
-            echoes = [echo for _, _, echo in self._sessions.get(rib, ())]
-            if any(rib in ribs for ribs in (*passing, self._local_gateways)):
-                echoes.append(None)
-            if rib in self._aggregates:
-                echoes.append(None if "community" in self.exchange.matched else self._exported_again(rib))
-            if echoes:
+                self._local_relays[rib.view, rib.switch].append(rib)
+            if echoes := self._ways_for_imports(rib):
                 self._relays[rib.view].add(rib, echoes)
+
+    def _route_maps(self) -> set[RouteMap | None]:
+        """The route maps that routes pass here. Those between the tables of the underlay are not among them."""
+        found: set[RouteMap | None] = set()
+        for rib in self._ribs.all:
+            names = [rule.route_map for rule, _ in self._redistributes.get(rib, ())]
+            names += (fact.route_map for fact in (*self._aggregates.get(rib, ()), *rib.target_filters, *rib.rewriters))
+            found.update(map(rib.filters.route_map, names))
+        for session, _ in chain.from_iterable(self._sessions.values()):
+            found.update(session.outward, session.inward)
+        return found | self.leaks.route_maps
+
+    def _ways_for_imports(self, rib: VrfRib) -> list[Echo | None]:
+        """The ways by which a RIB passes on what it imports: an echo, or None for any other."""
+        echoes = list(self._echoes.get(rib, ()))
+        leaks = (rib in self.leaks.of_rib or rib in self.leaks.of_bgp) and rib.view not in self._shared_leaks
+        neighbors = [self._ribs.of(far) for _, far in self._adjacent.get(rib, ())]
+        if leaks or rib in self._underlay_gateways or any(self._learns_more(far, rib) for far in neighbors):
+            echoes.append(None)
+        if rib in self._gateways:
+            # `Exchange` leaves out the copy of a route that was published as it is, in the same overlay.
+            policies = self.exchange.imports[rib.view] if rib.view else ()
+            is_plain = len({target.overlay for target in rib.targets}) == 1 and all(
+                policy.overlay == "evpn" and not policy.route_maps for policy in policies
+            )
+            echoes.append(self._exported_again(rib) if is_plain else None)
+        if rib in self._aggregates:
+            echoes.append(None if "community" in self.exchange.matched else self._exported_again(rib))
+        return echoes
+
+    def _learns_more(self, far: VrfRib, near: VrfRib) -> bool:
+        """Whether an IGP's copy of what `near` imports may take a packet of its neighbour anywhere new.
+
+        It does not if the neighbour imports alike and keeps the copy to itself: the IGP brings `near`'s own routes too.
+        """
+        alike = far.view is near.view and fixed_vni(far) == fixed_vni(near) and not near.underlay
+        redistributes = any(rule.protocol == "igp" for rule, _ in self._redistributes.get(far, ()))
+        has_live_routes = bool(near.switch.device.routes or near.switch.device.route_groups)
+        return not alike or redistributes or far in self.leaks.of_rib or has_live_routes
+
+    def _onward_filters(self, rib: VrfRib, leak: f.LocalLeak) -> Filters:
+        """The route maps on all the ways by which the stages below may pass on what a leak brings to a RIB."""
+        speaks = rib in self._echoes or rib in self._aggregates
+        if rib.underlay or rib in self._adjacent or (leak.announced and speaks):
+            return frozenset([None])
+        found = set(self.leaks.filters_on(rib, leak.announced))
+        for rule, _ in self._redistributes.get(rib, ()):
+            if rule.leaked:
+                found.add(rib.filters.route_map(rule.route_map))
+        for policy, _ in self.exchange.exports[rib] if leak.announced else ():
+            found.update(policy.filters or [None])
+        return frozenset(found)
 
     def _echo(self, sender: Speaker, receiver: Speaker) -> Echo | None:
         """None where the peer may do something new with any imported route."""
@@ -168,7 +237,7 @@ class Propagation:
     def _in_bgp(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
         self.exchange.export(rib, route, path)
         self._from_bgp(rib, route, path)
-        if rib in self._sessions:
+        if rib in self._echoes:
             self._advertise(rib, route, path, imported=False)
         if route.targets:
             for taker, leaked, hop in self.leaks.by_carried_target(rib, route):
@@ -177,11 +246,17 @@ class Propagation:
             self._share(rib, route, path)
 
     def _arrived(self, view: ImportedRoutes, route: RibRoute, path: Path) -> None:
-        if view in self._relays:
-            for rib in self._relays[view].of(route):
-                # A VTEP drops its own routes. In the underlay one may come back, changed, with `allowas-in`.
-                if route.via != (rib,) or UNDERLAY_ROUTES in route.targets:
-                    self._work.append((self._imported, rib, route, path))
+        relays = self._relays[view].of(route) if view in self._relays else []
+        if self._local_relays and isinstance(exporter := route.via[0], VrfRib):
+            relays = list(dict.fromkeys((*relays, *self._local_relays.get((view, exporter.switch), ()))))
+        for rib in relays:
+            # A VTEP drops its own routes. In the underlay one may come back, changed, with `allowas-in`.
+            if route.via != (rib,) or UNDERLAY_ROUTES in route.targets:
+                self._work.append((self._imported, rib, route, path))
+        if view in self._shared_leaks:
+            for leak, leaked, way in self._shared_leaks.spread(view, route, path):
+                take = self._take_into_bgp if leak.fact.announced else self._install
+                take(leak.taker, leaked, way)
         for rib, astray, hop in self._misdelivery.astray(view, route):
             way = (hop, Hop("imported", rib.import_lines(route)), *path)
             self._install(rib, astray._replace(leaked=True), way)
@@ -190,11 +265,15 @@ class Propagation:
     def _imported(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
         if from_underlay := UNDERLAY_ROUTES in route.targets:
             route = route._replace(targets=route.targets - {UNDERLAY_ROUTES})
-            path = (Hop("learned in the underlay", ()), *path)
+            path = (FROM_UNDERLAY, *path)
         else:
             path = (Hop("imported", rib.import_lines(route)), *path)
-        self._from_rib(rib, route, path)
-        self._from_bgp(rib, route, path)
+        if rib.view in self._shared_leaks:
+            self._to_igp_neighbors(rib, route, path)
+            self._aggregate(rib, route, path)
+        else:
+            self._from_rib(rib, route, path)
+            self._from_bgp(rib, route, path)
         self._advertise(rib, route, path, imported=True)
         leaked_here = rib in self._local_gateways and _is_of_switch(route, rib.switch)
         if rib in self._gateways or leaked_here or (from_underlay and rib in self._underlay_gateways):
@@ -217,20 +296,22 @@ class Propagation:
         if rib in self.leaks.of_rib:
             for taker, leaked, hop in self.leaks.from_rib(rib, route):
                 self._install(taker, leaked, (hop, *path))
+        if rib in self._adjacent:
+            self._to_igp_neighbors(rib, route, path)
+
+    def _to_igp_neighbors(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
+        learned = RibRoute(route.span, "igp", (rib,), route.origin, False)
         for near, far in self._adjacent.get(rib, ()):
-            if route.via != (self._ribs.of(far),):
-                lines = [
-                    l3_interface.switch.cite(l3_interface.interface, f.IgpAdjacency(l3_interface.name))
-                    for l3_interface in (far, near)
-                ]
-                learned = RibRoute(route.span, "igp", (rib,), route.origin, False)
-                self._install(self._ribs.of(far), learned, (Hop("learned by an IGP", lines[0] + lines[1]), *path))
+            neighbor = self._ribs.of(far)
+            if route.via != (neighbor,) and learned not in neighbor.routes:
+                lines = [end.switch.cite(end.interface, f.IgpAdjacency(end.name)) for end in (far, near)]
+                self._install(neighbor, learned, (Hop("learned by an IGP", lines[0] + lines[1]), *path))
 
     def _from_bgp(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
         if rib in self.leaks.of_bgp:
             for taker, leaked, hop in self.leaks.from_bgp(rib, route):
                 self._take_into_bgp(taker, leaked, (hop, *path))
-        if rib in self._aggregates and (route.targets or route.communities != frozenset()):
+        if rib in self._aggregates:
             self._aggregate(rib, route, path)
 
     def _take_into_bgp(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
@@ -240,7 +321,9 @@ class Propagation:
 
     def _aggregate(self, rib: VrfRib, route: RibRoute, path: Path) -> None:
         """With `as-set`, an aggregate has the communities and targets of all the routes in it."""
-        for fact in self._aggregates[rib]:
+        if not route.targets and route.communities == frozenset():
+            return
+        for fact in self._aggregates.get(rib, ()):
             if route.span.meet(or_longer(fact.prefix)):
                 targets = route.targets | {INEXACT} if route.targets else route.targets
                 communities = None if route.communities else route.communities
@@ -273,31 +356,30 @@ class Propagation:
     def _originate_defaults(self) -> None:
         for sender, receiver in self._peers.sessions:
             for default in _defaults(sender):
-                self._receive(sender, receiver, default, ())
+                if session := session_of(sender, receiver, default.span.prefix.family):
+                    for learned in session.receive(default):
+                        self._install(receiver.table, learned, (_learned(sender, receiver),))
         for speaker in self._peers.in_underlay:
             for default in _defaults(speaker):
                 self._share(speaker.table, default, (Hop("announced", speaker.sources),))
 
     def _advertise(self, rib: VrfRib, route: RibRoute, path: Path, imported: bool) -> None:
         """Send a route to each BGP neighbour, even the one it came from, which may take it back with what was set."""
-        for sender, receiver, echo in self._sessions.get(rib, ()):
-            if imported and echo and echo.adds_nothing(route):
-                continue
-            for sent in through(route, *rib.session_filters(sender.neighbor, route.span.prefix.family, "out")):
-                self._receive(sender, receiver, sent, path)
-
-    def _receive(self, sender: Speaker, receiver: Speaker, route: RibRoute, path: Path) -> None:
-        family = route.span.prefix.family
-        if f"ipv{family}" not in sender.neighbor.families & receiver.neighbor.families:
+        # Routes that differ only in their next hops leave as one.
+        seen = rib, route.span, route.origin, route.communities, route.targets, route.protocol == "bgp", imported
+        if rib not in self._echoes or seen in self._advertised:
             return
-        hop = Hop("learned over BGP", receiver.sources + sender.sources)
-        # Communities and targets may or may not be sent.
-        communities = None if route.communities else route.communities
-        target_sets = one_by_one(route.targets | {INEXACT}) if route.targets else [route.targets]
-        for targets in target_sets:
-            learned = RibRoute(route.span, "bgp", (sender.table,), route.origin, False, communities, targets)
-            for accepted in through(learned, *receiver.table.session_filters(receiver.neighbor, family, "in")):
-                self._install(receiver.table, accepted, (hop, *path))
+        self._advertised.add(seen)
+        for (session, echo), hop in self._sessions[rib, route.span.prefix.family].items():
+            if not (imported and echo and echo.adds_nothing(route)):
+                for learned in session.carry(route):
+                    if self.exchange.blurs_communities and learned.communities is not None:
+                        learned = learned._replace(communities=None)
+                    self._install(session.receiver, learned, (hop, *path))
+
+
+def _learned(sender: Speaker, receiver: Speaker) -> Hop:
+    return Hop("learned over BGP", receiver.sources + sender.sources)
 
 
 def _is_gateway(rib: VrfRib) -> bool:
