@@ -1,5 +1,7 @@
 PYTHON ?= python3
 LAB_TESTS ?= tests/lab
+# CI takes a sample of the cases of each long test.
+ONE_IN ?= 1
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
@@ -20,7 +22,7 @@ lab: $(READY)
 	@scripts/lab.sh $(LAB)
 
 lab-test: $(READY)
-	$(BIN)/pytest -q $(LAB_TESTS)
+	$(BIN)/pytest -q --one-in=$(ONE_IN) $(LAB_TESTS)
 
 netbox-test: $(READY)
 	TEST_NETBOX_RECORD=$(RECORD) scripts/netbox.sh run $(BIN)/pytest -q tests/netbox
@@ -29,7 +31,7 @@ test: $(READY)
 	$(PYTEST) -m 'not slow' $(if $(COVER_ONE_IN),$(COVER) --cover-one-in=$(COVER_ONE_IN))
 
 slow: $(READY)
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --one-in=$(ONE_IN)
 
 sweeps: $(READY)
 	$(PYTEST) -m 'slow or whole_sweep' --whole-sweeps

@@ -17,6 +17,8 @@ gc.set_threshold(100_000, 20, 100)
 def pytest_addoption(parser):
     parser.addoption("--all-mutants", action="store_true", help="Try every mutant, and not a sample of them.")
     parser.addoption("--whole-sweeps", action="store_true", help="Run all of every other sweep, and not a sample.")
+    parser.addoption("--one-in", type=int, default=1, help="Of a test with many cases, run only one in this many.")
+    parser.addoption("--sample-seed", default="", help="Draws another such sample.")
     parser.addoption("--cover-one-in", type=int, default=1, help="With --cov, trace only one test in this many.")
 
 
@@ -25,6 +27,7 @@ def pytest_configure(config):
     remembering.install()
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     # A test that is traced takes nearly three times as long.
     for item in items:
@@ -33,6 +36,9 @@ def pytest_collection_modifyitems(config, items):
     if not sweeps.whole:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("whole_sweep")])
         items[:] = [item for item in items if not item.get_closest_marker("whole_sweep")]
+    left_out = sweeps.left_out(items, config.getoption("--one-in"), config.getoption("--sample-seed"))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_collection_finish():

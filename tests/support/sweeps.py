@@ -1,6 +1,8 @@
 """A large sweep runs as a seeded sample. `--whole-sweeps`, which `make sweeps` gives, runs all of it."""
 
+import math
 import random
+from collections import defaultdict
 
 import pytest
 
@@ -14,6 +16,18 @@ def sample(items, count, seed):
         return items
     chosen = random.Random(seed).sample(range(len(items)), count)
     return [items[index] for index in sorted(chosen)]
+
+
+def left_out(items, one_in, seed):
+    """The cases that a sample of one in so many leaves out. Every test keeps two, so that none goes untried."""
+    cases = defaultdict(list)
+    for item in items:
+        cases[item.nodeid.partition("[")[0]].append(item)
+    found = set()
+    for name, own in cases.items():
+        kept = min(len(own), max(2, math.ceil(len(own) / one_in)))
+        found.update(random.Random(name + seed).sample(own, len(own) - kept))
+    return found
 
 
 def beyond_the_sample(*values):
