@@ -1,13 +1,14 @@
 """A parsed switch as JSON, for the cache and for the way back from a worker.
 
-Decoding builds only the model's own facts and tuples. The masked part of a line may be a secret, so it is stored as
+Decoding builds only fabctl's own facts and tuples. The masked part of a line may be a secret, so it is stored as
 its place in the config.
 """
 
 import json
 from collections.abc import Callable, Hashable
 from dataclasses import fields, is_dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from importlib import import_module
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -17,10 +18,9 @@ from fabric.model import facts, ip, packets
 from fabric.model.device import Device, Facts, RouteGroup, Source
 from fabric.model.quick import from_fields
 from fabric.model.source import Shortened, shortened
-from fabric.platforms.common import stepwise
 
 _PLAIN = frozenset((str, int, bool, type(None)))
-_CONTAINERS: dict[str, Any] = {kind.__name__: kind for kind in (tuple, frozenset, list, set)}
+_CONTAINERS: dict[str, type] = {kind.__name__: kind for kind in (tuple, frozenset, list, set)}
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _source = from_fields(Source)
 
@@ -29,34 +29,43 @@ class NotEncodable(Exception):
     """The device holds something that would not come back as it is."""
 
 
-def _model() -> tuple[dict[type, Callable[[Any], Any]], dict[str, Callable[[list[Any]], Any]]]:
-    """How to take apart a value of each class that may be stored, and by the class's name, how to build one."""
-    parts: dict[type, Callable[[Any], Any]] = dict.fromkeys(_CONTAINERS.values(), iter)
-    builders = dict(_CONTAINERS)
-    for module in (facts, ip, packets, devices, stepwise):
-        for kind in vars(module).values():
-            if not isinstance(kind, type) or not kind.__module__.startswith("fabric.") or kind.__name__ in builders:
-                continue
-            if issubclass(kind, tuple):
-                parts[kind], builders[kind.__name__] = iter, from_fields(kind)
-            elif (
-                is_dataclass(kind)
-                and issubclass(kind, Hashable)
-                and all(own.init and not own.kw_only for own in fields(kind))
-            ):
-                parts[kind], builders[kind.__name__] = _reader([own.name for own in fields(kind)]), _builder(kind)
-    return parts, builders
+@cache
+def _class(name: str) -> type | None:
+    """The class that is stored under a name: a container, a value of the model, or a platform's own fact."""
+    module, _, own = name.rpartition(".")
+    if module.startswith("fabric.platforms."):
+        kind = getattr(import_module(module), own, None)
+        return kind if isinstance(kind, type) and issubclass(kind, facts.Fact) else None
+    for kind in (getattr(model, name, None) for model in (facts, ip, packets, devices)):
+        if isinstance(kind, type) and kind.__module__.startswith("fabric.model.") and issubclass(kind, Hashable):
+            return kind
+    return _CONTAINERS.get(name)
 
 
-def _reader(names: list[str]) -> Callable[[Any], Any]:
-    return attrgetter(*names) if len(names) > 1 else lambda value: [getattr(value, name) for name in names]
+@cache
+def _writer(kind: type) -> tuple[str, Callable[[Any], Any]]:
+    """A class's stored name, and how to take one of its values apart."""
+    name = f"{kind.__module__}.{kind.__name__}" if kind.__module__.startswith("fabric.platforms.") else kind.__name__
+    if _class(name) is not kind:
+        raise NotEncodable
+    if not is_dataclass(kind):
+        if name in _CONTAINERS or issubclass(kind, tuple):
+            return name, iter
+        raise NotEncodable
+    names = [own.name for own in fields(kind) if own.init and not own.kw_only]
+    if len(names) < len(fields(kind)):
+        raise NotEncodable
+    return name, attrgetter(*names) if len(names) > 1 else lambda value: [getattr(value, own) for own in names]
 
 
-def _builder(kind: type) -> Callable[[list[Any]], Any]:
-    return lambda values: kind(*values)
+@cache
+def _builder(name: str) -> Callable[[list[Any]], Any]:
+    kind: Any = _class(name)
+    if name in _CONTAINERS:
+        return _CONTAINERS[name]
+    return partial(tuple.__new__, kind) if issubclass(kind, tuple) else lambda values: kind(*values)
 
 
-_PARTS, _BUILDERS = _model()
 _SMALL_FIELDS = [own.name for own in fields(Device) if own.name not in ("facts", "route_groups")]
 
 
@@ -125,14 +134,13 @@ def _sources(document: dict[str, Any], config: str) -> list[Source]:
 
 def _flat(value: Any, table: _SourceTable | None = None) -> Any:
     """A value as JSON has it: itself, or a list of its class's name and its parts. A number in a list is a source."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _PLAIN:
         return value
     if kind is Source and table:
         return [table.add(value)]
-    if kind not in _PARTS:
-        raise NotEncodable
-    return [kind.__name__, *[part if type(part) in _PLAIN else _flat(part, table) for part in _PARTS[kind](value)]]
+    name, parts = _writer(kind)
+    return [name, *[part if type(part) in _PLAIN else _flat(part, table) for part in parts(value)]]
 
 
 def _built(value: Any, sources: list[Source] | None = None) -> Any:
@@ -140,7 +148,7 @@ def _built(value: Any, sources: list[Source] | None = None) -> Any:
         return value
     if sources and type(value[0]) is int:
         return sources[value[0]]
-    return _BUILDERS[value[0]]([_built(part, sources) if type(part) is list else part for part in value[1:]])
+    return _builder(value[0])([_built(part, sources) if type(part) is list else part for part in value[1:]])
 
 
 # Most facts, lines and routes are on many switches, which then share one object.
