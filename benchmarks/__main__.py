@@ -14,7 +14,19 @@ from benchmarks.measure import ROOT
 
 # Each is a module with a `figures(scratch)`. A child's peak memory is never below what its parent had, so
 # `collection`, which serves the devices from this process, is imported late and comes last.
-PARTS = ("startup", "baseline", "scaling", "growth", "largest", "platforms", "pushing", "service", "collection")
+PARTS = (
+    "startup",
+    "baseline",
+    "scaling",
+    "growth",
+    "largest",
+    "platforms",
+    "pushing",
+    "small_push",
+    "tables",
+    "service",
+    "collection",
+)
 
 
 def main():
