@@ -7,10 +7,13 @@ import pytest
 from fabric.collect.snapshot import Reading
 from fabric.deploy import proof
 from fabric.model.device import Capture
+from fabric.planes.ethernet.analysis.envelope import Envelope
 from fabric.planes.ethernet.analysis.reach import ETHERNET
+from fabric.planes.ethernet.checks import expect
 from fabric.planes.ethernet.plan.mixes import any_mix
 from fabric.platforms.base import RejectedCommand
 from fabric.verifier.checks import judge
+from tests.support import cloud
 from tests.support.intents import random_site, reshuffle
 from tests.support.site import EOS
 
@@ -137,3 +140,16 @@ def test_routes_that_both_states_send_still_hide(cloud):
     plan = cloud.plan("initech")
 
     assert ("leaf2" in plan.changed, plan.refusals) == (True, [])
+
+
+def test_no_leaked_route_hides_another_while_switches_change(tmp_path):
+    site = cloud.site(tmp_path, "linux")
+    site.push_once()
+    design = site.load()
+    old, new = (expect.network_of(design, cloud.devices_of(design)) for _ in range(2))
+
+    def relied_on(network):
+        return [route for rib in network.tables.all for route in rib.routes if route.leaked and route.sure]
+
+    assert relied_on(old)
+    assert not relied_on(Envelope(old, new).network(design.inventory.cabling.links, ()))

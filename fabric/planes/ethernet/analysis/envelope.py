@@ -13,7 +13,7 @@ from itertools import chain, product, starmap
 from fabric.model.device import Port
 from fabric.planes.ethernet.analysis.links import SwitchLink, seen_by_lldp
 from fabric.planes.ethernet.analysis.network import EthernetFabric
-from fabric.planes.ethernet.analysis.tables import ImportedRoutes, RibRoute, VrfRib
+from fabric.planes.ethernet.analysis.tables import ImportedRoutes, RibRoute, Routes, VrfRib
 
 
 class Envelope:
@@ -41,6 +41,10 @@ class Envelope:
         both = EthernetFabric(devices, self._links(cables), chain.from_iterable(map(self.copies, edge)), others)
         for view in {rib.view for rib in both.tables.all if rib.view}:
             _doubt_routes_of_one_copy(view, others)
+        for rib in both.tables.all:
+            _doubt_leaked_routes(rib.routes)
+        for shared in set(chain.from_iterable(rib.leaked for rib in both.tables.all)):
+            _doubt_leaked_routes(shared.routes)
         return both
 
     def _links(self, cables: Iterable[tuple[Port, Port]]) -> Iterator[SwitchLink]:
@@ -60,3 +64,9 @@ def _doubt_routes_of_one_copy(view: ImportedRoutes, others: Mapping[str, str]) -
     for route in [held for held in view.routes if held.sure and sender(held) in others]:
         if (others[sender(route)], route.span) not in sent:
             view.routes.setdefault(route._replace(sure=False), view.routes.pop(route))
+
+
+def _doubt_leaked_routes(routes: Routes) -> None:
+    """A leaked route may rest on one that only one copy sends, so none of them hides another."""
+    for route in [held for held in routes if held.sure and held.leaked]:
+        routes.setdefault(route._replace(sure=False), routes.pop(route))
