@@ -52,8 +52,15 @@ def _git(root: Path, *words: str, author: str = "fabctl", text: str = "") -> str
     return done.stdout
 
 
+def _home(root: Path) -> Path:
+    """The inventory that has the tenants' files. That of a running lab only links to them."""
+    linked = (root / "tenants").resolve().parent
+    return linked if (linked / FILE).is_file() else root
+
+
 def ensure_repository(root: Path) -> bool:
     """Put an inventory into a repository of its own unless one keeps it, and return whether that was needed."""
+    root = _home(root)
     is_inside = any((folder / ".git").exists() for folder in (root, *root.parents))
     if is_inside and (_git(root, "ls-files", FILE) or _run(root, "check-ignore", "-q", FILE).returncode):
         return False
@@ -78,6 +85,9 @@ def ensure_repository(root: Path) -> bool:
 
 def commit(root: Path, files: Sequence[str], author: str, message: str) -> str | None:
     """Commit these files as they are now, and no others. Return the commit, or None if they have not changed."""
+    if _home(root) != root.resolve():
+        # A lab's lock ends with the lab.
+        root, files = _home(root), [file for file in files if file.startswith("tenants/")]
     if not files:
         return None
     _git(root, "update-index", "--add", "--remove", "--", *files)

@@ -87,7 +87,7 @@ def serve(root: Path, settings: Settings, listener: Listener, say: Callable[[str
         service = Service(root, settings)
         with _only_server(service):
             if git.ensure_repository(service.root):
-                say(f"Made a git repository in {root}, as each change becomes a commit.")
+                say("Made a git repository for the inventory, as each change becomes a commit.")
             config = uvicorn.Config(
                 app.create(service),
                 ssl_certfile=listener.certificate,

@@ -7,6 +7,7 @@ from fabric.deploy.sessions import Sessions
 from fabric.service.settings import MAX_BODY_BYTES
 from fabric.store import database
 from tests.support.served import Served
+from tests.support.site import Site
 
 HOOLI = {"hosts": "gpu10"}
 
@@ -112,6 +113,19 @@ def test_a_clients_text_stays_text(served):
     assert odd in served.git("show", "-s", job["result"]["commit"])
     assert served.git("status", "--porcelain") == ""
     assert served.call("DELETE", "tenants/initech", headers={"If-Match": etag}).status_code == 412
+
+
+def test_a_labs_tenants_are_committed_where_their_files_are(evpn):
+    lab = Site(evpn.root / ".fabctl/lab")
+    lab.write("fabric.yaml", evpn.read("fabric.yaml"))
+    for name in ("tenants", "cabling.csv"):
+        (lab.root / name).symlink_to(f"../../{name}")
+    served = Served(lab)
+
+    job = served.job("PUT", "tenants/globex", json={"hosts": "gpu3"})
+
+    assert (job["state"], served.git("status", "--porcelain")) == ("done", ""), job["reasons"]
+    assert served.git("show", "--name-only", "--format=") == "tenants/globex.yaml\n"
 
 
 def test_a_host_that_is_not_sanitised_is_not_given(served):
