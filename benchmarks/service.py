@@ -33,12 +33,14 @@ def databases():
         ):
             yield
 
-    require(os.environ.get(served.POSTGRES), f"run `export {served.POSTGRES}=$(scripts/postgres.sh start)` first")
     yield "SQLite", lambda: mock.patch.dict(os.environ, FABCTL_DATABASE_URL="")
-    yield "PostgreSQL", postgres
+    if os.environ.get(served.POSTGRES):
+        yield "PostgreSQL", postgres
 
 
 def figures(scratch):
+    if not os.environ.get(served.POSTGRES):
+        yield Figure("PostgreSQL", f"not measured: export {served.POSTGRES}=$(scripts/postgres.sh start)")
     yield from crowds(scratch)
     yield from kills(scratch)
     yield from reads(scratch)
