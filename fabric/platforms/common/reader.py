@@ -1,7 +1,6 @@
 """What the parts of a parser share: collecting facts, and accounting for every line."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 
 from fabric.model.device import Device, Gap, Source
 from fabric.model.facts import Caveat, Fact
@@ -29,16 +28,6 @@ def why_malformed(error: Exception) -> str:
 def family_of(fields: Fields) -> int:
     """Return the IP version of a line that begins with `ip` or `ipv6`."""
     return 6 if fields["ip"] == "ipv6" else 4
-
-
-@lru_cache(maxsize=16384)
-def _as_quoted(text: str, row: str) -> str:
-    if text not in row:
-        text = row.strip()
-    if free := labels(text):
-        # The word that brings the free text in goes too, so that `no` and the rest is a command.
-        return shortened(text[: free[0][0]].rstrip().rpartition(" ")[0].rstrip(), text)
-    return text
 
 
 class Reader:
@@ -102,7 +91,12 @@ class Reader:
 
     def source(self, line: Line, parents: tuple[str, ...]) -> Source:
         """Make the evidence for a line. It quotes the file, with its own spacing, up to any free text."""
-        text = _as_quoted(line.text, self._rows[line.number - 1])
+        row = self._rows[line.number - 1]
+        text = line.text if line.text in row else row.strip()
+        if free := labels(text):
+            # The word that brings the free text in goes too, so that `no` and the rest is a command.
+            start = text[: free[0][0]].rstrip().rpartition(" ")[0].rstrip()
+            text = shortened(start, text)
         return _source((self.device.name, self.device.file, line.number, text, parents))
 
     def refuse(self, source: Source) -> None:
