@@ -6,7 +6,7 @@ from itertools import islice
 
 from fabric.findings.faults import Fault
 from fabric.findings.rules import Rule
-from fabric.intent.provider import STAGING
+from fabric.intent.staging import is_staging
 from fabric.model.packets import Packet
 from fabric.verifier.checks import Judgement
 
@@ -40,7 +40,7 @@ class MendedFaults:
     def packet_lines(self, owner: str, rule: Rule) -> list[str]:
         """Give examples of packets between an owner's groups: `missing` ones begin to pass, and `policy` ones stop."""
         # A port that enters or leaves staging has had another's ACL, which tells nothing.
-        if owner == STAGING:
+        if self.before.design and is_staging(self.before.design, owner):
             return []
         examples: dict[str, Packet] = {}
         for fault in self.of(owner):

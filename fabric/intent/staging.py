@@ -31,6 +31,11 @@ def _boot_nic(nics: list[Nic], roles: tuple[str, ...]) -> list[Nic]:
     return [nic for nic in nics if not wanted or nic.role in wanted][:1]
 
 
+def is_staging(design: Design, owner: str | None) -> bool:
+    """Whether an owner is the provider's staging. Where there is none, a tenant may have its name."""
+    return owner == STAGING and (design.written.staging is not None or owner not in design.tenants)
+
+
 def is_concerned(design: Design, owners: Collection[str]) -> bool:
     """Whether a push for these owners brings a host into staging, takes one out, or ends the quarantine of one."""
     if design.written.staging is None:

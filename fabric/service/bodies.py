@@ -107,6 +107,17 @@ def file_of(given: dict[str, Any] | str, field: str) -> str:
     return text
 
 
+def refuse_repeats(body: bytes) -> None:
+    """Refuse JSON that has a key twice, of which FastAPI would keep the last."""
+    try:
+        json.loads(body, object_pairs_hook=without_repeats)
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
+        # The route says what is wrong with it, if it takes a body.
+        return
+    except ValueError as error:
+        raise refuse(422, "body", f"it cannot be read: {error}", "give each key once") from None
+
+
 def file_in(body: bytes, content_type: str) -> str:
     """Return the tenant's file that a request holds: as JSON, or under any other type as YAML."""
     try:

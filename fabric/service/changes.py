@@ -13,6 +13,7 @@ from fabric.files import decode
 from fabric.intent import allocate, hostlist, values
 from fabric.intent.design import Design
 from fabric.intent.lock import Chore
+from fabric.intent.provider import PROVIDER, STAGING
 from fabric.service import reading
 from fabric.service.access import WRITERS, require
 from fabric.service.refusals import Refused, fault_of, refuse
@@ -71,6 +72,8 @@ def push(
         for name in texts:
             _check_name(name)
             request.before[name] = tenant_text(service.root, name)
+            if name.lower() in (PROVIDER, STAGING) and texts[name] and request.before[name] is None:
+                raise refuse(422, "name", f"the name {name} is kept for the provider's own networks", "choose another")
             (conditions or Conditions()).check(request.before[name])
         _check_files(service, request, accepted)
 
@@ -119,8 +122,9 @@ def _check_files(service: Service, request: Request, accepted: dict[str, str | N
 
 def _check_variables(value: object, location: tuple[object, ...] = ()) -> None:
     """A variable that a file names is sent to switches, so a client must not pick the server's other secrets."""
-    if isinstance(value, dict):
-        for key, below in value.items():
+    if isinstance(value, dict | list):
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, below in entries:
             _check_variables(below, (*location, key))
     elif isinstance(value, str) and location[-1:] == ("password_env",) and "BGP" not in value:
         cause = "a file that comes through the API may name only a variable with BGP in its name"
@@ -174,6 +178,8 @@ def emergency_design(service: Service) -> Design:
 def _hosts(caller: Token, written: Collection[str]) -> list[str]:
     require(caller, WRITERS)
     try:
+        if sum(map(hostlist.count, written)) > hostlist.MAX_HOSTS:
+            raise ValueError(f"the ranges name more than {hostlist.MAX_HOSTS:,} hosts")
         hosts = list(dict.fromkeys(chain.from_iterable(map(hostlist.expand, written))))
     except ValueError as error:
         raise refuse(422, "hosts", str(error), "write names, or ranges such as gpu[01-04]") from None
@@ -214,6 +220,7 @@ def lift(service: Service, caller: Token, hosts: Collection[str], key: str | Non
         design = _design(service)
         with _bad_input("hosts"):
             quarantine.lifted(design, request.hosts)
+        request.journal_at = journal.new(service.root).number - 1
 
     return _accept(service, caller, request, key, validate)
 

@@ -11,6 +11,7 @@ from fabric.collect.parsing import digest_of
 from fabric.collect.snapshot import Folders, Snapshot
 from fabric.errors import InputError, Problem
 from fabric.findings.report import Report
+from fabric.findings.rules import Rule
 from fabric.intent.design import Design
 from fabric.report import grid
 from fabric.service import holdings
@@ -60,6 +61,9 @@ def run(
     document["grids"] = grid.grids(report)
     grounds = _digest(read), str(report.provenance.intent)
     seen = Observation(time, report.verdict, trigger, *grounds, document, *holdings.standings_of(design, report))
+    # A checkout that is behind lacks the newer tenants, in its lock too.
+    is_behind = any(finding.rule == Rule.STALE_LOCK for finding in report.findings)
+    seen = seen._replace(unjudged=None if is_behind else design.departed)
     return Judged(design, report, verdicts.append(store, seen, max_age))
 
 

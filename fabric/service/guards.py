@@ -10,11 +10,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fabric.errors import InputError
 from fabric.service.refusals import Refused, refuse
 from fabric.service.replies import Errors
 from fabric.service.settings import MAX_BODY_BYTES
 from fabric.service.state import Service
-from fabric.store.database import Unavailable
 from fabric.store.tokens import Token
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class Guards:
         scheme, _, secret = headers.get("Authorization", "").partition(" ")
         try:
             return self._service.authenticate(secret.strip() if scheme.lower() == "bearer" else None)
-        except Unavailable as error:
+        except InputError as error:
             log.error("%s", error)
             raise unavailable() from None
 

@@ -223,7 +223,7 @@ def span(
     since = _in_utc(since, "since") if since else until - USUAL_SPAN
     if since > until:
         raise refuse(422, "since", "it is after `until`, or in the future", "give an earlier time")
-    removed = caller.tenant and verdicts.last_removed(service.store, caller.tenant)
+    removed = caller.tenant and service.removals.not_after(caller.tenant)
     return (max(since, removed), max(until, removed)) if removed else (since, until)
 
 

@@ -35,7 +35,14 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Errors, "description": "The request is refused, and nothing was changed."},
     503: {"model": Errors, "description": "The database does not answer."},
 }
-api = APIRouter(prefix=PREFIX, responses=_ERRORS)
+
+
+async def _each_key_once(request: Request) -> None:
+    if request.method == "POST":
+        bodies.refuse_repeats(await request.body())
+
+
+api = APIRouter(prefix=PREFIX, responses=_ERRORS, dependencies=[Depends(_each_key_once)])
 monitoring = APIRouter(responses=_ERRORS, tags=["monitoring"])
 
 

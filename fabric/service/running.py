@@ -53,7 +53,17 @@ class JobRun:
         self.result = job.result.model_copy(update={"summary": []})
 
     def run(self) -> State:
-        """Do the job, and return the state that it comes to."""
+        """Do the job, and return the state that it comes to. Once that is stored, the job is not done again."""
+        if self._job.result.outcome:
+            self.reasons, self.result = self._job.reasons, self._job.result
+            return self._job.result.outcome
+        state = self._attempt()
+        if state != "waiting":
+            self.result.outcome, reasons = state, [reason.model_dump() for reason in self.reasons]
+            jobs.change(self._service.store, self._job.id, reasons=reasons, result=self.result.model_dump())
+        return state
+
+    def _attempt(self) -> State:
         kinds: dict[str, Callable[[], State]] = {
             "push": self._push,
             "lift": self._push,
@@ -195,7 +205,11 @@ class JobRun:
         if names is not None:
             # A tenant that was never pushed is gone with its file.
             names = [name for name in names if name not in removes or name in design.departed]
-        refusals = [*self._edited_meanwhile(), *api.recover(design, progress=self.progress)]
+        refusals = [*self._edited_meanwhile(), *self._cut_off_meanwhile()]
+        if removes and (unasked := design.departed.intersection(names or ()) - removes):
+            cause = f"The file of {listed(unasked)} is gone, and the request does not remove it."
+            refusals.append(Refusal(cause, "restore the file, or remove the tenant on purpose with null in `files`"))
+        refusals += api.recover(design, progress=self.progress)
         plan = api.plan(design, names, remove=bool(removes & design.departed), progress=self.progress)
         refusals += plan.refusals
         if approved and not refusals:
@@ -207,6 +221,16 @@ class JobRun:
             if tenant_text(self._root, name) not in (self._request.before[name], text):
                 cause = f"{tenant_file(self._root, name)} was edited after the request was accepted."
                 yield Refusal(cause, "read the tenant again, and send the change again")
+
+    def _cut_off_meanwhile(self) -> Iterator[Refusal]:
+        """Quarantine overtakes a lift that is queued or waits, and the lift must not then undo it."""
+        if self._request.kind != "lift":
+            return
+        for change in journal.history(self._root, after=self._request.journal_at):
+            for begin in change.begins:
+                if begin.action == "quarantine" and (hosts := set(begin.hosts).intersection(self._request.hosts)):
+                    cause = f"{begin.by} put {listed(hosts)} into quarantine after this lift was accepted."
+                    yield Refusal(cause, "find out why, and ask for the lift again")
 
     def _begin(self) -> None:
         """Note where the journal stands, and then commit the files."""

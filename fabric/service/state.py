@@ -7,9 +7,10 @@ from fabric.errors import InputError
 from fabric.intent.design import Design
 from fabric.service.checking import Judged
 from fabric.service.refusals import Refused, fault_of, refuse
+from fabric.service.removals import Removals
 from fabric.service.settings import Settings
 from fabric.service.view import View, signature
-from fabric.store import tokens, verdicts
+from fabric.store import tokens
 from fabric.store.database import open_store
 from fabric.store.tokens import Token
 
@@ -21,6 +22,7 @@ class Service:
         self.root, self.settings = root.resolve(), settings or Settings()
         self.store = open_store(self.root)
         self.view = View.load(self.root)
+        self.removals = Removals(self.store, self.root)
         # This process's last check. None before the first, and after one that gave no report.
         self.judged: Judged | None = None
         # Held while a change is validated and queued.
@@ -56,7 +58,7 @@ class Service:
 
     def _has_outlived_its_tenant(self, token: Token) -> bool:
         """The command line removes a tenant without revoking its tokens, and a later one of that name is another."""
-        removed = token.tenant and verdicts.last_removed(self.store, token.tenant)
+        removed = token.tenant and self.removals.not_before(token.tenant)
         if removed and removed > token.created:
             return tokens.revoke(self.store, token.id)
         return False

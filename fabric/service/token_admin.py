@@ -3,7 +3,6 @@
 from pydantic import BaseModel
 
 from fabric.errors import InputError
-from fabric.service import reading
 from fabric.service.access import ADMINS, require
 from fabric.service.bodies import NewToken
 from fabric.service.refusals import Refused, fault_of, refuse
@@ -33,8 +32,9 @@ def listed(service: Service, caller: Token, cursor: str | None, limit: int) -> P
 def create(service: Service, caller: Token, wanted: NewToken) -> Issued:
     """Make a token."""
     require(caller, ADMINS)
-    if wanted.tenant:
-        reading.require_tenant(service, wanted.tenant)
+    # A token for a tenant that is gone would open the next one of that name.
+    if wanted.tenant and wanted.tenant not in service.loaded()[0].tenants:
+        raise refuse(404, "tenant", f"there is no tenant {wanted.tenant!r}", "list them with GET /api/v1/tenants")
     try:
         token, secret = tokens.create(service.store, wanted.role, wanted.name, wanted.tenant, wanted.days)
     except Unavailable:

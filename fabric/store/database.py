@@ -170,4 +170,7 @@ def shared(written: str) -> Store:
     if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
         remedy = "write postgresql://USER@HOST/DATABASE, or unset it to use SQLite"
         raise InputError(Problem(URL_VARIABLE, None, "this is not a PostgreSQL URL", remedy))
+    # The rest of the password would be taken for the host, which errors quote.
+    if url.password is not None and written.partition("://")[2].partition(":")[2].count("@") > 1:
+        raise InputError(Problem(URL_VARIABLE, None, "it has a second @", "write an @ in the password as %40"))
     return Store(url.set(drivername="postgresql+psycopg"))

@@ -29,11 +29,12 @@ class Request(BaseModel):
     chores: list[Literal["memory", "firmware", "drives"]] = []
     powered_off: bool = False
     review: Literal["none", "anyone", "second person"] = Field(default="none", description="Who must approve the plan.")
+    journal_at: int = Field(default=0, description="For a lift, the journal's last change when it was accepted.")
 
     @property
     def fingerprint(self) -> str:
         """The same for a request that is sent again, though the files have changed since."""
-        return repr(self.model_dump(exclude={"before"}))
+        return repr(self.model_dump(exclude={"before", "journal_at"}))
 
 
 class Reason(BaseModel):
@@ -62,6 +63,7 @@ class Result(BaseModel):
         default=None, description="The verdict of the job's tenants in that check, or else the fabric's."
     )
     journal_after: int | None = Field(default=None, description="The last change of the journal before this job's.")
+    outcome: State | None = Field(default=None, description="The state that it gets once its check has ended.")
 
 
 class Job(BaseModel):

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select, union
 from fabric.store.database import Store, now
 from fabric.store.standings import Standing
 from fabric.store.tables import from_millis, standings, to_millis, verdicts
-from fabric.store.verdicts import common_part, own_part
+from fabric.store.verdicts import REMOVED, UNJUDGED, common_part, own_part
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ def _checked(connection: Connection, since: datetime, until: datetime, tenant: s
         period = Period(from_millis(opening.time), from_millis(end), opening.verdict)
         if tenant is not None:
             position = bisect_right(numbers, opening.id)
-            if not position or not changes[position - 1].own:
+            if not position or changes[position - 1].own in (REMOVED, UNJUDGED):
                 continue
             standing = standing_of(opening.common, changes[position - 1].own)
             period = replace(period, verdict=standing.verdict, standing=standing)

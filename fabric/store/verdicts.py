@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -19,6 +19,10 @@ from fabric.store.tables import documents, from_millis, standings, to_millis, ve
 
 # Stands for a standing whose document is missing or damaged, and for a check that ended with no report.
 UNKNOWN = Standing(verdict="unproven")
+# What a row of `standings` has in place of a tenant's own part: it is gone; or it is not, and was not judged.
+REMOVED, UNJUDGED = "", "-"
+# How far the clocks of two machines that record checks may differ.
+_SKEW = timedelta(minutes=1)
 
 
 class Observation(NamedTuple):
@@ -34,6 +38,8 @@ class Observation(NamedTuple):
     common: Standing
     # None where it could not tell which tenants there are.
     own: Mapping[str, Standing] | None
+    # Those that `own` lacks though they were not removed, as when only the file is gone. None stands for all.
+    unjudged: Collection[str] | None = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +59,8 @@ class Check:
 
     @property
     def is_stale(self) -> bool:
-        return now() >= self.expires
+        """Whether it is too old to count, or is dated ahead by a clock that was wrong."""
+        return not self.time - _SKEW <= now() < self.expires
 
 
 def shown(verdict: Verdict, stale: bool) -> Verdict:
@@ -115,17 +122,18 @@ def _own_parts(connection: Connection, check: int, tenant: str | None = None) ->
         last = last.where(rows.tenant == tenant)
     newest = last.group_by(rows.tenant).subquery()
     same = and_(rows.tenant == newest.c.tenant, rows.verdict == newest.c.verdict)
-    found = connection.execute(select(rows.tenant, rows.own).join(newest, same).where(rows.own != ""))
+    found = connection.execute(select(rows.tenant, rows.own).join(newest, same).where(rows.own != REMOVED))
     return dict(found.all())
 
 
-def _changes(connection: Connection, last: int, own: Mapping[str, Standing] | None) -> dict[str, str]:
-    if own is None:
+def _changes(connection: Connection, last: int, seen: Observation) -> dict[str, str]:
+    if seen.own is None:
         return {}
     before = _own_parts(connection, last)
-    texts = {name: standing.model_dump_json(exclude_defaults=True) for name, standing in own.items()}
-    changed = {name: text for name, text in texts.items() if before.get(name) != text}
-    return changed | dict.fromkeys(before.keys() - texts.keys(), "")
+    texts = {name: standing.model_dump_json(exclude_defaults=True) for name, standing in seen.own.items()}
+    for name in before.keys() - texts.keys():
+        texts[name] = UNJUDGED if seen.unjudged is None or name in seen.unjudged else REMOVED
+    return {name: text for name, text in texts.items() if before.get(name) != text}
 
 
 def append(store: Store, seen: Observation, max_age: timedelta) -> Check | None:
@@ -143,7 +151,7 @@ def append(store: Store, seen: Observation, max_age: timedelta) -> Check | None:
             time, expires = last.time, max(expires, last.expires)
         number = last.id + 1 if last else 1
         report, common = keep(connection, seen.report), keep(connection, seen.common.model_dump(mode="json"))
-        changes = _changes(connection, number, seen.own)
+        changes = _changes(connection, number, seen)
         begins = not last or last.expires < time or (last.verdict, last.common) != (seen.verdict, common)
         values = [number, time, expires, seen.verdict, seen.trigger, seen.snapshot, seen.intent, report, common]
         values += digest_of_changes(changes.items()), int(begins)
@@ -195,7 +203,7 @@ def standings_at(store: Store, check: Check, tenant: str | None = None) -> dict[
     with store.read() as connection:
         common, parts = common_part(connection, check.common), _own_parts(connection, check.id, tenant)
     whole = {text: common.with_own(own_part(text)) for text in set(parts.values())}
-    return {name: whole[text] for name, text in parts.items()}
+    return {name: whole[text] for name, text in parts.items() if text != UNJUDGED}
 
 
 @lru_cache(maxsize=2)
@@ -212,7 +220,7 @@ def has_judged(store: Store, tenant: str) -> bool:
 
 def last_removed(store: Store, tenant: str, before: datetime | None = None) -> datetime | None:
     """Return when a check last found a tenant of this name gone. All before that is another tenant's."""
-    gone = select(standings.c.verdict).where(standings.c.tenant == tenant, standings.c.own == "")
+    gone = select(standings.c.verdict).where(standings.c.tenant == tenant, standings.c.own == REMOVED)
     query = select(func.max(verdicts.c.time)).where(verdicts.c.id.in_(gone))
     with store.read() as connection:
         time = connection.scalar(query if before is None else query.where(verdicts.c.time <= to_millis(before)))

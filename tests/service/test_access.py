@@ -8,6 +8,7 @@ import pytest
 from fabric.errors import InputError
 from fabric.service.server import Listener
 from fabric.store import tokens
+from tests.support.served import remove
 
 LEAK = "ipv6 route vrf acme fd00:20::/64 egress-vrf globex fd00:20::2"
 
@@ -93,7 +94,7 @@ def test_an_auditor_sees_no_earlier_tenant_of_the_same_name(served):
     earlier = served.token("auditor", tenant="initech")
     served.worker.check()
     text = served.site.read("tenants/initech.yaml")
-    (served.site.root / "tenants/initech.yaml").unlink()
+    remove(served.site, "initech")
     served.worker.check()
     served.site.write("tenants/initech.yaml", text)
     served.worker.check()
@@ -101,8 +102,9 @@ def test_an_auditor_sees_no_earlier_tenant_of_the_same_name(served):
     def verdicts(secret):
         return [period["verdict"] for period in served.get("history", secret, tenant="initech")["items"]]
 
-    assert verdicts(None) == ["gap", "pass", "gap", "pass"]
-    assert verdicts(served.token("auditor", tenant="initech")) == ["gap", "pass"]
+    # The new one is not pushed yet.
+    assert verdicts(None) == ["gap", "pass", "gap", "fail"]
+    assert verdicts(served.token("auditor", tenant="initech")) == ["gap", "fail"]
     assert served.call("GET", "verdict", earlier).status_code == 401
 
 

@@ -10,6 +10,7 @@ from tests.support.served import Served
 from tests.support.site import Site
 
 HOOLI = {"hosts": "gpu10"}
+JSON = {"Content-Type": "application/json"}
 
 
 def faults(reply, status):
@@ -72,6 +73,9 @@ BAD = [
     ("DELETE", "tenants/hooli", {}, 404, "name"),
     ("POST", "pushes", {"json": {"files": {"../fabric": "x: y"}}}, 422, "files.../fabric.[key]"),
     ("POST", "pushes", {"json": {}}, 422, "tenants"),
+    ("POST", "pushes", {"content": '{"all": false, "all": true}', "headers": JSON}, 422, "body"),
+    ("PUT", "tenants/Provider", {"json": HOOLI}, 422, "name"),
+    ("PUT", "tenants/staging", {"json": HOOLI}, 422, "name"),
     ("POST", "pushes", {"json": {"tenants": ["acne"]}}, 422, "tenants"),
     ("POST", "quarantine", {"json": {"hosts": ["gpu99"]}}, 422, "hosts"),
     ("POST", "quarantine/lift", {"json": {"hosts": ["gpu01"]}}, 422, "hosts"),

@@ -10,7 +10,7 @@ from fabric.store import jobs, tokens, verdicts
 from fabric.store.database import now
 from tests.support.pages import Browser, text_of
 from tests.support.reports import LEAK, insert
-from tests.support.served import Served
+from tests.support.served import Served, remove
 
 MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 PATHS = [path.format(number=1, name="globex") for path in site.PAGES if path != "/login" and ":" not in path]
@@ -123,7 +123,7 @@ def test_a_login_ends_with_its_tenant(served):
     served.worker.check()
     browser = Browser(served, "auditor", tenant="acme")
 
-    (served.site.root / "tenants/acme.yaml").unlink()
+    remove(served.site, "acme")
     served.worker.check()
 
     assert browser.client.get("/ui/tenants/acme").status_code == 303

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+import fabric
+
 API = "/api/v1"
 
 
@@ -48,6 +50,12 @@ class Served:
     def tree(self):
         """The commit, what differs from it, and the devices' configs."""
         return self.git("rev-parse", "HEAD"), self.git("status", "--porcelain"), self.site.marked_configs()
+
+
+def remove(site, name):
+    """Remove a tenant as the command line does, with no word to the server."""
+    (site.root / f"tenants/{name}.yaml").unlink()
+    assert fabric.push(fabric.plan(site.load(), [name], remove=True)).ok
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from fabric.deploy.planning import DeviceGoal, Planner, Planning, unchanged
 from fabric.deploy.scope import Refusal
 from fabric.findings.rules import Rule
 from fabric.intent.lock import Entry, Lock
-from fabric.intent.provider import STAGING
+from fabric.intent.staging import is_staging
 from fabric.model import facts as f
 from fabric.model.device import Device, Source
 from fabric.model.ip import parse_prefix
@@ -92,7 +92,7 @@ class SwitchPlanner(Planner):
         return effects.joining(self.design, before, after, tenant)
 
     def losses(self, mended: MendedFaults) -> Iterator[str]:
-        staying = self.owners - self.design.departed - {STAGING}
+        staying = {name for name in self.owners - self.design.departed if not is_staging(self.design, name)}
         for key, prefix in self.design.lock.retiring:
             if key.kind == "prefix" and key.owner in staying:
                 yield from effects.readdressed(self.design, key, parse_prefix(prefix))

@@ -7,7 +7,7 @@ from fabric.deploy.bystanders import LivePort, LockedPorts
 from fabric.deploy.scope import Refusal, device_lines
 from fabric.findings.finding import quote
 from fabric.intent import lock as lockfile
-from fabric.intent.provider import STAGING
+from fabric.intent.staging import is_staging
 from fabric.model import facts as f
 from fabric.model.device import Device, Facts
 from fabric.model.text import listed
@@ -24,7 +24,7 @@ def taken_out(scope: SwitchScope, ports: LockedPorts, switch: Device, final: Fac
         if (port, subject) not in staying:
             place = f"VRF {subject.name}" if subject.kind == "vrf" else f"VLAN {subject.name} of {switch.name}"
             tenant = scope.locked.owner_of(switch.name, subject)
-            if tenant == STAGING and tenant in scope.owners:
+            if is_staging(scope.design, tenant) and tenant in scope.owners:
                 continue
             if tenant is None or tenant != ports.wanted.get(f"{switch.name} {port}"):
                 yield LivePort(f"{switch.name} {port}", place, tenant, switch.facts[fact])
