@@ -35,6 +35,7 @@ def test_help_imports_neither_napalm_nor_ttp():
     assert not packages & {"napalm", "ttp"}
 
 
+@pytest.mark.slow
 def test_a_push_writes_only_to_the_tenants_devices(tmp_path):
     assert run("init", tmp_path, "--leaves", 3, "--tenants", 12).exit_code == 0
     site = Site(tmp_path)

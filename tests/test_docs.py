@@ -33,6 +33,7 @@ def test_the_readmes_commands(tmp_path, monkeypatch):
     assert (tmp_path / "my-fabric/tenants/acme.yaml").read_text() == blocks("README.md", "yaml")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/tutorial-cloud.md"])
 def test_the_tutorials(tmp_path, monkeypatch, page):
     """fabctl runs in this process, and other lines in a shell. Each text is in the output of the block before it."""
@@ -75,6 +76,7 @@ def test_the_commands_that_a_page_shows_have_those_options(page):
         assert set(re.findall(r"(?<![\w-])--[a-z-]+", line)) <= {*known, "--help"}, line
 
 
+@pytest.mark.slow
 def test_the_python_example(tmp_path, monkeypatch):
     for folder in ("inventories", "golden"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns(".fabctl"))
@@ -86,6 +88,7 @@ def test_the_python_example(tmp_path, monkeypatch):
     assert names["outcome"].status == "pushed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["docs/reference/intent.md", "docs/reference/groups.md"])
 def test_the_example_tenant(fresh_enterprise, page):
     (fresh_enterprise.root / "tenants/finance.yaml").unlink()

@@ -10,6 +10,7 @@ from tests.support import fabrics
 from tests.support.site import ROOT, Site, run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "size", [[], ["--tenants", 1], ["--tenants", 9], ["--leaves", 1], ["--leaves", 3, "--tenants", 20]]
 )

@@ -164,6 +164,7 @@ def test_a_worker_that_logs_to_a_stalled_reader_learns_of_a_signal():
     assert not signals.process_is_stopping()
 
 
+@pytest.mark.slow
 def test_a_program_that_imports_fabric_gets_no_output(demo):
     program = (
         "import fabric, logging, sys; fabric.load(sys.argv[1])\n"
@@ -256,6 +257,7 @@ def test_the_same_command_finishes_a_push_that_an_error_ended(demo, process, mon
     assert not list(demo.root.glob(".fabctl/journal/*.open"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", ["evpn", "spectrum"])
 def test_the_commands_of_other_platforms_are_traced_too(request, example):
     result = request.getfixturevalue(example).run("push", "--all", "--debug")

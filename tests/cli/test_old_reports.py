@@ -27,12 +27,14 @@ def audit_after(preparation, configs):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed(configs, tmp_path):
     done = audit_after("import fabric, os; fabric.audit = lambda *_, **__: os.kill(os.getpid(), 9)", configs)
 
     assert (done.returncode, verdicts(tmp_path)) == (-signal.SIGKILL, {"error"})
 
 
+@pytest.mark.slow
 def test_a_full_disk(configs, tmp_path):
     done = audit_after("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))", configs)
 

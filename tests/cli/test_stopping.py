@@ -80,6 +80,7 @@ def last_status(site):
     return journal.history(site.root)[-1].status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "number"),
     [
@@ -192,6 +193,7 @@ def test_a_quarantine_runs_to_its_end_and_a_stopped_lift_leaves_it_in_force(clou
     assert list(cloud.load().lock.quarantined) == ["gpu01"]
 
 
+@pytest.mark.slow
 def test_a_program_gets_its_signal_once_the_push_is_undone(moving):
     before, seen = moving.configs(), []
 

@@ -154,6 +154,7 @@ def test_an_entry_has_no_secret_and_vouching_still_sees_the_whole_line(home, tmp
     assert planting.MARKER.search("".join(wholes[1]))
 
 
+@pytest.mark.slow
 def test_every_golden_switch_comes_back_as_it_was():
     readings = [one for folder in sorted((ROOT / "golden").iterdir()) for one in snapshot.read(folder)]
     readings.append(Reading("nxos", "nxos", Capture("feature interface-vlan\ninterface Vlan1\n", modelled=True)))

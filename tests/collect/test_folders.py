@@ -208,6 +208,7 @@ def test_an_equal_copy_in_another_group_is_one_device(tmp_path):
     assert (report.verdict, len(report.devices)) == ("pass", len(SWITCHES))
 
 
+@pytest.mark.slow
 def test_the_commands_with_an_intent_read_such_folders_too(cloud, tmp_path):
     # Such a folder has no live state of the subnet manager, and no manifest that calls it a twin.
     cloud.edit("fabric.yaml", "platform: opensm", "platform: opensm, simulator: true")

@@ -25,6 +25,7 @@ def whole(platform, lines):
     return f"{lines}\nend\n" if platform in ("eos", "linux") else f"{lines}\n"
 
 
+@pytest.mark.slow
 def test_markers_planted_in_public_configs_stay_in(shared):
     chance, configs = random.Random(15), list(planting.corpus(shared / "corpus"))
     chance.shuffle(configs)
@@ -214,6 +215,7 @@ def test_live_state_loses_its_free_text():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["eos", "nxos", "nvue", "linux"])
 def test_no_file_or_report_has_a_secret(tmp_path, platform):
     site, out, markers = Site(tmp_path / "site"), tmp_path / "out", planting.Markers()
@@ -296,6 +298,7 @@ def test_rollback_leaves_free_text_as_it_is(tmp_path, monkeypatch, platform):
     assert marked(twin.read_text()) == marked(before) != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("platform", "lines"),
     [

@@ -43,6 +43,7 @@ def test_the_other_side_must_be_named_when(site, edits, pushed, other):
     assert [refusal.remedy for refusal in site.plan(pushed).refusals] == [f"add `--tenant {other}`"]
 
 
+@pytest.mark.slow
 def test_two_hosts_in_staging_share_no_vlan(site):
     site.edit(ACME, "gpu[1-2]", "gpu1")
     site.edit(GLOBEX, "gpu[3-4]", "gpu3")
@@ -63,6 +64,7 @@ def test_a_service_grows_only_with_the_guards_of_its_users(site):
     assert [refusal.remedy for refusal in site.plan("models", "acme").refusals] == ["add `--tenant globex`"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", [cloud.PLATFORMS[0], *map(sweeps.beyond_the_sample, cloud.PLATFORMS[1:])])
 def test_the_first_stage_takes_no_route_of_a_newly_peered_network(tmp_path, platform):
     site = cloud.site(tmp_path, platform)

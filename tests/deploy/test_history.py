@@ -58,6 +58,7 @@ def test_a_tenant_sees_its_own_changes_and_no_other_name(cloud, damaged):
     assert "vrf instance acme" in shown
 
 
+@pytest.mark.slow
 def test_a_name_within_a_name_is_told_apart(demo):
     demo.write("tenants/acme2.yaml", "hosts: gpu10\n")
     demo.push("acme", "acme2")

@@ -87,6 +87,7 @@ def test_rollback_brings_back_the_configs_and_the_lock(moving, label):
     assert moving.run("rollback").exit_code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["leaf1", "leaf3"])
 def test_rollback_stops_at_a_device_that_changed_since(moving, device):
     kill(moving, "Stage 2, loading", "acme", "globex")
@@ -100,6 +101,7 @@ def test_rollback_stops_at_a_device_that_changed_since(moving, device):
     assert moving.verify().findings == []
 
 
+@pytest.mark.slow
 def test_quarantine_goes_through_a_half_done_push_and_bars_its_rollback(moving):
     kill(moving, "Stage 2, confirming", "acme", "globex")
 
@@ -111,6 +113,7 @@ def test_quarantine_goes_through_a_half_done_push_and_bars_its_rollback(moving):
     assert moving.verify().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_second_attempt_that_fails_undoes_only_itself(moving, monkeypatch):
     kill(moving, "Stage 2, loading", "acme", "globex")
     moving.run("quarantine", "gpu04")
@@ -149,6 +152,7 @@ def test_a_record_is_used_up_once_the_host_may_have_been_connected(cloud, label,
     assert sorted(cloud.load().unsanitised) == ["gpu04", "gpu10"] * used
 
 
+@pytest.mark.slow
 def test_a_host_that_was_never_given_goes_back_with_the_old_files(moving):
     kill(moving, "Stage 1, loading", "acme", "globex")
     moving.edit("tenants/acme.yaml", "gpu[01-03]", "gpu[01-04]")
@@ -157,6 +161,7 @@ def test_a_host_that_was_never_given_goes_back_with_the_old_files(moving):
     assert (moving.run("push", *BOTH).exit_code, moving.verify().findings) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_removal_that_was_killed_is_taken_back_with_the_file(cloud):
     text = cloud.read("tenants/acme.yaml")
     (cloud.root / "tenants/acme.yaml").unlink()
@@ -174,6 +179,7 @@ def test_a_quarantine_that_is_run_again_bars_a_rollback_too(moving):
     assert "gpu01 went into quarantine since" in moving.run("rollback").stdout
 
 
+@pytest.mark.slow
 def test_rollback_needs_no_tenants_file(moving):
     before = moving.switch_configs()
     kill(moving, "Stage 2, confirming", "acme", "globex")
@@ -208,6 +214,7 @@ def test_a_commit_that_another_clone_left_blocks_a_push(moving):
     assert (result.exit_code, "waits for its confirmation" in result.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_the_journal_a_plan_or_the_history(cloud):
     session = [
         "router bgp 65101",
@@ -230,6 +237,7 @@ def test_no_secret_reaches_the_journal_a_plan_or_the_history(cloud):
     assert all(line in cloud.configs()["leaf1"] for line in ("neighbor 10.128.0.1 remote-as 1", "hunter3"))
 
 
+@pytest.mark.slow
 def test_history_shows_who_changed_what(demo, monkeypatch):
     assert "No change" in demo.run("history").stdout
     monkeypatch.setenv("FABCTL_OPERATOR", "pipeline\x1b[2J")
@@ -265,6 +273,7 @@ def test_a_damaged_journal_is_an_error_and_changes_nothing(moving, suffix, text)
     assert moving.configs() == before
 
 
+@pytest.mark.slow
 def test_a_saved_plan_is_applied_and_finished_after_a_kill(moving):
     file = moving.root / "plan.json"
     assert moving.run("plan", *BOTH, "--out", file).exit_code == 0
@@ -293,6 +302,7 @@ STALE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", STALE)
 def test_a_saved_plan_is_applied_exactly_or_not_at_all(moving, cause):
     moving.run("plan", *BOTH, "--out", moving.root / "plan.json")

@@ -211,6 +211,7 @@ def test_a_record_does_not_outlast_a_backup_that_gives_the_host_back(ours):
     assert lock.read(ours.root).released["gpu02"].sanitised == {}
 
 
+@pytest.mark.slow
 def test_git_merges_no_record_into_a_later_release(ours, tmp_path):
     give(ours, acme="gpu[01-02]")
     ours.push()

@@ -28,6 +28,7 @@ def release(site):
     assert site.run("push", "--tenant", "acme").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_host_that_moves_stays_parked_until_all_of_its_sanitising_is_recorded(cloud):
     cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
     cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04-07]")
@@ -58,6 +59,7 @@ def test_a_record_serves_one_move(cloud):
     assert fabric.plan(cloud.load()).withheld == ["gpu04"]
 
 
+@pytest.mark.slow
 def test_a_host_goes_back_to_its_tenant_with_no_record_and_that_spoils_one(cloud):
     release(cloud)
     cloud.run("sanitised", "gpu04", *DONE)
@@ -70,6 +72,7 @@ def test_a_host_goes_back_to_its_tenant_with_no_record_and_that_spoils_one(cloud
     assert cloud.load().unsanitised == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("released", [False, True])
 def test_a_new_name_is_no_way_around_sanitising(cloud, released):
     release(cloud) if released else cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
@@ -120,6 +123,7 @@ def test_a_tenant_keeps_a_part_of_its_own_server_and_no_other_joins_it_without_a
     assert (server.run("push", "--all").exit_code, lock.read(server.root).released) == (0, {})
 
 
+@pytest.mark.slow
 def test_a_later_tenant_of_the_same_name_is_another(cloud):
     (cloud.root / "tenants/acme.yaml").unlink()
     cloud.push("acme")
@@ -160,6 +164,7 @@ def test_a_deleted_file_removes_nothing_until_that_is_asked_for(cloud):
     assert not any("acme" in config for config in cloud.configs().values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["ntp server vrf acme 192.0.2.1", "vxlan vlan 900 vni 10001", None])
 def test_a_removal_that_is_not_proved_keeps_the_ids(cloud, line):
     whole = cloud.configs()["spine1"]
@@ -178,6 +183,7 @@ def test_a_removal_that_is_not_proved_keeps_the_ids(cloud, line):
     assert (cloud.run("push", "--tenant", "acme", "--remove").exit_code, cloud.load().departed) == (0, set())
 
 
+@pytest.mark.slow
 def test_quarantine_cuts_one_host_off_and_nothing_else_until_it_is_lifted(cloud):
     before, locked = cloud.switch_configs(), cloud.read(lock.FILE)
     cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[02-04]")
@@ -257,6 +263,7 @@ def test_quarantine_is_not_claimed_where_every_port_is_a_full_member(cloud):
     assert cloud.run("quarantine", "gpu04").stdout.startswith("NOT CUT OFF")
 
 
+@pytest.mark.slow
 def test_a_tenant_may_lose_its_way_out_while_others_keep_theirs(cloud):
     cloud.write("tenants/new.yaml", "hosts: gpu10\n")
     cloud.push("new")
@@ -301,6 +308,7 @@ def test_quarantine_of_a_tray_a_shared_server_and_a_service(name, host, tmp_path
     goes_into_quarantine_and_back(site, host or site.load().inventory.owners["datalake"].spec.hosts[0])
 
 
+@pytest.mark.slow
 def test_allocation_goes_around_every_id_that_a_device_uses(cloud):
     cloud.write("tenants/new.yaml", "hosts: gpu10\n")
     first = cloud.tenant("new")
@@ -332,6 +340,7 @@ def test_allocation_goes_around_a_vlan_that_only_a_port_names(cloud):
     assert cloud.tenant("new").networks[0].vlans[device] != vlan
 
 
+@pytest.mark.slow
 def test_devices_that_have_just_what_would_be_allocated_are_taken_over(enterprise):
     locked = lock.read(enterprise.root)
     (enterprise.root / lock.FILE).unlink()

@@ -35,6 +35,7 @@ def staged(site):
     return [network.name for network in site.tenant("staging").networks]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", cloud.PLATFORMS)
 def test_released_hosts_are_staged_until_another_tenant_gets_them(tmp_path, platform):
     site = pushed(tmp_path, platform)
@@ -52,6 +53,7 @@ def test_released_hosts_are_staged_until_another_tenant_gets_them(tmp_path, plat
     assert site.verify().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_host_that_another_file_has_dropped_is_not_staged_by_this_push(tmp_path):
     site = cloud.site(tmp_path, "eos")
     for file in (ACME, "tenants/globex.yaml"):
@@ -66,6 +68,7 @@ def test_a_host_that_another_file_has_dropped_is_not_staged_by_this_push(tmp_pat
     assert "gpu4:rdma0" in up_ports(site)
 
 
+@pytest.mark.slow
 def test_hosts_in_staging_must_not_reach_each_other(tmp_path):
     site = pushed(tmp_path)
     site.edit(ACME, "gpu[1-2]", "gpu1")
@@ -89,6 +92,7 @@ def test_hosts_in_staging_must_not_reach_each_other(tmp_path):
     assert ("policy", "staging", "staging", "ipv4") in summary(cloud.judged(design, cloud.devices_of(design), widened))
 
 
+@pytest.mark.slow
 def test_staging_is_left_by_a_port_that_leaves_the_cabling_and_finished_by_the_same_push(tmp_path):
     site = pushed(tmp_path)
     site.edit(ACME, "gpu[1-2]", "gpu1")
@@ -122,6 +126,7 @@ def test_a_quarantine_leaves_the_bmc_up(tmp_path):
     assert {label for label in up_ports(site) if label.startswith("gpu1")} == {"gpu1/bmc:bmc"}
 
 
+@pytest.mark.slow
 def test_the_upgrade_moves_bmcs_to_the_provider_and_nothing_else(tmp_path):
     site = cloud.site(tmp_path, "eos")
     site.write("provider.yaml", "roles: []\n")

@@ -39,6 +39,7 @@ def test_the_demo_runs_exactly_as_typed(demo, monkeypatch):
     assert lock.read(demo.root).held == held
 
 
+@pytest.mark.slow
 def test_a_plan_writes_nothing_and_calls_new_ids_provisional(fresh_enterprise):
     before = fresh_enterprise.configs()
 
@@ -63,6 +64,7 @@ def test_growing_by_one_host_sends_only_its_ports(cloud):
     assert sections == [f"interface Ethernet{n}" for n in (13, 14, 15, 16)]
 
 
+@pytest.mark.slow
 def test_a_move_needs_both_names_and_parks_the_host_between_the_stages(cloud):
     cloud.edit("tenants/acme.yaml", "gpu[01-04]", "gpu[01-03]")
     cloud.edit("tenants/globex.yaml", "gpu[05-07]", "gpu[04-07]")
@@ -79,6 +81,7 @@ def test_a_move_needs_both_names_and_parks_the_host_between_the_stages(cloud):
     assert cloud.verify().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_new_vrf_name_brings_the_addresses_back(cloud):
     cloud.append("tenants/acme.yaml", "vrf: customer-17\n")
 
@@ -88,6 +91,7 @@ def test_a_new_vrf_name_brings_the_addresses_back(cloud):
     assert "vrf instance acme" not in cloud.configs()["leaf1"]
 
 
+@pytest.mark.slow
 def test_a_lane_is_added_and_removed_without_parking_its_hosts(cloud):
     before = cloud.configs()
     lane = "  nfs: {nics: frontend, kind: storage}\n"
@@ -117,6 +121,7 @@ def test_a_push_leaves_other_tenants_edits_and_drift_alone(demo):
     assert "leak" in rules(demo.verify())
 
 
+@pytest.mark.slow
 def test_a_push_keeps_what_belongs_to_the_underlay(demo):
     own = ["description rack 7", "mtu 9214", "spanning-tree portfast", "priority-flow-control on"]
     demo.configure("leaf1", "interface Ethernet2", *own)
@@ -212,6 +217,7 @@ def test_taking_away_is_allowed_beside_an_open_path(cloud):
     assert cloud.push("acme").status == "pushed"
 
 
+@pytest.mark.slow
 def test_lines_that_are_not_understood_block_only_a_device_that_must_change(demo):
     demo.configs()
     demo.edit(".fabctl/twins/spine1.cfg", "ip routing", "ip routing\nteleport enable")
@@ -282,6 +288,7 @@ def test_a_new_leaf_reaches_the_twins(cloud):
     assert cloud.verify().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_deleted_file_removes_its_tenant_only_by_name(cloud):
     (cloud.root / "tenants/globex.yaml").unlink()
     assert "Only --remove removes a tenant" in refusal(cloud)
@@ -295,6 +302,7 @@ def test_a_deleted_file_removes_its_tenant_only_by_name(cloud):
     assert ["globex", "vrf", "vrf", "globex"] in [row[:4] for row in stored["tombstones"]]
 
 
+@pytest.mark.slow
 def test_in_a_service_a_tenant_changes_only_its_own_entries(enterprise):
     enterprise.edit("tenants/research.yaml", "uses: [datalake]\n", "")
     enterprise.edit("tenants/finance.yaml", "uses: [datalake]\n", "")
@@ -324,6 +332,7 @@ def test_a_change_to_a_service_cuts_off_no_user(enterprise, pending, cause):
     enterprise.push()
 
 
+@pytest.mark.slow
 def test_a_tenant_cannot_come_before_its_service(fresh_enterprise):
     assert "--tenant datalake" in refusal(fresh_enterprise, "research")
 

@@ -168,6 +168,7 @@ def test_a_service_may_get_another_user_but_not_change(fresh_enterprise):
     assert "datalake, which the plan uses, changed" in refusal(site)
 
 
+@pytest.mark.slow
 def test_the_same_settings_may_take_other_commands(evpn):
     """On Linux a VRF gets the next free kernel table."""
     first, second = sorted(evpn.load().tenants)[:2]
@@ -204,6 +205,7 @@ def test_a_damaged_plan_is_bad_input(demo, change):
     assert ((result := push_saved(demo)).exit_code, "plan.json" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_json_is_the_saved_plan_and_all_is_the_default(demo):
     result = demo.run("plan", "--all", "--json", "--out", demo.root / "plan.json")
 
@@ -215,6 +217,7 @@ def test_json_is_the_saved_plan_and_all_is_the_default(demo):
     assert push_saved(demo).exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_plan_says_what_a_switch_that_is_out_of_service_is_owed(cloud):
     cloud.edit("fabric.yaml", "router_id: 10.1.0.2", "router_id: 10.1.0.2, out_of_service: true")
     cloud.edit("tenants/acme.yaml", "ipv6: /64", "ipv6: none")

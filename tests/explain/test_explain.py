@@ -125,6 +125,7 @@ def test_security_groups(tmp_path, platform):
     assert (stale["verdict"], "tcp 8000" in stale["only"], "8000" in stale["intent"]) == ("fail", True, False)
 
 
+@pytest.mark.slow
 def test_a_host_in_quarantine_is_meant_to_be_cut_off(cloud):
     assert cloud.run("quarantine", "gpu02").exit_code == 0
 
@@ -135,6 +136,7 @@ def test_a_host_in_quarantine_is_meant_to_be_cut_off(cloud):
     assert "1 quarantined" in cloud.run("show").stdout
 
 
+@pytest.mark.slow
 def test_services_and_gateways(enterprise):
     lake, private, gateway = (ask(enterprise, "lake1", x) for x in ("gpu01:rdma0", "gpu01:bmc", "fw1"))
 

@@ -39,6 +39,7 @@ def answers(design, report, one, other):
     return {ports: answer for answer in direction.answers for ports in answer.pairs}
 
 
+@pytest.mark.slow
 def test_each_kind_of_pair_has_its_intent_and_what_the_switches_do(tmp_path):
     site = with_staging(tmp_path)
     design, report = site.load(), site.verify()

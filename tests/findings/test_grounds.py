@@ -67,6 +67,7 @@ def test_what_the_intent_declares(fresh_enterprise):
     assert site.read(file).split("\n")[int(line) - 1] == "gateway: fw1"
 
 
+@pytest.mark.slow
 def test_withheld_hosts_are_named_to_their_own_tenant_alone(cloud):
     assert cloud.run("quarantine", "gpu01", "gpu05", "--reason", "test", "--yes").exit_code == 0
 

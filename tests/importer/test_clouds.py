@@ -92,6 +92,7 @@ def keys(site, file):
     return yaml.safe_load(site.read(file))
 
 
+@pytest.mark.slow
 @every_platform
 def test_import_gives_back_the_keys_of_a_cloud(tmp_path, platform):
     site = pushed(tmp_path, platform)

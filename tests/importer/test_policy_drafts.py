@@ -164,6 +164,7 @@ def test_a_second_cable_between_two_switches_is_not_lost_behind_the_first():
     assert drafted(configs(leaf1=near, access=far))[1].verdict == "unproven"
 
 
+@pytest.mark.slow
 def test_fabrics_that_leak_over_cables_which_nothing_shows_do_not_pass():
     found = dict(hidden_cables.verdicts(range(24)))
     assert set(found.values()) == {"fail", "unproven"}

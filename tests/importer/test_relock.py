@@ -124,6 +124,7 @@ def lives_and_states():
         yield sweeps.beyond_the_sample(name, other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "state"), list(lives_and_states()))
 def test_after_growing_shrinking_and_removing(pushed, tmp_path, name, state):
     site = pushed(name, tmp_path)
@@ -146,6 +147,7 @@ def test_after_growing_shrinking_and_removing(pushed, tmp_path, name, state):
     assert_at_rest(site)
 
 
+@pytest.mark.slow
 def test_what_no_device_shows_comes_from_the_old_lock_or_is_called_a_guess(site):
     release(site, "gpu1")
     address = Key("acme", "address", "front gpu2:eth0 ipv4")
@@ -161,6 +163,7 @@ def test_what_no_device_shows_comes_from_the_old_lock_or_is_called_a_guess(site)
     assert "Guessed, as no device shows them: addresses" in relock(site)
 
 
+@pytest.mark.slow
 def test_edits_that_are_not_pushed_are_not_taken_for_the_truth(site):
     old = lose(site)
     site.edit("tenants/acme.yaml", "gpu[1-2]", "[gpu7, gpu1]\nvni: 77000")
@@ -192,6 +195,7 @@ def test_a_live_tenant_with_no_file_is_named_and_left_alone(site):
     assert site.verify().verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_marked_host_goes_to_nobody_without_a_record(site):
     release(site)
     lose(site)
@@ -216,6 +220,7 @@ def test_a_host_that_waits_for_its_record_stays_held_and_parked(site):
     assert site.run("sanitised", "gpu2", *ALL_CHORES).exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_record_from_a_lock_that_is_behind_does_not_count(site):
     release(site)
     site.run("sanitised", "gpu2", *ALL_CHORES)
@@ -394,6 +399,7 @@ def test_a_switch_that_cannot_be_read_must_be_out_of_service(site, monkeypatch):
     assert (lock.read(site.root).held, withheld(site)) == (old.held, set())
 
 
+@pytest.mark.slow
 def test_import_takes_the_marks_into_its_lock(pushed, tmp_path):
     site = pushed("labs/evpn", tmp_path)
     release(site)

@@ -98,6 +98,7 @@ def test_a_slip_in_the_cabling_can_be_taken_back_after_another_tenant_has_pushed
     assert site.load().unsanitised == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["0x02fabc00000000", "0x02fabc30000000"], ids=["an adapter", "a GPU"])
 def test_one_part_that_goes_into_another_tenants_host_needs_a_record(cloud, start):
     text = cloud.read("cabling.csv")
@@ -139,6 +140,7 @@ def test_a_host_that_is_recabled_as_it_moves_needs_both_tenants_named(site):
     assert push(site) == 0
 
 
+@pytest.mark.slow
 def test_tenants_may_push_swapped_names_one_at_a_time(cloud):
     text = cloud.read("cabling.csv")
     cloud.write("cabling.csv", text.replace("gpu04,", "*").replace("gpu05,", "gpu04,").replace("*", "gpu05,"))

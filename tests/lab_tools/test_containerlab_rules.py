@@ -107,6 +107,7 @@ def test_breakouts_modules_and_bonds_on_each_platform(tmp_path, platform):
     assert (refused(text), len(yaml.safe_load(text)["topology"]["links"])) == ([], 6)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("stand_ins")
 @pytest.mark.parametrize("example", ["spectrum", "nxos"])
 def test_the_labs_inventory_names_the_ports_that_the_lab_has(tmp_path, monkeypatch, example):

@@ -58,6 +58,7 @@ def test_its_keys_are_checked_and_offered_to_editors(evpn, folder):
     assert "consoles" in json.loads(evpn.run("schema", "tenant").stdout)["properties"]
 
 
+@pytest.mark.slow
 def test_a_tenant_is_pushed_verified_and_removed(site):
     assert ("missing", "acme", None, None) in summary(site.verify())
 
@@ -74,6 +75,7 @@ def test_a_tenant_is_pushed_verified_and_removed(site):
     assert site.read(SERVER).splitlines() == ["consoled", *acme]
 
 
+@pytest.mark.slow
 def test_a_leak_fails_with_its_line_and_a_push_closes_it(site):
     site.push()
     line = f"host {hosts_of(site, 'globex')[0]} zone 1"

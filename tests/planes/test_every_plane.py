@@ -17,6 +17,7 @@ def site(tmp_path):
     return Site(shutil.copytree(ROOT / "inventories/everything", tmp_path / "site", ignore=ignored))
 
 
+@pytest.mark.slow
 def test_it_is_pushed_verified_and_rid_of_a_tenant(site):
     assert site.verify().planes == dict.fromkeys(PLANES, "fail")
 
@@ -33,6 +34,7 @@ def test_it_is_pushed_verified_and_rid_of_a_tenant(site):
     assert (site.verify().planes, site.load().departed) == (dict.fromkeys(PLANES, "pass"), set())
 
 
+@pytest.mark.slow
 def test_a_snapshot_with_another_kind_of_device_under_a_name_proves_nothing(site, tmp_path):
     site.push()
     site.run("collect", "--out", tmp_path / "snapshot")

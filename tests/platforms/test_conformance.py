@@ -92,6 +92,7 @@ def typed(site, platform, fault):
     return with_leaf2(site, platform, platforms.get(platform).apply(site.configs()["leaf2"], commands))
 
 
+@pytest.mark.slow
 def test_what_is_pushed_is_what_is_rendered_and_is_detected(site, platform):
     assert site.verify().findings == []
     assert site.plan().changed == []
@@ -145,6 +146,7 @@ def test_a_config_that_is_cut_short_is_no_pass(site, platform):
     assert not rules(report) & {"leak", "foreign-route"}
 
 
+@pytest.mark.slow
 def test_tenants_with_the_same_addresses_come_and_go_and_each_step_can_be_undone(platform, tmp_path):
     site, twin = plain_site(tmp_path, platform), platforms.get(platform)
     site.edit("tenants/acme.yaml", "{nics: frontend}", "{nics: frontend, ipv4: 192.168.0.0/24}")

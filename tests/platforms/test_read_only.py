@@ -88,6 +88,7 @@ def test_it_counts_in_a_verdict(site):
     assert any(line.device == "edge" for finding in report.findings for line in finding.evidence)
 
 
+@pytest.mark.slow
 def test_it_counts_in_the_proof_of_a_push(site):
     """Only the router's config shows that the trunk leads from the tenant's VLAN to a port that is no tenant's."""
     site.write("tenants/acme.yaml", "hosts: a[1-2]\nnetworks:\n  front: {nics: frontend, vlan: 300}\n")

@@ -44,6 +44,7 @@ def check(design, report, *secrets):
     return handed
 
 
+@pytest.mark.slow
 def test_the_files_are_the_tenants_and_stdout_is_the_operators(cloud, tmp_path):
     insert(cloud, "leaf1", LEAK)
 
@@ -63,6 +64,7 @@ def test_the_files_are_the_tenants_and_stdout_is_the_operators(cloud, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_many_faults_at_once_give_nobody_away(cloud):
     vlan, target = cloud.network("acme", "front").vlans["leaf1"], cloud.tenant("initech").evpn.target
     cloud.configure("leaf1", "interface Ethernet9", f"switchport access vlan {vlan}", "description for Hank Scorpio")
@@ -81,6 +83,7 @@ def test_many_faults_at_once_give_nobody_away(cloud):
         assert [len(each.lines) for each in handed.vouched] == [1]
 
 
+@pytest.mark.slow
 def test_a_service_and_its_user_hide_the_other_users(enterprise):
     target = enterprise.tenant("research").evpn.target
     enterprise.configure("border1", "router bgp 65105", "vrf finance", f"route-target import evpn {target}")
@@ -92,6 +95,7 @@ def test_a_service_and_its_user_hide_the_other_users(enterprise):
     assert check(design, enterprise.verify("datalake")).tenants == []
 
 
+@pytest.mark.slow
 def test_a_shared_server_gives_nobody_away(tmp_path):
     site = Site(shutil.copytree(ROOT / "inventories/hgx", tmp_path / "hgx", ignore=shutil.ignore_patterns(".fabctl")))
     site.push()

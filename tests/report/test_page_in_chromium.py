@@ -55,6 +55,7 @@ def test_three_tenants_and_a_leak_fit_on_the_first_screen(chromium, cloud, tmp_p
         assert chromium.ask(FITS)
 
 
+@pytest.mark.slow
 def test_a_thousand_tenants_stay_readable(chromium, tmp_path):
     configs = crowd(tmp_path / "configs", 1000, lambda n: 1 if n < 6 else 50 if 50 <= n < 90 else n)
     run("audit", configs, "--html", page := tmp_path / "report.html")
@@ -91,6 +92,7 @@ def test_each_verdict_looks_different(chromium, tmp_path):
     assert len(set(looks.values())) == 4
 
 
+@pytest.mark.slow
 def test_config_text_is_shown_and_nothing_is_fetched(chromium, tmp_path, monkeypatch):
     # Masking would cut this line short. Names, and what other planes report, may hold such text all the same.
     monkeypatch.setattr("fabric.platforms.common.reader.quotable", str)

@@ -1,5 +1,7 @@
 """Configs that other people wrote and real switches printed. They lie beside the checkout, not in it."""
 
+import pytest
+
 import fabric
 from fabric.model.device import Capture
 from tests.support.site import EOS, summary
@@ -30,6 +32,7 @@ def test_captured_tables_of_a_clean_fabric_raise_no_alarm(shared):
     assert {finding[0] for finding in summary(report)} == {"shared-port"}
 
 
+@pytest.mark.slow
 def test_the_twin_and_the_scrubber_keep_the_meaning_of_real_configs(shared):
     public = list(shared.glob("corpus/eos/*/configs/*.cfg"))
     assert public

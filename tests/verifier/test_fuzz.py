@@ -16,6 +16,7 @@ def test_every_platform_has_a_sample(among):
     assert {sample.platform for sample in among} == set(fuzzing.platforms.readable())
 
 
+@pytest.mark.slow
 def test_damaged_files_neither_crash_nor_hang_nor_pass(among, tmp_path):
     for seed in range(135):
         fuzzing.attempt(seed, tmp_path / "case", among)

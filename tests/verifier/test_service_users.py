@@ -58,6 +58,7 @@ def test_every_cut_fails_the_users_and_nobody_else(site):
     assert found == {name: {"finance": "fail", "solo": "pass"} for name in CUTS}
 
 
+@pytest.mark.slow
 def test_what_the_users_do_not_use_is_the_services_own(site):
     site.configure("border1", "interface Ethernet12", "shutdown")
     site.configure("border1", "ip access-list open", "permit ip any any", PORT, "ip access-group open in")
@@ -84,6 +85,7 @@ def test_a_service_whose_last_host_goes_into_quarantine(site):
     assert verdicts(site) == {"finance": "fail", "solo": "pass"}
 
 
+@pytest.mark.slow
 def test_a_service_that_lost_its_p_key(demo):
     demo.edit("fabric.yaml", "posture: gpu-cloud", "posture: enterprise")
     demo.write("services/files.yaml", "hosts: gpu10\n")

@@ -108,6 +108,7 @@ def test_a_storage_lane_must_stay_unrouted(enterprise):
     assert rules(enterprise.verify()) == {"policy", "drift"}
 
 
+@pytest.mark.slow
 def test_a_default_route_in_a_service_goes_nowhere_while_its_filter_stands(enterprise):
     in_service = ["router bgp 65105", "vrf datalake"]
     enterprise.configure("border1", "ip route vrf datalake 0.0.0.0/0 Null0", *in_service, "redistribute static")

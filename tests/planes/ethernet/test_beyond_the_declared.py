@@ -120,6 +120,7 @@ def test_a_relay_may_go_where_its_network_may(healthy):
     assert errors(healthy, "leaf1", front, "ip helper-address 172.20.0.9") == []
 
 
+@pytest.mark.slow
 def test_a_declared_relay_of_nvue_excuses_no_other_interface_or_server(tmp_path):
     fabric = Fabric(cloud.site(tmp_path, "nvue").root)
     config, known = fabric.configs["leaf1"], values(fabric.design)

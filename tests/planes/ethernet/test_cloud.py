@@ -129,6 +129,7 @@ def test_the_rails_carry_no_service_and_no_peer(pushed):
     assert f.Vrf("models") not in rail.facts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", cloud.PLATFORMS)
 def test_a_peering_ends_by_a_push_of_both(tmp_path, platform):
     site = cloud.site(tmp_path, platform)

@@ -113,6 +113,7 @@ def test_for_the_stages_of_a_plan_it_is_exact_and_no_mix_costs_a_bystander(platf
         old = new
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moves", [False, True])
 def test_a_route_that_goes_first_uncovers_a_leak_that_neither_end_has(cloud, moves):
     """Held against the new intent, a host that has yet to move is such a leak already. That is no excuse."""

@@ -76,6 +76,7 @@ def test_on_nvue_a_permit_on_the_vlan_interface_may_come_before_the_ports_acl(fa
     assert ("a permit of X on vlan" in str(report.findings)) == opens
 
 
+@pytest.mark.slow
 def test_a_selector_on_the_senders_switch_may_put_the_receiver_in_its_group(fabric_of):
     design = fabric_of("nxos")[0]
     _, gpu1 = member(design, "front", "gpu1")

@@ -46,6 +46,7 @@ def grow(site, hosts):
     return site.network("acme", "net")
 
 
+@pytest.mark.slow
 def test_eight_rails_take_a_17th_server(tmp_path):
     network = grow(site_of(tmp_path, "eos", 17, 8, "{attach: routed}"), 17)
 

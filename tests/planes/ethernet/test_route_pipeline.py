@@ -263,6 +263,7 @@ def test_an_outside_peer_may_send_any_target(inbound, expected):
     assert audit(configs(leaf1=[f"route-map IN permit 10 > {inbound}", session])).verdict == expected
 
 
+@pytest.mark.slow
 def test_targets_that_ring_round_many_vrfs_do_not_multiply():
     lines = []
     for number in range(20, 44):

@@ -274,6 +274,7 @@ def test_a_gpu_changes_hands_only_with_both_named(shared_server):
     assert ("acme: GPUs on h:gpu2 and h:gpu3" in plan.losses, "globex: GPU 2-5 of h" in plan.gains) == (True, True)
 
 
+@pytest.mark.slow
 def test_random_shares_push_verify_and_leave_nothing(tmp_path):
     chance, names = random.Random(5), ("acme", "globex")
     site = gpus.server(tmp_path, f"nvlink: partitions, modules: {gpus.H100_MODULES}")

@@ -220,6 +220,7 @@ def states(plan):
             yield steps.predicted(plan.readings["k1"], step.before, config)
 
 
+@pytest.mark.slow
 def test_no_command_of_a_move_opens_anything(site):
     site.edit("tenants/acme.yaml", "h[1-2]", "h1")
     site.edit("tenants/globex.yaml", "h[3-4]", "h[2-4]")
@@ -249,6 +250,7 @@ def test_a_tenant_changes_its_grain(site):
     assert (pools(site)["h1"], errors(site.verify())) == ("acme", set())
 
 
+@pytest.mark.slow
 def test_a_host_is_shared_only_once_it_is_sanitised(site):
     site.edit("tenants/acme.yaml", "h[1-2]", "h1")
     site.edit("fabric.yaml", "shared_nodes: s1", "shared_nodes: [s1, h2]")
@@ -304,6 +306,7 @@ def test_a_namespace_that_is_renamed_is_closed(site):
     assert (errors(site.verify()), ("left-over", "ann") in warnings(site.verify())) == (set(), True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", ["site", "apart"])
 def test_quarantine_parks_a_node_and_evicts_nothing(request, which):
     site = request.getfixturevalue(which)

@@ -169,6 +169,7 @@ def test_an_attachment_whose_tags_cannot_be_told(judged, config):
     assert judged(attachment("acme", **config)) == UNPROVEN
 
 
+@pytest.mark.slow
 def test_a_finished_pod_keeps_its_node_from_the_next_tenant(pushed, tmp_path):
     site = Site(shutil.copytree(pushed.root, tmp_path / "site"))
     plant(site, job := finished(pod("acme", "h2")))

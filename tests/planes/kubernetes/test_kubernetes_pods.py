@@ -98,6 +98,7 @@ def test_node_agents_pass_once_vouched_for_and_an_admins_token_never_does(site):
     assert errors(site.verify()) == pods.TAKES_ALL
 
 
+@pytest.mark.slow
 def test_a_tenant_that_leaves_a_pod_with_its_gpus_can_be_removed(site):
     plant(site, pod("interns", "hgx1", container=pods.asking("fabctl.internal/tenant-interns")), cluster=CLUSTER)
     (site.root / "tenants/interns.yaml").unlink()

@@ -207,6 +207,7 @@ def test_a_partition_of_someone_else_is_not_taken(fresh):
     assert sorted(json.loads(fresh.configs()["nvl1"]), key=int) == ["100", "101", "102", "32766"]
 
 
+@pytest.mark.slow
 def test_the_partition_follows_the_gpus_of_a_shared_tray(fresh):
     fresh.edit(
         "fabric.yaml", "t[1-5]: {platform: gpu-host}", "t[1-5]: {platform: gpu-host, isolation: hardened-hypervisor}"

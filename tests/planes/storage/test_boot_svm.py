@@ -77,6 +77,7 @@ def test_exports_of_their_own_pass_only_with_guards(tmp_path, platform):
     assert site.verify().findings == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [4, 6])
 def test_one_port_with_no_guard_in_one_family_is_enough(site, family):
     give_each_a_root(site, family)

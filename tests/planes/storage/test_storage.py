@@ -369,6 +369,7 @@ def test_no_field_of_the_wrong_shape_breaks_the_reader_or_the_twin(site):
     assert min(outcomes[True], outcomes[False]) > 100
 
 
+@pytest.mark.slow
 def test_tenants_boot_from_one_svm_where_the_intent_says_so(booting):
     acme, globex = prefix(booting, "acme", "pxe"), prefix(booting, "globex", "pxe")
     images = (
@@ -493,6 +494,7 @@ def test_two_tenants_change_their_vlans_in_one_push(site):
     assert is_mended(site, "acme") and "allowed vlan 501-502\n" in trunk(site)
 
 
+@pytest.mark.slow
 def test_an_svm_is_taken_over_only_by_name_and_from_no_one(site):
     add_volume(site)
     site.edit("tenants/acme.yaml", "storage: nas1", "storage: {array: nas1, svm: second}")
@@ -528,6 +530,7 @@ def test_hosts_move_and_go_into_quarantine_with_no_change_to_the_array(site):
     )
 
 
+@pytest.mark.slow
 def test_explain_says_who_shares_an_svm(booting):
     joined, apart = ("can", "pass"), ("cannot", "pass")
     booting.append("tenants/acme.yaml", "groups: {train: h1, serve: h2}\n")

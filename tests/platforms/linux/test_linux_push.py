@@ -150,6 +150,7 @@ def test_a_push_puts_a_guard_back(evpn, command):
     assert evpn.configs() == before
 
 
+@pytest.mark.slow
 def test_a_push_removes_a_route_that_only_the_kernel_has(evpn):
     evpn.push()
     evpn.configure("leaf1", "ip -4 route add 10.128.3.0/24 dev vlan101 table 1001")

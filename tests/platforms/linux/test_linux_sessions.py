@@ -273,6 +273,7 @@ def test_a_vni_of_a_vrf_that_ends_in_the_underlay_is_not_understood():
     assert [line.text for line in unparsed] == ["iface brvni100"]
 
 
+@pytest.mark.slow
 def test_a_tenant_with_every_feature_leaves_nothing_behind(tmp_path):
     """Its gateway's ACLs outlast their subinterface by a stage."""
     site = Site(shutil.copytree(ROOT / "labs/cloud", tmp_path / "cloud", ignore=shutil.ignore_patterns(".fabctl")))

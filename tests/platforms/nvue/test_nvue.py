@@ -325,6 +325,7 @@ def test_a_dpus_host_must_be_restricted(answer, verdict, rule):
     assert {x.rule for x in report.findings} - {"assumed-peer"} == {rule} - {None}
 
 
+@pytest.mark.slow
 def test_damaged_configs_give_no_traceback():
     chance, whole = random.Random(1), configs(leaf1=SECRETS)["leaf1"]
     words = [*whole.split(), "'", "-", "0", "99999999999", "auto", "none", "all", ":", "{", "\n"]

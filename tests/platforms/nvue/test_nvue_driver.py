@@ -137,6 +137,7 @@ def test_a_release_with_no_revisions_is_read_and_not_changed(switch):
             commit(driver)
 
 
+@pytest.mark.slow
 def test_a_dpus_offload_is_restarted_after_an_apply_and_after_its_rollback(box_of):
     dpu = box_of("gpu04-dpu")
     with dpu.session() as driver:

@@ -75,6 +75,7 @@ def test_a_change_is_in_the_words_and_the_bridge_of_the_switch(spectrum):
     assert spectrum.verify().findings == []
 
 
+@pytest.mark.slow
 def test_settings_of_others_stay_on_a_port_that_changes_hands(pushed):
     theirs = commands("interface bond2 bridge domain br_default stp bpdu-guard enabled\ninterface bond2 link mtu 9000")
     pushed.configure("front1", *theirs.splitlines())
@@ -121,6 +122,7 @@ def test_a_push_mends_drift(pushed, drift):
     assert {fact.subject for fact in parse(pushed.configs()["front1"]).facts.keys() ^ facts} <= {("filter", "A")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

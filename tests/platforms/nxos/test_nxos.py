@@ -231,6 +231,7 @@ def test_a_table_that_cannot_be_read_is_no_pass(table):
     assert audit(show_ip_route_vrf_all=table).verdict == "unproven"
 
 
+@pytest.mark.slow
 def test_a_damaged_line_is_read_or_reported():
     config, damages = leaf(classic=True), []
     for index, row in enumerate(config.split("\n")):

@@ -271,6 +271,7 @@ def test_parking_a_port_keeps_its_mtu_and_qos():
     )
 
 
+@pytest.mark.slow
 def test_tenants_with_ipv6_can_share_ipv4_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("ACME_BGP_PASSWORD", "k3y9")
     site = nexus.cloud(tmp_path)

@@ -87,6 +87,7 @@ def test_secrets_are_removed_and_the_meaning_kept(line):
     assert parse(NXOS.scrub(config)).facts == parse(config).facts
 
 
+@pytest.mark.slow
 def test_no_line_of_the_tenant_layer_can_be_missing_unseen(tmp_path):
     site = nexus.pushed(tmp_path, "old")
     site.append("tenants/red.yaml", "gateway: fw1\n")
@@ -107,6 +108,7 @@ def in_vrf(vrf, family, *lines):
     return [f"vrf context {vrf}", f"address-family ipv{family} unicast", *lines]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("commands", "found"),
     [
@@ -139,6 +141,7 @@ def test_drift_fails_and_a_push_mends_it(commands, found, tmp_path):
     assert site.configs() == before
 
 
+@pytest.mark.slow
 def test_a_switch_whose_vrfs_have_vlans_gives_a_new_one_a_vlan_too_and_takes_it_back(tmp_path):
     site = nexus.pushed(tmp_path, "old")
     for name in ("left", "right"):
@@ -165,6 +168,7 @@ def test_a_port_in_the_vlan_of_a_vrfs_vni_is_a_leak(tmp_path):
     assert ("leak", "red", "blue", "ipv4") in summary(site.verify())
 
 
+@pytest.mark.slow
 def test_a_new_host_gets_its_ports_and_a_bond_whose_members_can_fall_back_moves_with_them(tmp_path):
     site = nexus.pushed(tmp_path)
     # Such a bond cannot be guarded.
@@ -263,6 +267,7 @@ def forms(config):
     return inner | {form(line.text) for line in top}
 
 
+@pytest.mark.slow
 def test_each_rendered_line_has_a_form_that_others_wrote(shared, tmp_path):
     corpus = set().union(*(forms(path.read_text()) for path in (shared / "corpus/nxos").glob("*/configs/*")))
     configs = [path.read_text() for path in GOLDEN.glob("*.cfg")]
