@@ -18,6 +18,7 @@ def faults(reply, status):
     return reply.json()["errors"]
 
 
+@pytest.mark.slow
 def test_a_tenants_life(either_database, served):
     job = served.job("PUT", "tenants/hooli?note=order+17", json=HOOLI)
 

@@ -33,6 +33,8 @@ def test_no_request_gets_a_5xx(either_database, served):
         for mode in modes if takes_input else modes[:1]:
             quick(given(operation.as_strategy(generation_mode=mode))(lambda case: send(case)))()
 
-    assert {200, 202, 422} <= set(statuses)
+    # The requests got past the token. A small sample may have no change that is accepted.
+    assert {200, 422} <= set(statuses)
+    assert 202 in statuses or not sweeps.whole
     served.worker.drain()
     assert served.get("jobs", state="failed")["items"] == []
