@@ -47,8 +47,11 @@ def list_tokens(inventory: Path | None) -> None:
 
     root = locate(inventory)
     rows = [("ID", "Name", "Role", "Tenant", "Expires", "State")]
-    for found in tokens.every(database.open_store(root)) if database.exists(root) else ():
-        rows.append((found.id, found.name, found.role, found.tenant or "-", f"{found.expires:%Y-%m-%d}", found.state))
+    if database.exists(root):
+        for found in tokens.every(database.open_store(root)):
+            rows.append(
+                (found.id, found.name, found.role, found.tenant or "-", f"{found.expires:%Y-%m-%d}", found.state)
+            )
     click.echo("\n".join(table(rows)) if rows[1:] else "There is no token. Make one with `fabctl token create`.")
 
 

@@ -82,9 +82,10 @@ def parse_all(readings: Iterable[Parsable], open_cache: OpenCache | None = None)
     cache = open_cache() if open_cache and seconds >= processes.LONG_WORK else None
     devices: dict[int, Device] = {}
     with processes.progress_for(seconds)("Parsing", len(readings)) as advance:
-        for index, device in _without_parsing_here(readings, cache) if seconds >= processes.LONG_WORK else ():
-            devices[index] = device
-            advance()
+        if seconds >= processes.LONG_WORK:
+            for index, device in _without_parsing_here(readings, cache):
+                devices[index] = device
+                advance()
         left = [index for index in range(len(readings)) if index not in devices]
         for index, reading in zip(left, read_ahead(readings[index] for index in left), strict=True):
             devices[index] = reading.parse()

@@ -80,7 +80,8 @@ class DraftOwner:
     def leaves(self, networks: Iterable[str] | None = None) -> set[str]:
         """Return the switches that route for some of its networks or, with None, for any."""
         found: set[str] = set()
-        for name in self.l3_interfaces if networks is None else networks:
+        names = self.l3_interfaces if networks is None else networks
+        for name in names:
             found.update(l3_interface.switch.name for l3_interface in self.l3_interfaces[name])
         return found
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from fabric.intent import identity, provider
 from fabric.intent.design import Design, Network, NetworkMember, Tenant
@@ -53,9 +54,8 @@ class Custody:
     def __init__(self, inventory: Inventory, lock: Lock) -> None:
         self._cabling, self._lock = inventory.cabling, lock
         # A BMC is no part of its server, whoever had its port at the last push.
-        controllers = {
-            port for host in self._cabling.hosts if provider.is_controller(host) for port in self._ports(host)
-        }
+        hosts = filter(provider.is_controller, self._cabling.hosts)
+        controllers = set(chain.from_iterable(map(self._ports, hosts)))
         self._held, self._retiring = (_machines(entries, controllers) for entries in (lock.held.items(), lock.retiring))
         kept = [LockedHost(host, release.ports) for host, release in lock.released.items()]
         kept += (LockedHost(host, entry.ports) for host, entry in lock.quarantined.items())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import chain, product
 
 from fabric.intent import schema
 from fabric.intent.adapters import Hca
@@ -279,6 +279,14 @@ class Tenant:
         names = frozenset(partner.name for partner in self.partners if network.name in partner.ours)
         return None if network.shareable and len(names) == len(self.partners) else names
 
+    def partner_prefixes(self, family: int) -> list[Prefix]:
+        """List the prefixes that its services and peers share with it."""
+        return list(chain.from_iterable(partner.served(family) for partner in self.partners))
+
+    def leaves_of(self, names: Collection[str]) -> list[str]:
+        """List the leaves of some of its networks. One may come several times."""
+        return list(chain.from_iterable(network.leaves for network in self.networks_named(names)))
+
     def networks_named(self, names: Collection[str] | None) -> list[Network]:
         """List some of its networks or, with None, all but the links to gateways."""
         if names is None:
@@ -333,12 +341,13 @@ class Tenant:
             return False
         senders = [own for own in self.networks_named(None) if own.has_gateway and own.name not in gateway.announce]
         senders = [own for own in senders if own.members and self.fabrics_of(own) & self.fabrics_of(gateway)]
-        for family in gateway.prefixes if senders or self.policy.sources else ():
-            inside = self.source_prefixes(family)
-            for partner in self.partners:
-                inside += partner.served(family)
-            if any(behind.covers(own) for behind, own in product(gateway.accepted(family), inside)):
-                return True
+        if senders or self.policy.sources:
+            for family in gateway.prefixes:
+                inside = self.source_prefixes(family)
+                for partner in self.partners:
+                    inside += partner.served(family)
+                if any(behind.covers(own) for behind, own in product(gateway.accepted(family), inside)):
+                    return True
         for other in self.gateways:
             pairs = product(gateway.accept, other.accept)
             overlap = any(one.covers(another) or another.covers(one) for one, another in pairs)
@@ -371,7 +380,7 @@ class Tenant:
     @property
     def vrf_devices(self) -> list[str]:
         """All switches that have its VRF."""
-        relaying = (leaf for network in self.networks if network.kind == RELAY for leaf in network.leaves)
+        relaying = self.leaves_of([RELAY_NETWORK])
         return list(dict.fromkeys((*self.own_devices, *relaying, *self.transit)))
 
 

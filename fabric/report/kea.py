@@ -48,21 +48,22 @@ def _subnets(tenant: Tenant, network: Network, family: int) -> dict[Prefix, Row]
             cause = f"{member.nic.label} has the MAC of {first.label}"
             raise InputError(Problem(cabling.FILE, member.nic.cables[0].line, cause, "correct the column `mac`"))
         prefix = address.subnet(network.subnet_length(address))
-        subnet = found.setdefault(prefix, _subnet(tenant, network, prefix))
+        subnet = found.setdefault(prefix, _subnet(tenant, network, address))
         place = {"ip-address": str(address)} if family == 4 else {"ip-addresses": [str(address)]}
         subnet["reservations"].append({"hw-address": mac, **place, "hostname": member.nic.host.replace("/", "-")})
     if network.routed or not found:
         return found
     for prefix in network.subnets(family):
-        found.setdefault(prefix, _subnet(tenant, network, prefix))
+        found.setdefault(prefix, _subnet(tenant, network, Ip(family, prefix.first)))
     return found
 
 
-def _subnet(tenant: Tenant, network: Network, prefix: Prefix) -> Row:
+def _subnet(tenant: Tenant, network: Network, host: Ip) -> Row:
+    """The subnet that has this address, with no reservation yet."""
+    prefix = host.subnet(network.subnet_length(host))
     options = []
     if prefix.family == 4 and network.has_gateway:
-        host = next((own for member in network.members for own in member.addresses.values() if prefix.holds(own)), None)
-        options.append({"name": "routers", "data": str(network.gateway(host or Ip(4, prefix.first)))})
+        options.append({"name": "routers", "data": str(network.gateway(host))})
     if prefix.family == 4 and network.mtu:
         options.append({"name": "interface-mtu", "data": str(network.mtu)})
     return {

@@ -7,7 +7,7 @@ from fabric.analysis.parties import UNDERLAY
 from fabric.findings.causes import Cause
 from fabric.findings.declarations import Declaration, State
 from fabric.findings.finding import MANY, Finding
-from fabric.findings.grounds import Assumption, version
+from fabric.findings.grounds import Assumption, Trust, version
 from fabric.findings.report import Report
 from fabric.model.text import counted, format_numbers, listed
 from fabric.planes import registry
@@ -94,7 +94,9 @@ def summary(report: Report, audited: bool) -> str:
 
 
 def _proviso(report: Report) -> str:
-    """A pass under a policy must not read like one without."""
+    """A pass under a policy, or of tenants that peer, must not read like any other."""
+    if any(entry.kind == Trust.PEER for entry in report.assumptions):
+        return ", except where they peer"
     kinds = {entry.kind for entry in report.declarations if entry.state == State.APPLIED}
     if "accepted" in kinds:
         return ", except where the policy accepts a finding"

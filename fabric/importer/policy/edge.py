@@ -62,7 +62,9 @@ class _Edge:
         self._holders: dict[Ip, list[L3Interface]] = defaultdict(list)
         self._in_subnet: dict[Prefix, list[L3Interface]] = defaultdict(list)
         for l3_interface in self._network.tables.l3_interfaces():
-            for fact in l3_interface.addresses if l3_interface.up else ():
+            if not l3_interface.up:
+                continue
+            for fact in l3_interface.addresses:
                 self._holders[fact.address].append(l3_interface)
                 self._in_subnet[fact.address.subnet(fact.length)].append(l3_interface)
         # The ports with no address on which a switch with no tunnel waits for a router.
@@ -114,7 +116,9 @@ class _Edge:
         for name, ports in unaccounted(self._network).items():
             switch = self._network.switches[name]
             routed = {l3_interface.node for l3_interface in switch.l3_interfaces.values() if l3_interface.active}
-            for port in () if switch.vtep_interfaces else ports:
+            if switch.vtep_interfaces:
+                continue
+            for port in ports:
                 for tag, node, *_ in switch.port_vlans[port.name]:
                     parties = self._audit.reach.speakers(node)
                     # A port also takes frames that are tagged with its untagged VLAN.
@@ -160,9 +164,10 @@ class _Edge:
     def _doubt_of_exit(self, way_out: Exit) -> str | None:
         fact = self._far_ends.get(way_out.sources)
         address = fact.address if isinstance(fact, f.Neighbor) else fact.next_hop if fact else None
-        for holder in self._holders.get(address, ()) if address and not is_link_local(address) else ():
-            if self._network.tables.of(holder) is not way_out.table:
-                return f"{holder.switch.name} {holder.name} has the address {address}."
+        if address and not is_link_local(address):
+            for holder in self._holders.get(address, ()):
+                if self._network.tables.of(holder) is not way_out.table:
+                    return f"{holder.switch.name} {holder.name} has the address {address}."
         if way_out.l3_interface and way_out.sources == way_out.l3_interface.sources:
             return f"{place_of(way_out)} has the address of another VRF's next hop."
         ports = sorted(self._audit.gateways.ports_of(way_out))
@@ -225,7 +230,9 @@ class _Edge:
         done = set(routers)
         for meeting in sorted(self._audit.shared_ports.open, key=lambda meeting: len(meeting.ports) > 1):
             ports = [whole_port(self._network.switches, port) for port in meeting.ports]
-            for port in ports if meeting.cause != ONE_TAG else ():
+            if meeting.cause == ONE_TAG:
+                continue
+            for port in ports:
                 if port in done or port in self._network.linked:
                     continue
                 done.add(port)

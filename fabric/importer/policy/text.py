@@ -57,7 +57,9 @@ class PolicyDraft:
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._remarks: list[str] = []
         self._kept: dict[str, list[Any]] = defaultdict(list)
-        for kind in _SECTIONS if start else ():
+        if not start:
+            return
+        for kind in _SECTIONS:
             given = start.document.data.get(kind) if start else None
             if isinstance(given, dict):
                 self._kept[kind] = [{key: value} for key, value in given.items()]

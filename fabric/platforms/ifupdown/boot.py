@@ -204,7 +204,9 @@ class Boot:
     def _split_tunnel_bridges(self) -> None:
         """NVUE keeps the L3 VNIs in a second VLAN-aware bridge. Each of its VLANs is as a bridge of its own."""
         bridges = [link for link in self.state.of_kind("bridge") if link.vlan_aware]
-        for bridge in bridges if len(bridges) > 1 else ():
+        if len(bridges) <= 1:
+            return
+        for bridge in bridges:
             members = self.state.members(bridge.name)
             svis = [link for link in self.state.of_kind("vlan") if link.parent == bridge.name]
             by_vlan = {svi.number: svi for svi in svis}

@@ -75,5 +75,7 @@ def settle(reader: Reader, system: System, has_single_vxlan: bool) -> None:
     for family in FAMILIES:
         reader.add(f.Routing(f.DEFAULT_VRF, family), device.absence("forwarding is on"))
     for vrf, sources in [(fact, sources) for fact, sources in device.facts.items() if isinstance(fact, f.Vrf)]:
-        for implied in implied_by(vrf) if vrf.vrf != f.DEFAULT_VRF else ():
+        if vrf.vrf == f.DEFAULT_VRF:
+            continue
+        for implied in implied_by(vrf):
             reader.add(implied, *sources)

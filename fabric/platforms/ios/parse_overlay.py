@@ -135,6 +135,7 @@ class Overlay:
             add(f.RouteTarget(subject, way, value), line)
         # The automatic target stays beside those that are written.
         if instance.automatic and asn:
-            for administrator in (asn,) if asn < 2**16 else (asn, _AS_TRANS):
+            administrators = (asn,) if asn < 2**16 else (asn, _AS_TRANS)
+            for administrator in administrators:
                 for way in WAYS["both"]:
                     add(f.RouteTarget(subject, way, f"{administrator}:{vni if self._by_vni else number}"), source)

@@ -82,7 +82,8 @@ class Inheritance:
             place, name = words[:-2], words[-1]
             if place[:2] == _RANGE:
                 self.refused.append(statement)
-            for group in ("node0", "node1") if name == "${node}" else (name,):
+            named_groups = ("node0", "node1") if name == "${node}" else (name,)
+            for group in named_groups:
                 if words[-2] == "apply-groups":
                     self._applied.append((place, group, statement))
                 else:
@@ -161,7 +162,9 @@ class Inheritance:
                 except ValueError:
                     self.refused.append(statement)
         for words, tokens, stub, rank in settings:
-            for port in members[words[2]] if len(words) > 3 and not self.too_large else ():
+            if not (len(words) > 3 and (not self.too_large)):
+                continue
+            for port in members[words[2]]:
                 self._inherit(Statement(("interfaces", port, *words[3:]), tokens, stub, rank or 1))
 
 

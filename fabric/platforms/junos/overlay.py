@@ -216,11 +216,12 @@ class _Overlay:
     def _with_interconnect(self, own: Targets, evpn: Node | None) -> Targets:
         """Add the route targets toward other fabrics. Policies then count only by the route targets that they name."""
         imports, exports = dict(own.imports), dict(own.exports)
-        for gateway in evpn.each("interconnect") if evpn else ():
-            gateway.each("route-distinguisher")
-            outer = targets_of(gateway, self._policies)
-            imports.update(outer.imports)
-            exports.update(outer.exports)
+        if evpn:
+            for gateway in evpn.each("interconnect"):
+                gateway.each("route-distinguisher")
+                outer = targets_of(gateway, self._policies)
+                imports.update(outer.imports)
+                exports.update(outer.exports)
         return Targets(imports, exports, [], [], imports, exports)
 
     def _read_stretched(self, domain: Domain, options: Node, targets: Targets, own_options: dict[str, Node]) -> None:

@@ -94,7 +94,8 @@ class Policies:
         pending, seen = list(reversed(policies)), set()
         while pending:
             user = pending.pop()
-            for name in re.findall(r"[^\s()&|!]+", user.word) if user.word.startswith("(") else [user.key]:
+            names = re.findall(r"[^\s()&|!]+", user.word) if user.word.startswith("(") else [user.key]
+            for name in names:
                 if name not in seen:
                     seen.add(name)
                     for term in self.terms(name, user):

@@ -240,7 +240,9 @@ def _shadow_each_other(filters: list[tuple[Span, str | None]]) -> bool:
     for inner, action in filters:
         family, first, length = inner.prefix
         for wider in lengths[family]:
-            for outer, its_action in by_prefix.get(Ip(family, first).subnet(wider), ()) if wider <= length else ():
+            if wider > length:
+                continue
+            for outer, its_action in by_prefix.get(Ip(family, first).subnet(wider), ()):
                 hidden = outer.meet(or_longer(inner.prefix))
                 if hidden and (its_action != action or (wider < length and hidden.meet(inner) != hidden)):
                     return True

@@ -210,7 +210,9 @@ class _Builder:
         if (parent and parent.kind == "bridge") or (link.name == names.MANAGEMENT_PORT):
             return
         link.mtu = mtu.size if mtu else s.DEFAULT_MTU
-        for member in self.state.members(link.name) if link.kind == "bond" else ():
+        if link.kind != "bond":
+            return
+        for member in self.state.members(link.name):
             member.mtu = link.mtu
 
     def _new_interface(self, name: str, facts: list[f.Fact]) -> KernelLink | None:

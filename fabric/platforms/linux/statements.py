@@ -150,7 +150,9 @@ def _announce_dhcpv6(frr: Line, before: Facts, after: Facts) -> None:
     for interface, lines in old.items():
         discard(find(frr, f"interface {interface}"), *(line for line in lines if line not in new.get(interface, ())))
     for interface, lines in new.items():
-        for line in lines if lines != old.get(interface) else ():
+        if lines == old.get(interface):
+            continue
+        for line in lines:
             section(frr, f"interface {interface}", line)
     discard(frr, *(line.text for line in starting(frr, "interface ") if not line.children))
 

@@ -58,7 +58,8 @@ def _ecn(root: ConfigNode, binding: ConfigNode | None) -> _Classes:
     """Class 0 is left out: Cumulus marks it on every port by default, and other platforms do not."""
     profile, roce = _profile(root, "ecn", binding), None if binding else root.feature("roce")
     numbers = {_ROCE} if roce else set()
-    for traffic_class in profile.each("class") if profile else ():
-        if (marking := traffic_class.one("marking")) and traffic_class.key.isdecimal():
-            (numbers.discard if marking.says_off else numbers.add)(int(traffic_class.key))
+    if profile:
+        for traffic_class in profile.each("class"):
+            if (marking := traffic_class.one("marking")) and traffic_class.key.isdecimal():
+                (numbers.discard if marking.says_off else numbers.add)(int(traffic_class.key))
     return _Classes(frozenset(numbers - {0}), tuple(filter(None, (binding or profile, roce))))

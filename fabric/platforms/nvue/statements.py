@@ -27,7 +27,8 @@ def settle(facts: Facts) -> Facts:
             case f.Redistribute(family=None) if fact.protocol != "macs":
                 settled |= {replace(fact, family=family): sources for family in FAMILIES}
             case f.LocalLeak():
-                for family in (fact.family,) if fact.family else FAMILIES:
+                families = (fact.family,) if fact.family else FAMILIES
+                for family in families:
                     settled[replace(fact, family=family, announced=True, final=True)] = sources
             case f.RouteTargetFilter(family=None):
                 settled |= {replace(fact, family=family): sources for family in FAMILIES}

@@ -45,9 +45,10 @@ class AsnRewrites:
     def by_alias(self, targets: Iterable[str]) -> dict[str, list[str]]:
         """Return those of the targets that may be rewritten, by their alias."""
         found: dict[str, list[str]] = {}
-        for target in sorted(targets) if self._group else ():
-            if alias := self.alias(target):
-                found.setdefault(alias, []).append(target)
+        if self._group:
+            for target in sorted(targets):
+                if alias := self.alias(target):
+                    found.setdefault(alias, []).append(target)
         return found
 
     def forms(self, targets: Collection[str]) -> frozenset[str]:

@@ -104,13 +104,14 @@ class Fib:
     def hide(self, parts: Iterable[Part]) -> Iterator[Part]:
         """Yield the parts of another FIB, without the routes that are shorter than a sure one of this FIB."""
         for first, last, piece in parts:
-            for start, end, over in self.within(first, last) if self._longest_sure > piece.shortest else ():
-                if over.best and (floor := over.best.span.longest) > piece.shortest:
-                    if first < start:
-                        yield first, start - 1, piece
-                    left = tuple(route for route in piece.routes if route.span.longest >= floor)
-                    yield start, end, piece._replace(routes=left)
-                    first = end + 1
+            if self._longest_sure > piece.shortest:
+                for start, end, over in self.within(first, last):
+                    if over.best and (floor := over.best.span.longest) > piece.shortest:
+                        if first < start:
+                            yield first, start - 1, piece
+                        left = tuple(route for route in piece.routes if route.span.longest >= floor)
+                        yield start, end, piece._replace(routes=left)
+                        first = end + 1
             if first <= last:
                 yield first, last, piece
 

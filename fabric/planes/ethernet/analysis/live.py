@@ -82,8 +82,9 @@ class LiveTables:
                 else:
                     routes += group.routes(place)
         by_vrf: dict[str, list[LiveRoute]] = defaultdict(list)
-        for route in routes if tunnelled else ():
-            by_vrf[route.vrf].append(route)
+        if tunnelled:
+            for route in routes:
+                by_vrf[route.vrf].append(route)
         for rib, entries in tunnelled.items():
             routes += predictions.unpredicted(rib, entries, by_vrf[rib.vrf])
         self.tunnelled |= tunnelled
@@ -111,7 +112,9 @@ class LiveTables:
                 self._add(rib, route)
             return
         via, origin = tuple(dict.fromkeys(target for target, _ in ways)), ways[0][1]
-        for span, ends in _blocks(group.prefixes) if len(group.prefixes) > 1 else ():
+        if len(group.prefixes) <= 1:
+            return
+        for span, ends in _blocks(group.prefixes):
             path = (Hop("in the routing table", tuple([group.route(place, index).source for index in ends])),)
             rib.live.setdefault(RibRoute(span, "live", via, origin, True), path)
             if not span.exact:

@@ -85,7 +85,9 @@ class Predictions:
         yield from exposed
         covering = [route.prefix for route in (*others, *exposed) if route.hops and not _is_connected(rib, route)]
         kept.update(_inside([*covering, *kept], table))
-        for place, group, _ in tunnelled if kept else ():
+        if not kept:
+            return
+        for place, group, _ in tunnelled:
             if not kept.isdisjoint(group.prefixes):
                 yield from (route for route in group.routes(place) if route.prefix in kept)
 

@@ -216,7 +216,9 @@ class EthernetReach:
         """A live route that the configs predict is in no RIB. It leads to a whole VRF, whoever else is in that."""
         for rib, entries in self.network.live.tunnelled.items():
             owners = self._owners[rib]
-            for place, group, landings in entries if owners else ():
+            if not owners:
+                continue
+            for place, group, landings in entries:
                 flows = self.holds[f"ipv{group.prefixes[0].family}"]
                 for origin in map(self._whose, landings):
                     if flows.is_new(owners, origin):

@@ -187,8 +187,9 @@ class Propagation:
         for rule, _ in self._redistributes.get(rib, ()):
             if rule.leaked:
                 found.add(rib.filters.route_map(rule.route_map))
-        for policy, _ in self.exchange.exports[rib] if leak.announced else ():
-            found.update(policy.filters or [None])
+        if leak.announced:
+            for policy, _ in self.exchange.exports[rib]:
+                found.update(policy.filters or [None])
         return frozenset(found)
 
     def _echo(self, sender: Speaker, receiver: Speaker) -> Echo | None:

@@ -26,7 +26,8 @@ class Session(NamedTuple):
         """Yield all that the receiver may learn of a route that is past the sender's filters."""
         # Communities and targets may or may not be sent.
         communities = None if route.communities else route.communities
-        for targets in one_by_one(route.targets | {INEXACT}) if route.targets else [route.targets]:
+        target_sets = one_by_one(route.targets | {INEXACT}) if route.targets else [route.targets]
+        for targets in target_sets:
             learned = RibRoute(route.span, "bgp", (self.sender,), route.origin, False, communities, targets)
             yield from through(learned, *self.inward)
 

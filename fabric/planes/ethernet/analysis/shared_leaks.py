@@ -55,12 +55,16 @@ class SharedLeaks:
         numbers: dict[RouteMap | None, int] = {None: 0}
         self._leaks: dict[ImportedRoutes, dict[int, list[Leak]]] = {}
         for view, of_view in found.items():
-            for leak in of_view if len(of_view) >= FEWEST_SHARED else ():
+            if len(of_view) < FEWEST_SHARED:
+                continue
+            for leak in of_view:
                 number = numbers.setdefault(leak.route_map, len(numbers))
                 self._leaks.setdefault(view, {}).setdefault(number, []).append(leak)
         listed: list[tuple[int, Prefix]] = []
         for route_map, number in numbers.items():
-            for rule in chain.from_iterable(route_map.prefix_lists.values()) if route_map else ():
+            if not route_map:
+                continue
+            for rule in chain.from_iterable(route_map.prefix_lists.values()):
                 listed.append((number, rule.span.prefix))
         self._listed = PrefixIndex(listed)
         self._open = {number for route_map, number in numbers.items() if not route_map or route_map.permits_unlisted}

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from fabric.intent.design import Design, Network, Tenant
@@ -74,9 +75,10 @@ def behind(tenant: Tenant, gateway: Network, family: int) -> list[int]:
     rivals = tenant.source_prefixes(family)
     for partner in tenant.partners:
         rivals += partner.served(family)
+    accepted = list(chain.from_iterable(other.accepted(family) for other in tenant.gateways))
     found = set()
     for prefix in gateway.accepted(family):
-        longer = [own for other in tenant.gateways for own in other.accepted(family) if own.length > prefix.length]
+        longer = [own for own in accepted if own.length > prefix.length]
         ends = [prefix.first, prefix.last] if prefix.length else [parse_ip(far).value for far in _FAR_AWAY[family]]
         # Another route of the VRF may take an address, with every right.
         found |= {value for value in ends if not any(own.first <= value <= own.last for own in (*rivals, *longer))}

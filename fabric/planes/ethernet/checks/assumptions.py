@@ -69,7 +69,7 @@ def _of_groups(design: Design) -> Iterator[Assumption]:
         devices = chain.from_iterable(network.devices for network in tenant.networks)
         if policy.guarded and any(switches[device].platform != "linux" for device in devices):
             found[Trust.ACL_HEADERS].append(name)
-        links = (leaf for gateway in tenant.gateways if tenant.may_get_strays(gateway) for leaf in gateway.devices)
+        links = tenant.leaves_of([gateway.name for gateway in tenant.gateways if tenant.may_get_strays(gateway)])
         if any(switches[leaf].platform != "linux" for leaf in links):
             found[Trust.GATEWAY_ACL].append(name)
         for owner in {network.relay.owner for network in tenant.networks if network.relay} - {name}:

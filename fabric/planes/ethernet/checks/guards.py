@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from fabric.intent.design import Network, Partner, Tenant
 from fabric.model import facts as f
@@ -76,7 +77,7 @@ class AllowedSources:
         if not networks:
             return []
         if tenant.policy.per_nic:
-            sources = [space for name in sorted(networks) for space in self._addresses[nic][name]]
+            sources = list(chain.from_iterable(self._addresses[nic][name] for name in sorted(networks)))
         else:
             sources = self._from(tenant.subnets(self._family, partner.ours))
         if not tenant.is_limited(partner):
@@ -87,7 +88,7 @@ class AllowedSources:
         """The packets that would leave by a gateway, and are from a network that it does not serve."""
         tenant, family = self._tenant, self._family
         inside = [*tenant.subnets(family), *tenant.source_prefixes(family), *_on_link(family)]
-        inside += (prefix for partner in tenant.partners for prefix in partner.served(family))
+        inside += tenant.partner_prefixes(family)
         exempt = [*towards(inside), *self._from(tenant.announced(gateway, family)), *self._link_scope]
         found: list[HeaderSpace] = []
         for prefix in gateway.accepted(family):
@@ -117,7 +118,7 @@ class AllowedSources:
     def answers(self) -> list[HeaderSpace]:
         """What a service sends back from its ports."""
         ports = self._tenant.policy.ports or ()
-        return [headers.of_flow(flow) for port in ports for flow in port.replies(self._family)]
+        return list(map(headers.of_flow, chain.from_iterable(port.replies(self._family) for port in ports)))
 
     def needed(self, nic_port: NicPort) -> list[HeaderSpace]:
         """What a guard must pass for a host to come up, with an address of its own choice where it has that."""
@@ -178,7 +179,7 @@ def unlisted(
     tenant: Tenant, network: Network, family: int, served: list[Prefix]
 ) -> tuple[list[Interval], list[Interval]]:
     """The unicast addresses that the intent gives to no one: those in a bridged network's prefix, and those beyond."""
-    own = [subnet for other in tenant.networks for subnet in other.subnets(family)]
+    own = tenant.subnets(family, [other.name for other in tenant.networks])
     beyond = _gaps(headers.whole(family).destination, map(headers.span, (*own, *served, *_on_link(family))))
     listed = [member.addresses[family] for member in network.members if family in member.addresses]
     inside: list[Interval] = []

@@ -56,8 +56,9 @@ def past_guards(design: Design, tenant: Tenant, nic_ports: list[NicPort], users:
     """
     found: Faults = {}
     gateways: dict[L3Interface, Network] = {}
-    for nic_port in nic_ports if users or tenant.policy.per_network else ():
-        gateways |= dict.fromkeys(nic_port.l3_interfaces.values(), nic_port.network)
+    if users or tenant.policy.per_network:
+        for nic_port in nic_ports:
+            gateways |= dict.fromkeys(nic_port.l3_interfaces.values(), nic_port.network)
     for l3_interface, network in gateways.items():
         for relay in l3_interface.switch.all(f.DhcpRelay):
             if (relay.interface, relay.server_vrf) != (l3_interface.name, l3_interface.vrf):
@@ -79,7 +80,7 @@ def _kept_from(tenant: Tenant, network: Network, server: Ip) -> Network | None:
     """The tenant's own network or gateway that has a server, if the network may neither reach it nor relay to it."""
     if network.relay and server in network.relay.servers:
         return None
-    if any(prefix.holds(server) for partner in tenant.partners for prefix in partner.prefixes):
+    if any(prefix.holds(server) for prefix in tenant.partner_prefixes(server.family)):
         return None
     holders = (own for own in tenant.networks if any(prefix.holds(server) for prefix in own.subnets()))
     holder = next(holders, None) or gateway_before(tenant, server)

@@ -130,8 +130,9 @@ def _excess(routes: list[RibRoute], allowed: list[Span]) -> Span | None:
 def _displaced(tenant: Tenant, network: Network, family: int, taken: list[RibRoute]) -> Prefix | None:
     """The first of the tenant's and its partners' prefixes for which the session takes a route as long, or longer."""
     inside = tenant.subnets(family)
-    for other in tenant.networks_named(None) if network.kind == GATEWAY else ():
-        inside += other.accepted(family)
+    if network.kind == GATEWAY:
+        for other in tenant.networks_named(None):
+            inside += other.accepted(family)
     for partner in tenant.partners:
         inside += partner.served(family)
     for prefix in inside:

@@ -46,8 +46,9 @@ class WaysOut:
         for nic_port in nic_ports:
             if nic_port.network.announce is not None:
                 links |= dict.fromkeys(nic_port.l3_interfaces.values(), nic_port.network)
-        for rib in self._ribs_of(nic_ports) if links else ():
-            self._check_routes(tenant, rib, links)
+        if links:
+            for rib in self._ribs_of(nic_ports):
+                self._check_routes(tenant, rib, links)
         if any(not partner.is_service for partner in tenant.partners):
             for rib, neighbor in self.sessions(nic_ports):
                 self._check_told(tenant, rib, neighbor)
@@ -99,9 +100,10 @@ def gateways_of(tenant: Tenant, rib: VrfRib, neighbor: f.Neighbor) -> list[Netwo
         far = Prefix(neighbor.address.family, neighbor.address.value, BITS[neighbor.address.family])
     if far is None:
         return []
-    for l3_interface in rib.l3_interfaces if neighbor.listen else ():
-        if any(subnet.covers(far) for subnet, _ in l3_interface.subnets()):
-            return []
+    if neighbor.listen:
+        for l3_interface in rib.l3_interfaces:
+            if any(subnet.covers(far) for subnet, _ in l3_interface.subnets()):
+                return []
     around = _longest_match(tenant, far)
     inside = (gateway for gateway in tenant.gateways if any(map(far.covers, gateway.accept)))
     return [network for network in (around, *inside) if network and network.announce is not None]

@@ -61,7 +61,7 @@ def _neighbors(network: Network, family: int, session: f.Neighbor) -> dict[str, 
 def _inbound(tenant: Tenant, network: Network, family: int, name: str) -> Iterator[f.Fact]:
     accepted = network.accepted(family)
     # A longer prefix would draw away the traffic for these.
-    inside = [prefix for partner in tenant.partners for prefix in partner.served(family)]
+    inside = tenant.partner_prefixes(family)
     for other in tenant.networks:
         inside += other.subnets(family)
         if network.kind == GATEWAY and other.kind != GATEWAY:

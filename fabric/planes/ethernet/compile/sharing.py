@@ -43,19 +43,19 @@ def _is_local(design: Design, device: str) -> bool:
 
 def _meeting_leaves(taker: Tenant, ours: frozenset[str], giver: Tenant, theirs: frozenset[str]) -> list[str]:
     """The switches on which one owner's VRF takes the other's routes: those of its networks, in a common fabric."""
-    leaves = [leaf for network in taker.networks_named(ours) for leaf in network.leaves]
+    leaves = taker.leaves_of(ours)
     if all(network.name in ours for network in taker.networks if network.shareable):
         leaves = taker.own_devices
     if not taker.fabrics:
         return list(dict.fromkeys(leaves))
-    fabrics = {taker.fabrics[leaf] for network in giver.networks_named(theirs) for leaf in network.leaves}
+    fabrics = {taker.fabrics[leaf] for leaf in giver.leaves_of(theirs)}
     return [leaf for leaf in dict.fromkeys(leaves) if taker.fabrics[leaf] in fabrics]
 
 
 def _of_service(design: Design, service: Tenant) -> Placed:
     instance = f.Subject("vrf", service.vrf)
     nets, inward, outward = (filter_name(service.name, part) for part in ("nets", "in", "out"))
-    rules = prefix_list(nets, (or_longer(prefix) for family in FAMILIES for prefix in service.shared_prefixes(family)))
+    rules = prefix_list(nets, map(or_longer, (*service.shared_prefixes(4), *service.shared_prefixes(6))))
     facts: list[f.Fact] = [*rules, f.RouteTargetFilter(instance, "out", outward)]
     for name in (inward, outward):
         facts += (*_permits(name, 0, rules), f.Clause(name, LAST_CLAUSE, False))
@@ -67,7 +67,7 @@ def _of_service(design: Design, service: Tenant) -> Placed:
 
 def _entries(service: Tenant, user: Tenant, partner: Partner, is_local: bool) -> Iterator[f.Fact]:
     """What a service's VRF needs to take one user's routes."""
-    prefixes = [prefix for family in FAMILIES for prefix in user.subnets(family, partner.ours)]
+    prefixes = [*user.subnets(4, partner.ours), *user.subnets(6, partner.ours)]
     unshared = [] if is_local else _kept_back(user, prefixes)
     rules = prefix_list(filter_name(service.name, "from", user.name), map(or_longer, prefixes), unshared)
     inward = filter_name(service.name, "in")
@@ -81,7 +81,7 @@ def _entries(service: Tenant, user: Tenant, partner: Partner, is_local: bool) ->
 
 def _kept_back(user: Tenant, shared: list[Prefix]) -> list[Span]:
     """All of a family that only the user's other networks have. On NX-OS, a map must name a family to filter it."""
-    families = {family for network in user.networks if network.shareable for family in network.prefixes}
+    families = {family for family in FAMILIES if user.shared_prefixes(family)}
     return [or_longer(EVERYTHING[family]) for family in sorted(families - {prefix.family for prefix in shared})]
 
 

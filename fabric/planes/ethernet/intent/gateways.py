@@ -79,7 +79,9 @@ def _gateway(fabric_of: Mapping[str, str], owner: Owner, gateway: Layout, layout
 
 def _shadowed(fabric_of: Mapping[str, str], gateway: Layout, layouts: list[Layout]) -> Errors:
     """A VRF routes by destination alone, so a static route also takes the packets that are for another gateway."""
-    for other in layouts if gateway.bgp is None else ():
+    if gateway.bgp is not None:
+        return
+    for other in layouts:
         lacking = set(other.announce or ()) - set(gateway.announce or ())
         same = [prefix for prefix in gateway.accept if prefix in other.accept]
         if lacking and same and fabrics.of(fabric_of, [gateway]) & fabrics.of(fabric_of, [other]):

@@ -249,9 +249,10 @@ def _gateway_nics(
             problems.append(owner.document.problem(location, f"{host!r} is not a cabled gateway", remedy))
         found += nics
     cabled = [nic.name for nic in found]
-    for unknown in sorted(set(names) - set(cabled)) if found else ():
-        remedy = suggest(unknown, cabled, f"use one of: {listed(set(cabled))}")
-        problems.append(owner.document.problem((*location, "nics"), f"the gateway has no NIC {unknown!r}", remedy))
+    if found:
+        for unknown in sorted(set(names) - set(cabled)):
+            remedy = suggest(unknown, cabled, f"use one of: {listed(set(cabled))}")
+            problems.append(owner.document.problem((*location, "nics"), f"the gateway has no NIC {unknown!r}", remedy))
     return tuple(nic for nic in found if not names or nic.name in names)
 
 

@@ -53,7 +53,8 @@ class Overlaps:
 
     def _uses(self, owner: Owner, layouts: Iterable[Layout] | None = None) -> list[Use]:
         found: list[Use] = []
-        for layout in self._layouts[owner.name] if layouts is None else layouts:
+        chosen = self._layouts[owner.name] if layouts is None else layouts
+        for layout in chosen:
             found += (Use(prefix, owner, layout) for prefix in self._subnets[owner.name, layout.name])
             if layout.kind != GATEWAY:
                 found += (Use(prefix, owner, layout, True) for prefix in layout.accept)

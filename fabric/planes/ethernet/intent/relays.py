@@ -56,9 +56,10 @@ def _prefixes_of_servers(inventory: Inventory, stored: Lock) -> list[tuple[Prefi
         for network in inventory.owners[name].spec.networks.values():
             subnets = (network.ipv4, network.ipv6, *network.more_prefixes)
             found += [(subnet, name) for subnet in subnets if isinstance(subnet, Prefix)]
-    for key, value in stored.held.items() if services else ():
-        if key.kind == "prefix" and key.owner in services:
-            found.append((parse_prefix(value), key.owner))
+    if services:
+        for key, value in stored.held.items():
+            if key.kind == "prefix" and key.owner in services:
+                found.append((parse_prefix(value), key.owner))
     return found
 
 

@@ -1,13 +1,13 @@
 """Which networks meet across owners: those that use a service, and those that two tenants agree to peer."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from fabric import platforms
 from fabric.errors import Problem, suggest
 from fabric.intent import provider, schema
 from fabric.intent.inventory import Inventory, Owner
-from fabric.model.packets import TCP, UDP
 from fabric.model.text import listed
 from fabric.planes.ethernet.intent import fabrics, groups
 from fabric.planes.ethernet.intent.layout import Layout
@@ -111,12 +111,10 @@ def _terms(service: Owner, spec: schema.Service) -> Iterator[Problem]:
 
 def _rules_within(owner: Owner, spec: schema.Tenant, service: str, ports: schema.ServicePorts) -> Iterator[Problem]:
     """Report the rules that allow nothing, because the service offers none of what they name."""
-    offered = {TCP: ports.tcp, UDP: ports.udp}
     for index, rule in enumerate(spec.allow):
         if service not in rule.to or (rule.ping and ports.ping):
             continue
-        pairs = [(span, other) for span in rule.tcp for other in offered[TCP]]
-        pairs += ((span, other) for span in rule.udp for other in offered[UDP])
+        pairs = (*product(rule.tcp, ports.tcp), *product(rule.udp, ports.udp))
         if not any(span.start < other.stop and other.start < span.stop for span, other in pairs):
             cause = f"{service} offers none of what this rule allows"
             yield owner.document.problem(("allow", index), cause, f"name one of the `ports` of {service}")

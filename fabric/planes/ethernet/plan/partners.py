@@ -66,15 +66,16 @@ def _relaying_to_old_servers(scope: SwitchScope, devices: Collection[Device]) ->
     stored = {(key.owner, value) for key, value in design.stored.entries() if key.kind == "address"}
     leaving = {(owner, parse_ip(value)) for owner, value in stored - held if owner in services.values()}
     found: dict[str, Refusal] = {}
-    for device in devices if leaving else ():
-        for relay in device.facts:
-            if not isinstance(relay, f.DhcpRelay) or (services.get(relay.server_vrf), relay.server) not in leaving:
-                continue
-            client = scope.claims.owner_of(device.name, relay.subject)
-            if client and client not in scope.owners:
-                cause = f"{client} relays DHCP to {relay.server}, which {services[relay.server_vrf]} would give up."
-                lines = quote(device_lines(device, [relay]))
-                found.setdefault(client, Refusal(cause, f"add `--tenant {client}`", lines))
+    if leaving:
+        for device in devices:
+            for relay in device.facts:
+                if not isinstance(relay, f.DhcpRelay) or (services.get(relay.server_vrf), relay.server) not in leaving:
+                    continue
+                client = scope.claims.owner_of(device.name, relay.subject)
+                if client and client not in scope.owners:
+                    cause = f"{client} relays DHCP to {relay.server}, which {services[relay.server_vrf]} would give up."
+                    lines = quote(device_lines(device, [relay]))
+                    found.setdefault(client, Refusal(cause, f"add `--tenant {client}`", lines))
     yield from found.values()
 
 

@@ -42,7 +42,9 @@ class Gateways:
             partners[service] |= users
             for user in bits(users):
                 partners[user] |= service
-        for way_out in reach.exits if self._at else ():
+        if not self._at:
+            return
+        for way_out in reach.exits:
             if places := self._declared_places(way_out):
                 self._trust(way_out, places, partners)
 
