@@ -93,7 +93,12 @@ def test_where_verify_passes_every_pair_is_as_intended(tmp_path, platform, state
     ("commands", "one", "other", "word"),
     [
         (
-            ["interface Ethernet3", "no ip access-group {globex3} in"],
+            [
+                "interface Ethernet3",
+                "no ip access-group {globex3} in",
+                "interface {link}",
+                "no ip access-group {out} out",
+            ],
             "gpu3:eth0 (api)",
             "fw:eth0 (globex/internet)",
             "can",
@@ -108,6 +113,8 @@ def test_a_fault_fails_here_as_in_verify(tmp_path, commands, one, other, word):
         f"{name}{port}": f"fabctl.{name}.{site.tenant(name).policy.tag}.Ethernet{port}.in4"
         for name, port in (("acme", 1), ("globex", 3))
     }
+    link = f"Ethernet21.{site.network('globex', 'internet').vlans['leaf1']}"
+    acls |= {"link": link, "out": f"fabctl.globex.{site.tenant('globex').policy.tag}.{link.replace('.', '_')}.out4"}
     site.configure("leaf1", *(command.format(**acls) for command in commands))
     report = site.verify()
 
