@@ -344,8 +344,7 @@ class Tenant:
         if senders or self.policy.sources:
             for family in gateway.prefixes:
                 inside = self.source_prefixes(family)
-                for partner in self.partners:
-                    inside += partner.served(family)
+                inside += self.partner_prefixes(family)
                 if any(behind.covers(own) for behind, own in product(gateway.accepted(family), inside)):
                     return True
         for other in self.gateways:

@@ -61,6 +61,11 @@ def everything(family: int) -> Flow:
     return Flow(EVERYTHING[family], EVERYTHING[family])
 
 
+def on_link(family: int) -> list[Prefix]:
+    """The destinations that are for neighbours on a link, whatever its subnet."""
+    return [MULTICAST[family], BROADCAST if family == 4 else LINK_LOCAL]
+
+
 def icmp(family: int, kind: int) -> Flow:
     """The flow of one type of ICMP or ICMPv6 message."""
     return everything(family)._replace(protocol=ICMP[family], ports=(kind, kind))

@@ -73,8 +73,7 @@ def outside_classes(design: Design, tenant: Tenant, family: int) -> Iterator[Add
 def behind(tenant: Tenant, gateway: Network, family: int) -> list[int]:
     """Picks addresses that stand for what lies behind a gateway. Nothing is sent to them."""
     rivals = tenant.source_prefixes(family)
-    for partner in tenant.partners:
-        rivals += partner.served(family)
+    rivals += tenant.partner_prefixes(family)
     accepted = list(chain.from_iterable(other.accepted(family) for other in tenant.gateways))
     found = set()
     for prefix in gateway.accepted(family):

@@ -24,17 +24,13 @@ def towards(prefixes: Iterable[Prefix]) -> list[HeaderSpace]:
     return [headers.whole(prefix.family)._replace(destination=headers.span(prefix)) for prefix in prefixes]
 
 
-def _on_link(family: int) -> list[Prefix]:
-    return [p.MULTICAST[family], p.BROADCAST if family == 4 else p.LINK_LOCAL]
-
-
 def through_gateway(
     served: list[Prefix], family: int, direction: f.Direction
 ) -> tuple[list[HeaderSpace], list[HeaderSpace]]:
     """What must pass a gateway's link, to or from the prefixes that it serves, and what may since it is not routed."""
     whole = headers.whole(family)
     if direction == "in":
-        return towards(served), towards(_on_link(family))
+        return towards(served), towards(p.on_link(family))
     unrouted = [p.LINK_LOCAL, p.UNSPECIFIED[6]] if family == 6 else []
     needed, spare = ([whole._replace(source=headers.span(prefix)) for prefix in some] for some in (served, unrouted))
     return needed, spare
@@ -87,7 +83,7 @@ class AllowedSources:
     def unserved(self, gateway: Network) -> list[HeaderSpace]:
         """The packets that would leave by a gateway, and are from a network that it does not serve."""
         tenant, family = self._tenant, self._family
-        inside = [*tenant.subnets(family), *tenant.source_prefixes(family), *_on_link(family)]
+        inside = [*tenant.subnets(family), *tenant.source_prefixes(family), *p.on_link(family)]
         inside += tenant.partner_prefixes(family)
         exempt = [*towards(inside), *self._from(tenant.announced(gateway, family)), *self._link_scope]
         found: list[HeaderSpace] = []
@@ -102,15 +98,14 @@ class AllowedSources:
 
     def of_isolated(self, nic: str) -> list[HeaderSpace]:
         """What a host in staging may send: to its own link, and to the services as far as `to_partner` allows."""
-        reached = [*self._tenant.subnets(self._family, self._addresses[nic]), *_on_link(self._family)]
-        for partner in self._tenant.partners:
-            reached += partner.served(self._family)
+        reached = [*self._tenant.subnets(self._family, self._addresses[nic]), *p.on_link(self._family)]
+        reached += self._tenant.partner_prefixes(self._family)
         return [*towards(reached), *self._link_scope]
 
     def of_service(self) -> list[HeaderSpace]:
         """What a host of a service that lists its ports may send: anything inside it, and beyond it only answers."""
         return [
-            *towards([*self._tenant.subnets(self._family), *_on_link(self._family)]),
+            *towards([*self._tenant.subnets(self._family), *p.on_link(self._family)]),
             *self._link_scope,
             *self.answers(),
         ]
@@ -180,7 +175,7 @@ def unlisted(
 ) -> tuple[list[Interval], list[Interval]]:
     """The unicast addresses that the intent gives to no one: those in a bridged network's prefix, and those beyond."""
     own = tenant.subnets(family, [other.name for other in tenant.networks])
-    beyond = _gaps(headers.whole(family).destination, map(headers.span, (*own, *served, *_on_link(family))))
+    beyond = _gaps(headers.whole(family).destination, map(headers.span, (*own, *served, *p.on_link(family))))
     listed = [member.addresses[family] for member in network.members if family in member.addresses]
     inside: list[Interval] = []
     for prefix in sorted(network.subnets(family)):

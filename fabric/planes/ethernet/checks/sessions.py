@@ -133,8 +133,7 @@ def _displaced(tenant: Tenant, network: Network, family: int, taken: list[RibRou
     if network.kind == GATEWAY:
         for other in tenant.networks_named(None):
             inside += other.accepted(family)
-    for partner in tenant.partners:
-        inside += partner.served(family)
+    inside += tenant.partner_prefixes(family)
     for prefix in inside:
         if any(route.span.meet(or_longer(prefix)) for route in taken):
             return prefix

@@ -140,7 +140,7 @@ class _Compiler:
                 closed += (_alone(Ip(4, subnet.last)) for subnet in network.subnets(4))
         if segmented:
             # What is for all on a link would reach other groups there.
-            closed += guards.on_link(family)
+            closed += p.on_link(family)
         yield from ((False, sent_to(prefix)) for prefix in closed if own)
         for _, address in own:
             if self.policy.segmentation in ("", "marks") or self.tenant.has_way_out(family):
@@ -171,7 +171,7 @@ class _Compiler:
         family = address.family
         if self.policy.segmented and family == 6:
             # A switch routes these like any packet, also to a gateway that does not serve the network.
-            near = [*network.subnets(6), *guards.on_link(6)] if self.policy.per_network else [EVERYTHING[6]]
+            near = [*network.subnets(6), *p.on_link(6)] if self.policy.per_network else [EVERYTHING[6]]
             for kind, prefix in product((p.NEIGHBOR_SOLICITATION, p.NEIGHBOR_ADVERTISEMENT), near):
                 yield p.icmp(6, kind)._replace(destination=prefix)
         if network.has_gateway and not network.routed and _is_among(network, by_address):
@@ -199,7 +199,7 @@ class _Compiler:
     def _only_to(self, own: Addresses, family: int) -> GuardEntries:
         """The sender's port cannot tell a packet for the outside from one for a neighbour that has such an address."""
         yield from ((True, sent_to(_alone(address))) for _, address in own)
-        yield from ((True, sent_to(prefix)) for prefix in guards.on_link(family))
+        yield from ((True, sent_to(prefix)) for prefix in p.on_link(family))
         yield False, p.everything(family)
 
     def _receiving(self, group: Group, own: Addresses, family: int) -> GuardEntries:

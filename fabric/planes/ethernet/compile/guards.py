@@ -23,11 +23,6 @@ def sent_to(destination: Prefix) -> Flow:
     return p.everything(destination.family)._replace(destination=destination)
 
 
-def on_link(family: int) -> list[Prefix]:
-    """The destinations that are for neighbours on a link, whatever its subnet."""
-    return [p.MULTICAST[family], p.BROADCAST if family == 4 else p.LINK_LOCAL]
-
-
 def routers_only(family: int) -> GuardEntries:
     """Denies what only a router may send."""
     if family == 6:
@@ -78,7 +73,7 @@ def of_host(tenant: Tenant, networks: set[str], family: int) -> GuardEntries:
     yield from link(family, segmented=False)
     for source in sources:
         if tenant.policy.isolated:
-            yield from _permits([source], [p.everything(family)], [source, *on_link(family)])
+            yield from _permits([source], [p.everything(family)], [source, *p.on_link(family)])
         else:
             yield from within_reach(tenant, source)
     yield False, p.everything(family)
@@ -95,7 +90,7 @@ def within_reach(tenant: Tenant, source: Prefix) -> GuardEntries:
         return
     inside = netaddr.cidr_merge([str(prefix) for prefix in (*tenant.source_prefixes(family), *tenant.subnets(family))])
     own = [Prefix(family, merged.first, merged.prefixlen) for merged in inside]
-    yield from _permits([source], [p.everything(family)], [*own, *on_link(family)])
+    yield from _permits([source], [p.everything(family)], [*own, *p.on_link(family)])
     for prefix in sorted(serving | closed, key=lambda prefix: (-prefix.length, prefix)):
         if prefix in serving or any(wider.covers(prefix) for wider in serving):
             yield prefix in serving, sent_to(prefix)._replace(source=source)
@@ -106,7 +101,7 @@ def of_service(service: Tenant, networks: set[str], family: int) -> GuardEntries
     sources, anything = service.subnets(family, networks), p.everything(family)
     yield from routers_only(family)
     yield from link(family, segmented=False)
-    yield from _permits(sources, [anything], [*service.subnets(family), *on_link(family)])
+    yield from _permits(sources, [anything], [*service.subnets(family), *p.on_link(family)])
     for port in service.policy.ports or ():
         yield from _permits(sources, port.replies(family), [anything.destination])
     yield False, anything
@@ -115,7 +110,7 @@ def of_service(service: Tenant, networks: set[str], family: int) -> GuardEntries
 def from_gateway(tenant: Tenant, gateway: Network, family: int) -> GuardEntries:
     """Any source may lie behind a gateway. None of them uses the tenant's partners, or its other gateways."""
     if gateway.announce is not None:
-        reached = (*tenant.announced(gateway, family), *gateway.subnets(family), *on_link(family))
+        reached = (*tenant.announced(gateway, family), *gateway.subnets(family), *p.on_link(family))
         yield from ((True, sent_to(prefix)) for prefix in reached)
         yield False, p.everything(family)
     elif denies := list(_deny_partners(tenant, family)):
